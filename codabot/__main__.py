@@ -1,0 +1,3 @@
+from codabot.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Claude Code and Codex: their command lines, and what their output means."""

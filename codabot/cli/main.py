@@ -1,0 +1,68 @@
+"""The `codabot` command. A module is imported only when one of its commands runs."""
+
+import errno
+import importlib
+import sys
+from typing import Any
+
+import click
+
+from codabot.model import CodaError
+
+TERMINAL_COMMANDS = {
+    "start": "start",
+    "setup": "setup",
+    "doctor": "doctor",
+    "demo": "demo",
+    "init": "init",
+    "take": "take",
+    "rebuild": "upkeep",
+    "clean": "upkeep",
+    "completion": "completion",
+    "recall": "knowledge",
+    "lint": "knowledge",
+    "mcp": "knowledge",
+    "transcripts": "transcripts",
+    "sync": "sync",
+    "open": "page",
+    "worker": "worker",
+    "service": "service",
+    "deploy": "deploy",
+}
+"""Each terminal-only command, and the module of `codabot.cli` that defines it."""
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        from codabot.service.verbs import VERBS
+
+        return [*VERBS, *TERMINAL_COMMANDS]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in TERMINAL_COMMANDS:
+            from codabot.cli.verbs import command_for
+
+            return command_for(cmd_name)
+        module = importlib.import_module(f"codabot.cli.{TERMINAL_COMMANDS[cmd_name]}")
+        return next(c for c in vars(module).values() if isinstance(c, click.Command) and c.name == cmd_name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (CodaError, OSError) as error:
+            if isinstance(error, OSError) and error.errno == errno.EPIPE:
+                raise
+            from codabot.cli.terminal import complain
+
+            complain(error)
+            sys.exit(1)
+
+
+@click.group("codabot", cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="codabot")
+@click.option("--repo", metavar="PATH", help="Act on this repo instead of the current one.")
+def main(repo: str | None) -> None:
+    """Hand coding work to Claude Code and Codex, and walk away.
+
+    New here? Run `codabot demo`, which needs no account, then `codabot setup`.
+    """

@@ -1,0 +1,79 @@
+"""What commands share: the `--repo` and `--json` options, and ways to print untrusted text."""
+
+import json
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from codabot.config.secrets import redact
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+repo_option = click.option(
+    "--repo", metavar="PATH", help="Act on this repo instead of the current one.", expose_value=False,
+    callback=lambda ctx, _, value: ctx.meta.update({"repo": value} if value else {}),
+)  # fmt: skip
+json_option = click.option("--json", "as_json", is_flag=True, help="Print a JSON array, and nothing else.")
+
+
+def chosen_folder() -> Path:
+    """The folder named by `--repo`, before or after the command, or else the current one."""
+    ctx = click.get_current_context()
+    return Path(ctx.meta.get("repo") or ctx.find_root().params.get("repo") or ".").expanduser()
+
+
+@cache
+def console(*, stderr: bool = False) -> "Console":
+    from rich.console import Console
+
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+def printable(text: str) -> str:
+    """Text without secrets, or control codes that would drive the terminal."""
+    return redact(_CONTROL.sub("", text))
+
+
+def say(text: str, *, stderr: bool = False, **style: Any) -> None:
+    click.secho(printable(text), err=stderr, **style)
+
+
+def complain(error: Exception) -> None:
+    click.echo(click.style("Error: ", fg="red", bold=True) + printable(str(error)), err=True)
+
+
+def print_json(rows: Sequence[Mapping[str, Any]]) -> None:
+    click.echo(json.dumps(rows, indent=2, default=lambda value: value.isoformat()))
+
+
+def print_markdown(text: str) -> None:
+    """Rendered on a terminal, and as it is anywhere else."""
+    if not sys.stdout.isatty():
+        say(text)
+        return
+    from rich.markdown import Markdown
+
+    console().print(Markdown(printable(text), hyperlinks=False))
+
+
+def print_table(rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> None:
+    """Aligned columns. No cell is cut or wrapped, so ids can be copied and lines can be piped."""
+    from rich.cells import cell_len
+
+    def cell(value: Any) -> str:
+        return "" if value is None else " ".join(printable(str(value)).split())
+
+    table = [[name.upper().replace("_", " ") for name in columns]]
+    table += [[cell(row[name]) for name in columns] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
+    for number, line in enumerate(table):
+        padded = (text + " " * (width - cell_len(text)) for text, width in zip(line, widths, strict=True))
+        click.secho("  ".join(padded).rstrip(), bold=number == 0)

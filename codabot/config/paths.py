@@ -1,0 +1,45 @@
+"""Where codabot keeps its files."""
+
+import hashlib
+import os
+from pathlib import Path
+
+
+def _xdg(variable: str, default: str) -> Path:
+    value = os.environ.get(variable, "")
+    base = Path(value) if Path(value).is_absolute() else Path.home() / default
+    return base / "coda"
+
+
+def config_dir() -> Path:
+    return _xdg("XDG_CONFIG_HOME", ".config")
+
+
+def state_dir() -> Path:
+    return _xdg("XDG_STATE_HOME", ".local/state")
+
+
+def data_dir() -> Path:
+    return _xdg("XDG_DATA_HOME", ".local/share")
+
+
+def user_settings_file() -> Path:
+    return config_dir() / "config.yaml"
+
+
+def env_file() -> Path:
+    return config_dir() / ".env"
+
+
+def repo_settings_file(root: Path) -> Path:
+    return root / ".coda" / "config.yaml"
+
+
+def repo_key(root: Path) -> str:
+    """A short name for a checkout that two checkouts with one folder name don't share."""
+    name = "".join(c if c.isascii() and c.isalnum() else "-" for c in root.name)[:30].strip("-")
+    return f"{name or 'repo'}-{hashlib.sha256(os.fsencode(root)).hexdigest()[:8]}"
+
+
+def repo_state_dir(root: Path) -> Path:
+    return state_dir() / "repos" / repo_key(root)

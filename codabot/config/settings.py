@@ -1,0 +1,192 @@
+"""The two settings files: the user's, and each repo's."""
+
+import re
+from datetime import timedelta
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, field_validator, model_validator
+
+from codabot.config.knowledge import KnowledgeSettings
+from codabot.config.s3 import S3Settings
+from codabot.config.trackers import TrackerHosts, TrackerSettings
+from codabot.config.transcripts import TranscriptSettings
+from codabot.config.values import (
+    AnyCase,
+    Duration,
+    OneOrMany,
+    Section,
+    SlackChannel,
+    SlackUser,
+    UserPath,
+    Words,
+)
+from codabot.model import AgentName
+
+
+class SlackSettings(Section):
+    owner: SlackUser | None = None
+    """Your member ID. With no owner, nobody may do anything from Slack."""
+    allowed_users: Annotated[list[SlackUser], OneOrMany] = []
+    """Who else may ask for work and decide on it."""
+    approvers: Annotated[list[SlackUser], OneOrMany] | None = None
+    """If set, only these of the people above may approve a plan or allow a command."""
+    command: str = "/coda"
+    """The slash command, as named in your Slack app."""
+    channel: SlackChannel | None = None
+    """Where cards go for tasks that began outside Slack. The default is the owner's DM."""
+
+    @field_validator("command")
+    @classmethod
+    def _slash_command(cls, value: str) -> str:
+        if not re.fullmatch(r"/[a-z0-9_-]{1,31}", value := "/" + value.strip().lstrip("/").lower()):
+            raise ValueError("a command is a slash and up to 31 letters, digits, `-` or `_`")
+        return value
+
+
+class Route(Section):
+    agent: Annotated[Literal[AgentName, "other"], AnyCase]
+    """`claude`, `codex`, or `other`: whichever doesn't do Work."""
+    model: str | None = Field(None, pattern=r"^\w[^\s]*$")
+    """The model to ask that agent for. The default is the agent's own."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_alone(cls, value: Any) -> Any:
+        return {"agent": value} if isinstance(value, str) else value
+
+
+class Routing(Section):
+    plan: Route | None = None
+    """Who plans, brainstorms and answers questions. The default is `claude`."""
+    work: Route | None = None
+    """Who changes the code. The default is `codex`."""
+    review: Route | None = None
+    """Who reviews. The default is `other`."""
+    compound: Route | None = None
+    """Who writes the solution note. The default is `claude`."""
+
+
+class TimeLimits(Section):
+    plan: Duration = timedelta(minutes=20)
+    """For one Plan, brainstorm or question run."""
+    work: Duration = timedelta(hours=1)
+    """For one Work run."""
+    review: Duration = timedelta(minutes=20)
+    """For one Review run."""
+    compound: Duration = timedelta(minutes=10)
+    """For one Compound run."""
+    setup: Duration = timedelta(minutes=20)
+    """For each `setup` command."""
+    check: Duration = timedelta(minutes=20)
+    """For each check."""
+    silence: Duration = timedelta(minutes=15)
+    """How long an agent may print nothing before it counts as stalled."""
+    git: Duration = timedelta(minutes=2)
+    """For a fetch, a push or a signed commit."""
+
+
+class Sandbox(Section):
+    writable: Annotated[list[UserPath], OneOrMany] = []
+    """Folders that Work may write to besides its worktree, such as package caches."""
+    network: bool = False
+    """Whether Work's commands may use the network."""
+
+
+class AgentSettings(Section):
+    routing: Routing = Field(default_factory=Routing)
+    max_parallel: int = Field(2, ge=1, le=64)
+    """How many tasks run at once, over all repos."""
+    allowed_commands: Words = []
+    """Commands that Claude Code may run, with any arguments, where it has no sandbox."""
+    permissions: Annotated[Literal["ask", "deny"], AnyCase] = "ask"
+    """What happens when Claude Code wants any other command: `ask` a person, or `deny` it."""
+    sandbox: Sandbox = Field(default_factory=Sandbox)
+    on_usage_limit: Annotated[Literal["wait", "switch"], AnyCase] = "wait"
+    """`wait` for the limit to reset, or `switch` to the other agent."""
+
+
+class Budget(Section):
+    dollars: float | None = Field(None, gt=0)
+    """Counts only where the agent reports dollars, which Claude Code does."""
+    tokens: int | None = Field(None, gt=0)
+    """Input, output and cached tokens, from both agents."""
+
+
+class Budgets(Section):
+    task: Budget = Field(default_factory=Budget)
+    day: Budget = Field(default_factory=Budget)
+
+
+class ServedRepo(Section):
+    path: UserPath
+    """The repo's checkout."""
+    channels: Annotated[list[SlackChannel], OneOrMany] = []
+    """Requests made in these channels go to this repo."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _path_alone(cls, value: Any) -> Any:
+        return {"path": value} if isinstance(value, str) else value
+
+
+class GitSettings(Section):
+    sign: bool | None = None
+    """Whether codabot signs its commits. The default follows `commit.gpgsign`."""
+
+
+class GitHubSettings(Section):
+    api_url: str = "https://api.github.com"
+    """For GitHub Enterprise Server: `https://HOST/api/v3`."""
+    poll: Duration = timedelta(minutes=1)
+    """How often open pull requests are looked at."""
+
+
+class WebSettings(Section):
+    port: int = Field(7717, ge=0, le=65535)
+    """The page's port on 127.0.0.1. 0 picks a free one."""
+
+
+class UserSettings(Section):
+    slack: SlackSettings = Field(default_factory=SlackSettings)
+    agents: AgentSettings = Field(default_factory=AgentSettings)
+    time_limits: TimeLimits = Field(default_factory=TimeLimits)
+    budgets: Budgets = Field(default_factory=Budgets)
+    repos: Annotated[list[ServedRepo], OneOrMany] = []
+    """Repos that the bot serves besides the one it was started in."""
+    hooks: dict[str, Words] = Field(default_factory=dict)
+    """Event types, or `*`, mapped to commands that get the event as JSON on stdin."""
+    keep_awake: bool = True
+    """Keep the machine from idle sleep while work is running or due."""
+    git: GitSettings = Field(default_factory=GitSettings)
+    github: GitHubSettings = Field(default_factory=GitHubSettings)
+    web: WebSettings = Field(default_factory=WebSettings)
+    transcripts: TranscriptSettings = Field(default_factory=TranscriptSettings)
+    s3: S3Settings | None = None
+    trackers: TrackerHosts = Field(default_factory=TrackerHosts)
+
+
+class RepoAgentSettings(Section):
+    routing: Routing = Field(default_factory=Routing)
+
+
+class RepoSettings(Section):
+    base_branch: str | None = Field(None, pattern=r"^[^-\s]\S*$")
+    """The branch that tasks start from. The default is the remote's, or else `main` or `master`."""
+    branch: str = Field("coda/{id}", pattern=r"^[\w./-]*\{id\}[\w./-]*$")
+    """The name of a task's branch."""
+    setup: Words = []
+    """Commands run once in a worktree, before Work."""
+    checks: Words = []
+    """Commands that must pass before Review."""
+    parallel_checks: bool = False
+    """Let several tasks run this repo's checks at once."""
+    fix_rounds: int = Field(2, ge=0, le=20)
+    """How often failed checks or P1 findings go back to Work before the task is blocked."""
+    pull_request: bool = False
+    """Push each finished branch and open a draft pull request."""
+    auto_fix_rounds: int = Field(0, ge=0, le=20)
+    """How many failed CI runs, conflicts or reviews on a pull request are fixed without asking."""
+    agents: RepoAgentSettings = Field(default_factory=RepoAgentSettings)
+    time_limits: TimeLimits = Field(default_factory=TimeLimits)
+    knowledge: KnowledgeSettings = Field(default_factory=KnowledgeSettings)
+    tracker: TrackerSettings | None = None

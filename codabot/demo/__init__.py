@@ -1,0 +1,1 @@
+"""The demo, and the stand-ins that the tests share with it."""

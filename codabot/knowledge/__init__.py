@@ -1,0 +1,1 @@
+"""The markdown under `docs/`: read, indexed, searched and kept healthy."""

@@ -1,0 +1,1 @@
+"""The steps that take a task from a request to a reviewed branch."""

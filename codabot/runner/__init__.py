@@ -1,0 +1,1 @@
+"""Processes that outlive the bot, each followed through its folder."""

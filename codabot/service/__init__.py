@@ -1,0 +1,1 @@
+"""What anyone may ask, and who may ask it."""

@@ -1,0 +1,1 @@
+"""Slack: commands, buttons and messages in; cards and replies out."""

@@ -1,0 +1,1 @@
+"""Journals, and the SQLite files that are projected from them."""

@@ -1,0 +1,119 @@
+"""A SQLite file that threads and processes share, and that may vanish or rot at any time."""
+
+import logging
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from sqlite_utils import Database, Migrations
+
+from codabot.model import CodaError, utcnow
+from codabot.state.disk import locked
+
+FORMAT = 1
+BUSY_SECONDS = 60
+log = logging.getLogger(__name__)
+
+
+class NewerFormat(CodaError):
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"{path} was written by a newer codabot, and is left as it is.", "Upgrade codabot.")
+
+
+def is_corruption(error: BaseException) -> bool:
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+class SharedDatabase:
+    """Gives each thread its own connection, in WAL mode and fully migrated."""
+
+    def __init__(self, path: Path, migrations: Sequence[Migrations], lock: Path | None = None) -> None:
+        self.path = path
+        self._migrations = migrations
+        self._lock = lock or path.with_name(f"{path.name}.lock")
+        self._local = threading.local()
+
+    @property
+    def db(self) -> Database:
+        """This thread's connection. A deleted file is made anew, and a corrupt one set aside."""
+        db: Database | None = getattr(self._local, "db", None)
+        if db is not None and (db.conn.in_transaction or self._local.inode == self._inode()):
+            return db
+        self.close()
+        with locked(self._lock):
+            try:
+                db = self._open()
+            except sqlite3.DatabaseError as error:
+                if not is_corruption(error):
+                    raise
+                self._move_aside()
+                db = self._open()
+            self._local.db, self._local.inode = db, self._inode()
+        return db
+
+    @contextmanager
+    def write(self) -> Iterator[Database]:
+        """A transaction that takes the write lock first, so that it waits for others and never fails."""
+        db = self.db
+        if db.conn.in_transaction:
+            yield db
+            return
+        db.execute("BEGIN IMMEDIATE")
+        try:
+            yield db
+            db.conn.commit()
+        except BaseException:
+            db.conn.rollback()
+            raise
+
+    def set_aside(self) -> None:
+        """Keep a file that turned out corrupt under another name; the next use starts a new one."""
+        inode = getattr(self._local, "inode", None)
+        self.close()
+        with locked(self._lock):
+            if inode == self._inode():  # or another thread got here first
+                self._move_aside()
+
+    def close(self) -> None:
+        """Close this thread's connection."""
+        if (db := vars(self._local).pop("db", None)) is not None:
+            db.close()
+
+    def _open(self) -> Database:
+        if not self.path.exists():
+            for suffix in ("-wal", "-shm"):
+                Path(f"{self.path}{suffix}").unlink(missing_ok=True)
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
+        connection = sqlite3.connect(self.path, timeout=BUSY_SECONDS)
+        try:
+            db = Database(connection, execute_plugins=False)
+            with closing(connection.execute("PRAGMA user_version")) as cursor:
+                version = cursor.fetchone()[0]
+            if version > FORMAT:
+                raise NewerFormat(self.path)
+            db.enable_wal()
+            db.execute("PRAGMA synchronous = NORMAL")
+            for migrations in self._migrations:
+                migrations.apply(db)
+            if version < FORMAT:
+                db.execute(f"PRAGMA user_version = {FORMAT}")
+        except BaseException:
+            connection.close()
+            raise
+        return db
+
+    def _move_aside(self) -> None:
+        aside = self.path.with_name(f"{self.path.name}.corrupt-{utcnow():%Y%m%dT%H%M%S%f}")
+        self.path.replace(aside)
+        log.warning("%s was corrupt, and is now %s", self.path, aside.name)
+
+    def _inode(self) -> int | None:
+        try:
+            return self.path.stat().st_ino
+        except FileNotFoundError:
+            return None

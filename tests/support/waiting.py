@@ -1,0 +1,25 @@
+"""Waiting on conditions, and on servers that only some machines have."""
+
+import os
+import shutil
+import time
+
+import pytest
+
+
+def until(condition, what="the condition", timeout=120):
+    """Return the condition's first true value."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what() if callable(what) else what}"
+        time.sleep(0.02)
+    return value
+
+
+def need(program):
+    """The program's path. Without it the test is skipped, except in CI, which skips nothing."""
+    if path := shutil.which(program):
+        return path
+    if os.environ.get("CODA_TEST_EVERYTHING"):
+        pytest.fail(f"{program} is not on PATH")
+    pytest.skip(f"needs {program}")
