@@ -4,10 +4,26 @@ from sqlite_utils import Database, Migrations
 
 migrations = Migrations("docs")
 
+# A document's `id` is its rowid in docs_fts. Filters join on it, as FTS5 has no index on a column's value.
+STATEMENTS = (
+    "CREATE VIRTUAL TABLE docs_fts USING fts5"
+    "(path, title, category, tags, content, tokenize = 'porter unicode61 remove_diacritics 2')",
+    """CREATE TABLE docs (
+        id INTEGER PRIMARY KEY, path TEXT NOT NULL UNIQUE, stamp INTEGER NOT NULL, unmerged TEXT NOT NULL,
+        title TEXT NOT NULL, kind TEXT NOT NULL, category TEXT NOT NULL COLLATE NOCASE, status TEXT NOT NULL,
+        recalled INTEGER NOT NULL, warning TEXT NOT NULL
+    )""",
+    "CREATE INDEX docs_by_kind ON docs (kind)",
+    "CREATE INDEX docs_by_category ON docs (category)",
+    "CREATE INDEX docs_by_status ON docs (status)",
+    "CREATE TABLE docs_tags (doc INTEGER, tag TEXT, PRIMARY KEY (doc, tag)) WITHOUT ROWID",
+    "CREATE INDEX docs_by_tag ON docs_tags (tag)",
+    "CREATE TABLE docs_mentions (doc INTEGER, name TEXT, PRIMARY KEY (doc, name)) WITHOUT ROWID",
+    "CREATE INDEX docs_by_mention ON docs_mentions (name)",
+)
+
 
 @migrations()
 def create_docs(db: Database) -> None:
-    db.execute(
-        "CREATE VIRTUAL TABLE docs_fts USING fts5"
-        "(path, title, category, tags, content, tokenize = 'porter unicode61 remove_diacritics 2')"
-    )
+    for statement in STATEMENTS:
+        db.execute(statement)

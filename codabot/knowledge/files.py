@@ -1,0 +1,88 @@
+"""Which files are the knowledge base, and a stamp that changes when one does."""
+
+import fnmatch
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+from codabot.config.knowledge import KnowledgeSettings
+
+SUFFIXES = (".md", ".markdown", ".mdx")
+SKIPPED = frozenset({".git", ".coda", ".venv", "node_modules"})
+
+
+def matcher(patterns: Sequence[str]) -> Callable[[str], object]:
+    """A pattern names a file or a folder, in any letter case. Without a `/`, it matches at any depth."""
+    return _compiled(tuple(patterns)).match
+
+
+@lru_cache(16)
+def _compiled(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    globs = []
+    for typed in patterns:
+        pattern = typed.strip().replace("\\", "/").removeprefix("./").strip("/")
+        for glob in {pattern, pattern.replace("**/", "")}:
+            globs += [glob, f"{glob}/*"] + ([] if "/" in glob else [f"*/{glob}", f"*/{glob}/*"])
+    return re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)", re.IGNORECASE)
+
+
+def is_inside(root: Path, file: Path | str) -> bool:
+    """Whether a path, with its symlinks followed, is one of the repo's own."""
+    real, home = Path(os.path.realpath(file)), os.path.realpath(root)
+    return real.is_relative_to(home) and not SKIPPED.intersection(real.relative_to(home).parts)
+
+
+def is_markdown(root: Path, file: Path | str) -> bool:
+    """A link named `notes.md` must not lead to `.env`, or out of the repo."""
+    real = os.path.realpath(file)
+    return real.lower().endswith(SUFFIXES) and is_inside(root, real) and Path(real).is_file()
+
+
+def walk(
+    root: Path, settings: KnowledgeSettings, folders: list[str] | None = None
+) -> Iterator[tuple[str, os.stat_result]]:
+    """Each document's path from `root`. Every folder that is entered is added to `folders`."""
+    excluded = matcher(settings.exclude) if settings.exclude else None
+    pending = [name for name in settings.indexed if is_inside(root, root / name)]
+    while pending:
+        folder = pending.pop()
+        try:
+            entries = list(os.scandir(f"{root}/{folder}"))
+        except OSError:
+            continue
+        if folders is not None:
+            folders.append(folder)
+        for entry in entries:
+            path = f"{folder}/{entry.name}"
+            if entry.name in SKIPPED or (excluded and excluded(path)) or not _is_text(entry.name):
+                continue
+            try:
+                if entry.is_dir(follow_symlinks=False) or (
+                    entry.is_symlink() and _leads_on(root, path, settings)
+                ):
+                    pending.append(path)
+                elif entry.name.lower().endswith(SUFFIXES) and (
+                    entry.is_file(follow_symlinks=False) or is_markdown(root, entry.path)
+                ):
+                    yield path, entry.stat()
+            except OSError:  # gone since it was listed
+                continue
+
+
+def _is_text(name: str) -> bool:
+    """SQLite can't hold a name that is not valid UTF-8."""
+    return name.isascii() or not re.search("[\ud800-\udfff]", name)
+
+
+def _leads_on(root: Path, path: str, settings: KnowledgeSettings) -> bool:
+    """Whether a symlink leads to a folder of the repo that no walk reaches otherwise, and so to no loop."""
+    link = root / path
+    if not link.is_dir() or not is_inside(root, link):
+        return False
+    target = link.resolve()
+    homes = [Path(os.path.realpath(root / name)) for name in settings.indexed]
+    if not any(link.parent.resolve().is_relative_to(home) for home in homes):
+        return False
+    return not any(target.is_relative_to(home) or home.is_relative_to(target) for home in homes)
