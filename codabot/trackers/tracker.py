@@ -1,0 +1,102 @@
+"""What codabot needs from a tracker, and the ways in which a tracker can say no."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Literal, Protocol
+
+from codabot.model import CodaError, Issue
+
+Stage = Literal["todo", "started", "done", "cancelled"]
+
+
+class TrackerError(CodaError):
+    """A call to a tracker failed."""
+
+
+class Refused(TrackerError):
+    """The tracker turned this call down. Other calls may work."""
+
+
+class Unavailable(TrackerError):
+    """No call will work for now, and a write may or may not have landed. `wait` is what was asked for."""
+
+    def __init__(self, cause: str, fix: str = "Try again later.", wait: timedelta | None = None) -> None:
+        super().__init__(cause, fix)
+        self.wait = wait
+
+
+@dataclass(frozen=True)
+class State:
+    """A column of a team's board. Names are what count: ids change when an issue moves to another team."""
+
+    name: str
+    stage: Stage
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """An issue as it is now. `workflow` names its set of states; `description` is markdown."""
+
+    issue: Issue
+    title: str
+    description: str
+    state: State
+    workflow: str
+    by_codabot: bool
+
+
+@dataclass(frozen=True)
+class Comment:
+    author: str
+    body: str
+
+
+class Tracker(Protocol):
+    """All text is markdown. A `token` is any string, and makes a write recognisable afterwards."""
+
+    name: str
+    lag: timedelta
+    """How long after `create` it can be until `find` sees the issue."""
+
+    def check(self) -> str:
+        """Whose credentials these are. Raises unless they can work in the project."""
+
+    def states(self, workflow: str | None = None) -> list[State]:
+        """A workflow's states, the most usual of each stage first. The default is that of new issues."""
+
+    def get(self, key_or_id: str) -> Ticket | None:
+        """Follows a moved issue. None means deleted, or hidden from these credentials."""
+
+    def get_many(self, ids: Sequence[str]) -> list[Ticket]:
+        """A cheap look at many issues. It may be behind or leave some out, so act only on `get`."""
+
+    def wanted(self) -> Iterator[Ticket]:
+        """Unstarted issues that match the repo's label or filter."""
+
+    def comments(self, issue: Issue) -> list[Comment]:
+        """Oldest first."""
+
+    def links(self, issue: Issue) -> list[str]:
+        """The addresses that an issue links to, oldest first."""
+
+    def create(self, token: str, title: str, description: str) -> Ticket: ...
+
+    def find(self, token: str, within: timedelta) -> Ticket | None:
+        """The issue that was created with this token, no longer ago than `within`."""
+
+    def retitle(self, issue: Issue, title: str) -> None: ...
+
+    def describe(self, issue: Issue, description: str) -> str:
+        """Returns the description as the tracker stored it."""
+
+    def move(self, ticket: Ticket, state: State) -> None:
+        """Raises Refused if the workflow has no way there."""
+
+    def link(self, issue: Issue, url: str, title: str) -> None:
+        """Linking an address again changes nothing."""
+
+    def comment(self, issue: Issue, token: str, body: str) -> None:
+        """Commenting with a token again changes nothing."""
+
+    def close(self) -> None: ...
