@@ -69,11 +69,12 @@ class Step(StrEnum):
 
 @dataclass(frozen=True)
 class Actor:
-    """Who did something, and from where. `user` is a Slack id."""
+    """Who did something, and from where. `user` is a Slack id; `key` names the click or message."""
 
     source: Source
     user: str | None = None
     name: str = ""
+    key: str | None = None
 
 
 CODABOT = Actor("orchestrator", name="codabot")
@@ -168,6 +169,14 @@ class Plan:
 
 
 @dataclass(frozen=True)
+class Adopted:
+    """A plan file that codabot didn't write here. `path` is within the repo, if the file was."""
+
+    path: str | None
+    text: str
+
+
+@dataclass(frozen=True)
 class Decision:
     verdict: Literal["approved", "rejected", "cancelled"]
     by: Actor
@@ -187,7 +196,8 @@ class Session:
 
 @dataclass(frozen=True)
 class Run:
-    """One agent process. `head` and `tree` are the worktree as it found it."""
+    """One agent process. `head` and `tree` are the worktree as it found it; `messages` is how much
+    of the inbox its prompt held."""
 
     id: str
     step: Step
@@ -195,6 +205,7 @@ class Run:
     started_at: datetime
     head: str
     tree: str
+    messages: int = 0
     resumed: bool = False
     status: RunStatus = "running"
 
@@ -303,6 +314,14 @@ class Issue:
     url: str
 
 
+@dataclass(frozen=True)
+class Progress:
+    """What a task is doing now, and what its present run has used so far."""
+
+    activity: str = ""
+    usage: Usage = Usage()
+
+
 @dataclass
 class Task:
     """A journal, folded. `step` is what codabot does next, or None if nothing is left to it."""
@@ -324,6 +343,11 @@ class Task:
 
     context: str = ""
     attachments: list[str] = field(default_factory=list)
+    documents: dict[str, str] = field(default_factory=dict)
+    """Files, by path, that are committed beside the plan: the brainstorm it came from."""
+    adopted: Adopted | None = None
+    found: bool = False
+    """It came from the repo's files, and nobody on this device has touched it yet."""
     quick: bool = False
     from_branch: str | None = None
     base_branch: str = ""
@@ -342,10 +366,15 @@ class Task:
     """What the agent has yet to be told: feedback, failures, answers."""
     told: list[str] = field(default_factory=list)
     """What it has been told before, which a fresh session needs again."""
+    steering: list[str] = field(default_factory=list)
+    """What people said while the task ran. It stops the present step, then joins the inbox."""
     grants: list[Grant] = field(default_factory=list)
     exhausted: AgentName | None = None
     tries: int = 0
     rounds: int = 0
+    follow_ups: int = 0
+    merge_base: bool = False
+    """The next Work starts by merging the base, to settle a conflict."""
     shown_red: bool = False
     usage: Usage = Usage()
     budget_from: Usage | None = None
@@ -355,6 +384,7 @@ class Task:
     findings: list[Finding] = field(default_factory=list)
     change: Change | None = None
     lesson: Lesson | None = None
+    skipped: list[Step] = field(default_factory=list)
     answer: Answer | None = None
     merged: bool = False
 
@@ -362,6 +392,15 @@ class Task:
     card: Card | None = None
     pull_request: PullRequest | None = None
     issue: Issue | None = None
+
+    @property
+    def due_at(self) -> datetime | None:
+        """When codabot should next act on this task, or None if that is up to a person."""
+        if self.run is not None:
+            return self.updated_at
+        if self.step is None or self.status is Status.BLOCKED:
+            return None
+        return self.wait.until if self.wait else self.updated_at
 
     @property
     def needs_person(self) -> bool:

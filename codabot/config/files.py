@@ -69,7 +69,9 @@ def _plain(path: Path, node: yaml.Node, at: Location, lines: dict[Location, int]
     for key, value in node.value:
         here, line = (*at, str(key.value)), key.start_mark.line + 1
         if here in lines:
-            raise SettingsError(f"{path}:{line}: `{key.value}` is also set on line {lines[here]}.", "Keep one.")
+            raise SettingsError(
+                f"{path}:{line}: `{key.value}` is also set on line {lines[here]}.", "Keep one."
+            )
         lines[here] = line
         if (plain := _plain(path, value, here, lines, seen)) is not None:
             mapping[str(key.value)] = plain

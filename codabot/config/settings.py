@@ -101,6 +101,8 @@ class AgentSettings(Section):
     permissions: Annotated[Literal["ask", "deny"], AnyCase] = "ask"
     """What happens when Claude Code wants any other command: `ask` a person, or `deny` it."""
     sandbox: Sandbox = Field(default_factory=Sandbox)
+    retry_delay: Duration = timedelta(seconds=30)
+    """The pause before a run that hit a passing error is tried again."""
     on_usage_limit: Annotated[Literal["wait", "switch"], AnyCase] = "wait"
     """`wait` for the limit to reset, or `switch` to the other agent."""
 

@@ -78,6 +78,13 @@ class SharedDatabase:
             if inode == self._inode():  # or another thread got here first
                 self._move_aside()
 
+    def discard(self) -> None:
+        """Delete the file; the next use starts a new one."""
+        _ = self.db  # refuses a newer format
+        self.close()
+        with locked(self._lock):
+            self.path.unlink(missing_ok=True)
+
     def close(self) -> None:
         """Close this thread's connection."""
         if (db := vars(self._local).pop("db", None)) is not None:

@@ -1,0 +1,141 @@
+"""What codabot asks of any agent CLI, and what it learns from one."""
+
+import json
+import shutil
+import subprocess
+import sys
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from datetime import datetime
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+from codabot.config.secrets import child_environment
+from codabot.model import AgentName, CodaError, Grant, Json, Usage
+
+ASK_SERVER = Path(__file__).with_name("ask_server.py")
+
+
+@dataclass(frozen=True)
+class Call:
+    """One run of an agent, in terms that hold on any machine. The prompt is the run's stdin."""
+
+    agent: AgentName
+    schema: Json
+    read_only: bool
+    model: str | None = None
+    resume: str | None = None
+    checks: list[str] = field(default_factory=list)
+    grants: list[Grant] = field(default_factory=list)
+    readable: list[str] = field(default_factory=list)
+    images: list[str] = field(default_factory=list)
+    max_dollars: float | None = None
+
+
+@dataclass(frozen=True)
+class Confines:
+    """What this machine's user lets an agent reach."""
+
+    worktree: Path
+    git_directory: Path
+    secrets: Path
+    writable: list[Path]
+    network: bool
+    allowed_commands: list[str]
+    ask_permission: bool
+
+
+Trouble = Literal["usage_limit", "sign_in", "billing", "lost_session", "budget", "invalid", "passing"]
+
+
+@dataclass
+class Report:
+    """What a run's output has told so far. `total` counts from the start of the session."""
+
+    session: str | None = None
+    activity: str = ""
+    responded: bool = False
+    streamed: dict[str, Usage] = field(default_factory=dict)
+    total: Usage | None = None
+    subscription: bool = False
+    text: str = ""
+    answer: Any = None
+    stray_plan: str = ""
+    denied: list[str] = field(default_factory=list)
+    trouble: Trouble | None = None
+    error: str = ""
+    resets_at: datetime | None = None
+
+    @property
+    def so_far(self) -> Usage:
+        return sum(self.streamed.values(), Usage())
+
+
+class Agent(ABC):
+    name: ClassVar[AgentName]
+    label: ClassVar[str]
+    bundled: ClassVar[tuple[str, str]]
+    """The package of the `agents` extra that carries the binary, and its path there."""
+    install: ClassVar[str]
+    sign_in: ClassVar[str]
+    final_events: ClassVar[list[str]]
+
+    def find(self) -> str | None:
+        if path := shutil.which(self.name):
+            return path
+        package, inside = self.bundled
+        spec = find_spec(package)
+        bundled = Path(spec.origin).parent / inside if spec and spec.origin else None
+        return str(bundled) if bundled and bundled.is_file() else None
+
+    @property
+    def binary(self) -> str:
+        if (path := self.find()) is None:
+            raise CodaError(f"{self.label} is not installed.", self.install)
+        return path
+
+    def ask_cli(self, *arguments: str) -> str:
+        """All that a quick subcommand prints, or nothing if it hangs."""
+        try:
+            done = subprocess.run(
+                [self.binary, *arguments],
+                env=child_environment(),
+                cwd="/",
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=20,
+                check=False,
+            )
+        except (subprocess.TimeoutExpired, OSError):
+            return ""
+        return (done.stdout + done.stderr).decode(errors="replace")
+
+    @abstractmethod
+    def signed_out(self) -> bool:
+        """True only if the CLI says so. Where it is unclear, a run will tell."""
+
+    @abstractmethod
+    def has_sandbox(self) -> bool: ...
+
+    @abstractmethod
+    def command(self, call: Call, confines: Confines, folder: Path) -> tuple[list[str], dict[str, str]]:
+        """The command line and extra variables for a headless run."""
+
+    @abstractmethod
+    def interactive(self, session: str | None) -> list[str]:
+        """The command line that opens a session for a person."""
+
+    @abstractmethod
+    def read(self, event: Json, report: Report) -> None:
+        """Add one line of output to the report."""
+
+    @abstractmethod
+    def transcribe(self, event: Json) -> list[str]:
+        """One line of output, as lines of a log for people."""
+
+
+def ask_server(folder: Path, grants: list[Grant]) -> Json:
+    """The MCP server through which an agent reaches a person."""
+    (folder / "grants.json").write_text(json.dumps([vars(grant) for grant in grants]))
+    return {"command": sys.executable, "args": ["-I", "-S", str(ASK_SERVER), str(folder)]}

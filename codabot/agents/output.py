@@ -1,0 +1,77 @@
+"""Follows a run's stdout as it grows, whatever is in it."""
+
+import json
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+from codabot.agents.agent import Agent, Report
+from codabot.model import Json
+
+MAX_LINE_BYTES = 32 << 20
+_MALFORMED = (KeyError, TypeError, AttributeError, ValueError)
+
+
+class Output:
+    def __init__(self, agent: Agent, folder: Path, offset: int = 0) -> None:
+        self.agent = agent
+        self.folder = folder
+        self.report = Report()
+        self.offset = offset
+
+    def catch_up(self) -> Report:
+        for event in self._events(to_end=False):
+            self._read(event)
+        return self.report
+
+    def conclude(self, stderr: str) -> Report:
+        """The report of a run that has ended."""
+        from codabot.agents import limits
+
+        for event in self._events(to_end=True):
+            self._read(event)
+        report = self.report
+        if report.answer is not None:
+            return report
+        if limits.is_notice(report.error or report.text):
+            report.trouble, report.error = "usage_limit", report.error or report.text
+        elif re.search(r"no rollout found|No conversation found", stderr):
+            report.trouble = "lost_session"
+        if report.trouble == "usage_limit" and report.resets_at is None:
+            given = datetime.fromtimestamp((self.folder / "stdout").stat().st_mtime, UTC)
+            report.resets_at = limits.reset_time(report.error, given)
+        return report
+
+    def transcript(self) -> Iterator[str]:
+        """What the agent has said and done since the last call, for people."""
+        for event in self._events(to_end=False):
+            try:
+                yield from self.agent.transcribe(event)
+            except _MALFORMED:
+                continue
+
+    def _read(self, event: Json) -> None:
+        try:
+            self.agent.read(event, self.report)
+        except _MALFORMED:
+            return
+
+    def _events(self, *, to_end: bool) -> Iterator[Json]:
+        """Whole lines only. Those that are over the limit, or aren't JSON objects, are passed over."""
+        try:
+            file = (self.folder / "stdout").open("rb")
+        except FileNotFoundError:
+            return
+        with file:
+            file.seek(self.offset)
+            while line := file.readline(MAX_LINE_BYTES):
+                if not (to_end or line.endswith(b"\n") or len(line) == MAX_LINE_BYTES):
+                    return
+                self.offset += len(line)
+                try:
+                    event = json.loads(line.decode(errors="replace"))
+                except (ValueError, RecursionError):
+                    continue
+                if isinstance(event, dict):
+                    yield event

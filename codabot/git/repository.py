@@ -1,0 +1,181 @@
+"""A user's repo, as far as codabot touches it: refs, objects and the remote. Never the checkout."""
+
+import re
+import threading
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from codabot.git.command import Git, GitError
+from codabot.model import CodaError
+
+
+@dataclass(frozen=True)
+class Base:
+    branch: str
+    sha: str
+    offline: bool = False
+
+
+@dataclass(frozen=True)
+class FileChange:
+    path: str
+    added: int
+    removed: int
+
+
+class Repository:
+    def __init__(self, root: Path, directory: Path) -> None:
+        self.root = root
+        self.directory = directory
+        self.git = Git(directory, root)
+        self._fetching = threading.Lock()
+
+    @classmethod
+    def around(cls, folder: Path) -> "Repository":
+        """The repo that a folder is in. From a linked worktree, that is its main checkout."""
+        try:
+            found = Git(None, folder)(
+                "rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir"
+            )
+        except (GitError, NotADirectoryError) as error:
+            if folder.is_dir() and "not a git repository" not in str(error):
+                raise
+            raise CodaError(
+                f"{folder.absolute()} is not in a git repo.", "Run this in your repo, or pass `--repo PATH`."
+            ) from None
+        root, directory = (Path(line).resolve() for line in found.split("\n"))
+        return cls(directory.parent if directory.name == ".git" else root, directory)
+
+    def hide(self, pattern: str) -> None:
+        """Keep files out of `git status` without touching the checkout."""
+        exclude = self.directory / "info" / "exclude"
+        present = exclude.read_bytes() if exclude.exists() else b""
+        if pattern.encode() not in present.splitlines():
+            exclude.parent.mkdir(exist_ok=True)
+            with exclude.open("a") as file:
+                file.write(f"\n{pattern}\n")
+
+    def resolve(self, name: str) -> str | None:
+        return self.git("rev-parse", "--verify", "--quiet", "--end-of-options", name, ok=(0, 1)) or None
+
+    def tip(self, branch: str) -> str | None:
+        return self.resolve(f"refs/heads/{branch}")
+
+    def remote_tip(self, branch: str) -> str | None:
+        return self.resolve(f"refs/remotes/{self.remote}/{branch}") if self.remote else None
+
+    def contains(self, commit: str, ancestor: str) -> bool:
+        return self.git.succeeds("merge-base", "--is-ancestor", ancestor, commit)
+
+    def setting(self, name: str, *options: str) -> str:
+        return self.git("config", *options, "--get", name, ok=(0, 1))
+
+    @property
+    def remote(self) -> str | None:
+        if self._remote is None:  # one may be added while the bot runs
+            del self._remote
+        return self._remote
+
+    @cached_property
+    def _remote(self) -> str | None:
+        names = self.git("remote").split()
+        return "origin" if "origin" in names else next(iter(names), None)
+
+    def default_branch(self) -> str:
+        if self.remote:
+            prefix = f"refs/remotes/{self.remote}/"
+            if named := self.git("symbolic-ref", "--quiet", f"{prefix}HEAD", ok=(0, 1, 128)):
+                return named.removeprefix(prefix)
+        for name in ("main", "master"):
+            if self.tip(name) or self.remote_tip(name):
+                return name
+        return self.git("symbolic-ref", "--quiet", "--short", "HEAD", ok=(0, 1)) or "main"
+
+    def fetch(self, branch: str, seconds: float) -> bool:
+        """Update the remote's copy of a branch. False means that the remote couldn't be reached."""
+        if self.remote is None:
+            return True
+        refspec = f"+refs/heads/{branch}:refs/remotes/{self.remote}/{branch}"
+        options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
+        try:
+            with self._fetching:
+                self.git("fetch", *options, self.remote, refspec, seconds=seconds)
+        except GitError as error:
+            return "couldn't find remote ref" in error.cause
+        return True
+
+    def fresh_base(self, branch: str | None, seconds: float) -> Base:
+        """The remote's tip of the base branch, or the local one where the remote has none."""
+        branch = branch or self.default_branch()
+        online = self.fetch(branch, seconds)
+        return Base(branch, self.remote_tip(branch) or self.tip(branch) or self._missing(branch), not online)
+
+    def fresh_branch(self, branch: str, seconds: float) -> Base:
+        """A branch of unmerged work: the local one, unless the remote's is further on."""
+        online = self.fetch(branch, seconds)
+        local, remote = self.tip(branch), self.remote_tip(branch)
+        sha = remote if remote and (not local or self.contains(remote, local)) else local
+        return Base(branch, sha or self._missing(branch), not online)
+
+    def _missing(self, branch: str) -> str:
+        if not self.git("for-each-ref", "--count=1", "refs/heads", "refs/remotes"):
+            raise CodaError(f"{self.root.name} has no commit yet.", "Make a first commit, and try again.")
+        raise CodaError(
+            f"There is no branch `{branch}`.", "Check the name, or set `base_branch` in .coda/config.yaml."
+        )
+
+    def push(self, sha: str, ref: str, seconds: float, *, force: bool = False) -> None:
+        if self.remote is None:
+            raise CodaError(f"{self.root.name} has no remote.", "Add one with `git remote add origin URL`.")
+        if (self.directory / "lfs" / "objects").is_dir():  # a hook would do this, and hooks are off
+            self.git("lfs", "push", self.remote, sha, seconds=seconds)
+        self.git("push", "--quiet", self.remote, f"{'+' * force}{sha}:{ref}", seconds=seconds)
+
+    def read(self, commit: str, path: str) -> str | None:
+        """A regular file's text at a commit."""
+        listing = self.git("--literal-pathspecs", "ls-tree", commit, "--", path)
+        if not listing.startswith("100"):
+            return None
+        blob = self.git("cat-file", "blob", listing.split()[2])
+        return (blob + "\n").encode(errors="replace").decode("utf-8-sig")
+
+    def changes(self, old: str, new: str) -> list[FileChange]:
+        rows = (row.split("\t", 2) for row in self.git.names("diff-tree", "-r", "-z", "--numstat", old, new))
+        return [FileChange(path, int(a.replace("-", "0")), int(r.replace("-", "0"))) for a, r, path in rows]
+
+    def diff(self, old: str, new: str, without: list[str]) -> str:
+        excluded = [f":(top,literal,exclude){path}" for path in without]
+        patch = self.git(
+            "diff-tree", "-r", "-p", "-M", "--no-ext-diff", "--no-textconv", old, new, "--", *excluded
+        )
+        return patch.encode(errors="replace").decode()
+
+    def subjects(self, commit: str, count: int = 12) -> list[str]:
+        return self.git("log", "--no-merges", f"-{count}", "--format=%s", commit, "--").splitlines()
+
+    def uses_conventional_commits(self, commit: str) -> bool:
+        subjects = self.subjects(commit, 30)
+        return sum(bool(re.match(r"[a-z]+(\(.+\))?!?: ", s)) for s in subjects) * 2 > len(subjects)
+
+    def checkouts_of(self, branch: str) -> list[Path]:
+        """The folders in which a branch is checked out."""
+        heads = {self.root: self.directory / "HEAD"} | {
+            path: d / "HEAD" for path, d in self.worktrees().items()
+        }
+        wanted = f"ref: refs/heads/{branch}".encode()
+        return [path for path, head in heads.items() if _read(head) == wanted]
+
+    def worktrees(self) -> dict[Path, Path]:
+        """Each linked worktree's folder, and its git directory."""
+        return {
+            (link.parent / _read(link).decode(errors="surrogateescape")).resolve().parent: link.parent
+            for link in self.directory.glob("worktrees/*/gitdir")
+        }
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes().strip()
+    except FileNotFoundError:  # another task's worktree is coming or going
+        return b""

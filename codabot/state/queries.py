@@ -1,0 +1,118 @@
+"""The questions asked of a repo's `state.db`."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from codabot.model import ENDED, AgentName, Entry, RunStatus, Status, Task, Usage
+from codabot.state.projection import entry_of, stamp
+from codabot.state.tasks import Tasks
+
+ALL = -1
+_decode_task = msgspec.json.Decoder(Task).decode
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    id: str
+    plan_id: str
+    agent_type: AgentName
+    task_type: str
+    status: RunStatus
+    started_at: datetime
+    completed_at: datetime | None
+    exit_code: int | None
+    usage: Usage
+    session: str | None
+
+
+def _tasks(tasks: Tasks, clause: str, *parameters: Any) -> list[Task]:
+    return [_decode_task(row[0]) for row in tasks.select(f"SELECT state FROM tasks {clause}", parameters)]
+
+
+def _marks(values: Collection[Any]) -> str:
+    return f"({', '.join('?' * len(values))})"
+
+
+def with_status(tasks: Tasks, statuses: Collection[Status], limit: int = ALL, offset: int = 0) -> list[Task]:
+    """Most recently changed first."""
+    chosen = (
+        f"SELECT id FROM tasks WHERE status IN {_marks(statuses)} ORDER BY updated_at DESC LIMIT ? OFFSET ?"
+    )
+    return _tasks(tasks, f"WHERE id IN ({chosen}) ORDER BY updated_at DESC", *statuses, limit, offset)
+
+
+def open_tasks(tasks: Tasks) -> list[Task]:
+    return with_status(tasks, set(Status) - ENDED)
+
+
+def changed_since(tasks: Tasks, moment: datetime) -> list[Task]:
+    return _tasks(tasks, "WHERE updated_at >= ? ORDER BY updated_at DESC", stamp(moment))
+
+
+def due(tasks: Tasks, by: datetime) -> list[Task]:
+    return _tasks(tasks, "WHERE due_at <= ? ORDER BY due_at", stamp(by))
+
+
+def unmerged(tasks: Tasks) -> list[Task]:
+    """Completed changes that the base doesn't hold yet."""
+    return _tasks(tasks, "WHERE unmerged")
+
+
+def in_thread(tasks: Tasks, channel: str, thread: str) -> list[Task]:
+    return _tasks(tasks, "WHERE thread = ? ORDER BY updated_at DESC", f"{channel}/{thread}")
+
+
+def ids_containing(tasks: Tasks, part: str) -> list[str]:
+    return [
+        row[0] for row in tasks.select("SELECT id FROM tasks WHERE instr(id, ?) ORDER BY id DESC", [part])
+    ]
+
+
+def has_key(tasks: Tasks, key: str) -> bool:
+    return bool(tasks.select("SELECT 1 FROM actor_keys WHERE key = ?", [key]))
+
+
+def last_event(tasks: Tasks) -> int:
+    return int(tasks.select("SELECT coalesce(max(id), 0) FROM events")[0][0])
+
+
+def events_after(tasks: Tasks, number: int, limit: int) -> list[Entry]:
+    rows = tasks.select("SELECT * FROM events WHERE id > ? ORDER BY id LIMIT ?", [number, limit])
+    return [entry_of(row) for row in rows]
+
+
+def latest_events(
+    tasks: Tasks, limit: int, task_id: str | None = None, types: Collection[str] = (), offset: int = 0
+) -> list[Entry]:
+    """The last `limit` events, oldest first."""
+    conditions = ["plan_id = ?" if task_id else "1", f"event_type IN {_marks(types)}" if types else "1"]
+    rows = tasks.select(
+        f"SELECT * FROM events WHERE {' AND '.join(conditions)} ORDER BY id DESC LIMIT ? OFFSET ?",
+        [*filter(None, [task_id]), *types, limit, offset],
+    )
+    return [entry_of(row) for row in reversed(rows)]
+
+
+def runs(
+    tasks: Tasks, since: datetime | None = None, task_id: str | None = None, limit: int = ALL, offset: int = 0
+) -> list[RunRecord]:
+    """Runs that were going at or after `since`, newest first."""
+    conditions = {
+        "plan_id = ?": task_id,
+        "(completed_at >= ? OR completed_at IS NULL)": since and stamp(since),
+    }
+    given = {sql: value for sql, value in conditions.items() if value}
+    rows = tasks.select(
+        "SELECT id, plan_id, agent_type, task_type, status, started_at, completed_at, exit_code,"
+        " json_extract(metadata, '$.usage'), json_extract(metadata, '$.session.id') FROM agent_runs"
+        f" WHERE {' AND '.join(given) or 1} ORDER BY started_at DESC LIMIT ? OFFSET ?",
+        [*given.values(), limit, offset],
+    )
+    records = (dict(zip(RunRecord.__annotations__, row, strict=True)) for row in rows)
+    return [
+        msgspec.convert(r | {"usage": msgspec.json.decode(r["usage"] or "{}")}, RunRecord) for r in records
+    ]

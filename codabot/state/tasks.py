@@ -1,0 +1,182 @@
+"""A repo's journals, and the one way to add to them."""
+
+import contextlib
+import logging
+import os
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from codabot.model import Actor, Entry, NotFound, Task, utcnow
+from codabot.state import journal, machine
+from codabot.state.database import SharedDatabase, is_corruption
+from codabot.state.disk import locked, private_dir
+from codabot.state.projection import project
+
+log = logging.getLogger(__name__)
+Guard = Callable[[Task], None]
+
+
+class Tasks:
+    """Entries are numbered across the repo under one lock, so a rebuild gives events the same ids.
+
+    The `head` file holds the last number handed out. While `state.db` shows the same one, it is
+    caught up; otherwise the journals that have grown are projected again.
+    """
+
+    def __init__(
+        self, repo: str, folder: Path, database: SharedDatabase, on_append: Callable[[], None]
+    ) -> None:
+        self._on_append = on_append
+        self.repo = repo
+        self.database = database
+        self.journals = folder / "journals"
+        self.runs = folder / "runs"
+        self._lock = folder / "journals.lock"
+        self._head = folder / "head"
+        self._walked = False
+
+    def path(self, task_id: str) -> Path:
+        return self.journals / f"{task_id}.jsonl"
+
+    def entries(self, task_id: str) -> list[Entry]:
+        return self._read(task_id)[0]
+
+    def get(self, task_id: str) -> Task:
+        """The task as its journal has it now."""
+        return machine.fold(self.repo, self.entries(task_id))
+
+    def create(self, name: str, by: Actor, fields: Callable[[str], dict[str, Any] | None]) -> Task:
+        """Start a journal under `name`, or `name-2` and so on. `fields` may refuse an id with None."""
+        with locked(self._lock):
+            self._catch_up()
+            for task_id in _names(name):
+                if not self._exists(task_id) and (data := fields(task_id)) is not None:
+                    break
+            return self._commit(task_id, [], 0, "task_created", by, data or {})
+
+    def append(self, task_id: str, kind: str, by: Actor, guard: Guard | None = None, **data: Any) -> Task:
+        """Add an entry, unless the transition table or `guard` refuses it by raising Stale."""
+        with locked(self._lock):
+            self._catch_up()
+            entries, size = self._read(task_id)
+            if guard:
+                guard(machine.fold(self.repo, entries))
+            return self._commit(task_id, entries, size, kind, by, data)
+
+    def select(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        """Query `state.db`, caught up first, and rebuilt if it proves corrupt."""
+        try:
+            return self._select(sql, parameters)
+        except sqlite3.DatabaseError as error:
+            if not is_corruption(error):
+                raise
+            self.database.set_aside()
+            return self._select(sql, parameters)
+
+    def rebuild(self) -> None:
+        """Throw the projection away, and make it again."""
+        with locked(self._lock):
+            for path in self.journals.glob("*.jsonl"):  # a newer format is refused before anything goes
+                with contextlib.suppress(journal.DamagedJournal):
+                    journal.read(path)
+            self.database.discard()
+            self._catch_up()
+
+    def _select(self, sql: str, parameters: Sequence[Any]) -> list[Any]:
+        if not self._is_current():
+            with locked(self._lock):
+                self._catch_up()
+        return self.database.db.execute(sql, parameters).fetchall()
+
+    def _commit(
+        self, task_id: str, entries: list[Entry], size: int, kind: str, by: Actor, data: dict[str, Any]
+    ) -> Task:
+        number = self._read_head() + 1
+        line = journal.encode(Entry(number, task_id, len(entries) + 1, utcnow(), kind, by, data))
+        entries = [*entries, msgspec.json.decode(line, type=Entry)]
+        task = machine.fold(self.repo, entries)
+        self._write_head(number)
+        journal.append(self.path(task_id), line, size)
+        try:
+            with self.database.write() as db:
+                project(db, self.runs, task, entries, size + len(line))
+                db.execute("UPDATE projected SET head = ?", [number])
+        except sqlite3.Error as error:  # the entry stands; the next reader catches up
+            log.warning("state.db is behind: %s", error, extra={"task": task_id})
+        log.info(kind, extra={"task": task_id})
+        self._on_append()
+        return task
+
+    def _is_current(self) -> bool:
+        row = self.database.db.execute("SELECT head FROM projected").fetchone()
+        return self._walked and row is not None and row[0] == self._read_head()
+
+    def _catch_up(self) -> None:
+        try:
+            if not self._is_current():
+                self._walk()
+        except sqlite3.DatabaseError as error:
+            if not is_corruption(error):
+                raise
+            self.database.set_aside()
+            self._walk()
+
+    def _walk(self) -> None:
+        with os.scandir(private_dir(self.journals)) as files:
+            sizes = {f.name[:-6]: f.stat().st_size for f in files if f.name.endswith(".jsonl")}
+        known = dict(self.database.db.execute("SELECT id, bytes FROM journals").fetchall())
+        if any(sizes.get(task_id, 0) < size for task_id, size in known.items()):
+            self.database.discard()  # it tells of entries that this device doesn't have
+            known = {}
+        with self.database.write() as db:
+            for task_id in sorted(t for t, size in sizes.items() if size != known.get(t)):
+                try:
+                    entries, size = journal.read(self.path(task_id))
+                except journal.DamagedJournal as error:
+                    log.error("%s", error, extra={"task": task_id})
+                    continue
+                if entries:
+                    project(db, self.runs, machine.fold(self.repo, entries), entries, size)
+            last = db.execute("SELECT coalesce(max(id), 0) FROM events").fetchone()[0]
+            if last > self._read_head():
+                self._write_head(last)
+            if db.execute("SELECT head FROM projected").fetchone() != (head := self._read_head(),):
+                db.execute("REPLACE INTO projected (rowid, head) VALUES (1, ?)", [head])
+        self._walked = True
+
+    def _exists(self, task_id: str) -> bool:
+        return self.path(task_id).exists() and b"\n" in self.path(task_id).read_bytes()
+
+    def _read(self, task_id: str) -> tuple[list[Entry], int]:
+        if "/" not in task_id:
+            with contextlib.suppress(FileNotFoundError):
+                entries, size = journal.read(self.path(task_id))
+                if entries:
+                    return entries, size
+        raise NotFound(f"There is no task {task_id}.", "`status` lists them.")
+
+    def _read_head(self) -> int:
+        try:
+            return int(self._head.read_bytes())
+        except (FileNotFoundError, ValueError):
+            return 0
+
+    def _write_head(self, number: int) -> None:
+        # Overwritten in place: it needs no free space, and a reader never finds it empty.
+        descriptor = os.open(self._head, os.O_WRONLY | os.O_CREAT, 0o600)
+        try:
+            os.write(descriptor, b"%020d" % number)
+        finally:
+            os.close(descriptor)
+
+
+def _names(name: str) -> Iterator[str]:
+    yield name
+    number = 2
+    while True:
+        yield f"{name}-{number}"
+        number += 1
