@@ -6,9 +6,10 @@ from typing import Self
 
 from codabot.demo.loopback import LoopbackServer
 from codabot.demo.slack.gateway import APP_TOKEN, BOT_TOKEN, Gateway
+from codabot.demo.slack.methods import ALL_SCOPES
 from codabot.demo.slack.people import People, Said
 from codabot.demo.slack.socket_mode import Delivery, SocketServer
-from codabot.demo.slack.web_api import ALL_SCOPES, WebApi
+from codabot.demo.slack.web_api import WebApi
 from codabot.demo.slack.workspace import COLLEAGUE, GENERAL, OWNER, PRIVATE, RANDOM, STRANGER, Message, View
 
 __all__ = [

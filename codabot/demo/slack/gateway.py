@@ -11,7 +11,8 @@ from urllib.parse import parse_qsl
 
 from codabot.demo.loopback import Json, Request, Response
 from codabot.demo.slack.limits import Refused
-from codabot.demo.slack.web_api import METHODS, WebApi
+from codabot.demo.slack.methods import METHODS
+from codabot.demo.slack.web_api import WebApi
 from codabot.demo.slack.workspace import Call
 
 BOT_TOKEN, APP_TOKEN = "xoxb-0-made-up-for-the-stand-in", "xapp-1-A0CODABOT-0-madeupforthestandin"

@@ -68,7 +68,7 @@ class People(Workspace):
     def click(self, seen: Message | View, button: str, user: str = OWNER) -> Delivery:
         """Press a button, named by its label or action_id, on a snapshot that may be stale."""
         block, element = _find(seen, button)
-        action = {name: element[name] for name in ("text", "value", "style") if name in element}
+        action: Json = {name: element[name] for name in ("text", "value", "style") if name in element}
         return self._act(seen, block, element, action, user)
 
     def select(self, seen: Message | View, menu: str, option: Any, user: str = OWNER) -> Delivery:

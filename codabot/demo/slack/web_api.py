@@ -4,11 +4,12 @@ import re
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 from codabot.demo.loopback import Json
 from codabot.demo.slack import wire
+from codabot.demo.slack.arguments import between, flag, paged, valid_metadata, warning
 from codabot.demo.slack.limits import Refused, check_message, check_view
+from codabot.demo.slack.methods import HISTORY_SCOPES, METHODS, READ_SCOPES
 from codabot.demo.slack.workspace import (
     APP,
     BOT,
@@ -24,37 +25,6 @@ from codabot.demo.slack.workspace import (
 )
 
 TRIGGER_SECONDS, RESPONSE_URL_SECONDS, RESPONSE_URL_USES = 3, 1800, 5
-HISTORY_SCOPES = {"channel": "channels:history", "group": "groups:history", "im": "im:history"}
-READ_SCOPES = {"channel": "channels:read", "group": "groups:read", "im": "im:read"}
-# Each method's scope, unless that depends on the channel, and how many calls it allows a minute.
-METHODS: dict[str, tuple[str | None, int]] = {
-    "auth.test": (None, 600),
-    "apps.connections.open": (None, 50),
-    "bots.info": ("users:read", 50),
-    "chat.delete": ("chat:write", 50),
-    "chat.getPermalink": (None, 600),
-    "chat.postEphemeral": ("chat:write", 100),
-    "chat.postMessage": ("chat:write", 60),  # for each channel
-    "chat.update": ("chat:write", 50),
-    "conversations.history": (None, 50),
-    "conversations.info": (None, 50),
-    "conversations.open": ("im:write", 50),
-    "conversations.replies": (None, 50),
-    "dnd.info": ("dnd:read", 50),
-    "files.completeUploadExternal": ("files:write", 100),
-    "files.getUploadURLExternal": ("files:write", 100),
-    "reactions.add": ("reactions:write", 50),
-    "users.info": ("users:read", 100),
-    "users.list": ("users:read", 20),
-    "views.open": (None, 100),
-    "views.publish": (None, 100),
-    "views.push": (None, 100),
-    "views.update": (None, 100),
-}
-ALL_SCOPES = frozenset(
-    {scope for scope, _ in METHODS.values() if scope}
-    | {*HISTORY_SCOPES.values(), *READ_SCOPES.values(), "commands", "app_mentions:read", "files:read"}
-)
 
 
 class WebApi:
@@ -91,7 +61,7 @@ class WebApi:
         channel = self._destination(args["channel"])
         message = self.post(channel.id, args)
         reply = {"channel": channel.id, "ts": message.ts, "message": wire.message_json(message)}
-        return reply | _warning(args)
+        return reply | warning(args)
 
     def chat_post_ephemeral(self, args: Json) -> Json:
         channel = self._destination(args["channel"])
@@ -105,7 +75,7 @@ class WebApi:
             raise Refused("msg_too_long")
         new = self._edit(old, args)
         reply = {"channel": new.channel, "ts": new.ts, "text": new.text, "message": wire.message_json(new)}
-        return reply | _warning(args)
+        return reply | warning(args)
 
     def chat_delete(self, args: Json) -> Json:
         message = self.workspace.posted.pop(self._own_message(args, "cant_delete_message").ts)
@@ -127,18 +97,18 @@ class WebApi:
     def conversations_history(self, args: Json) -> Json:
         history = self.workspace.history(self._readable(args["channel"]).id)
         top_level = [message for message in reversed(history) if message.broadcast or not message.thread_ts]
-        return self._messages_page(_between(top_level, args), args)
+        return self._messages_page(between(top_level, args), args)
 
     def conversations_replies(self, args: Json) -> Json:
         message = self._message(self._readable(args["channel"]).id, args["ts"], "thread_not_found")
         # The first message comes back whatever the time range.
-        return self._messages_page([message, *_between(self.workspace.replies(message), args)], args)
+        return self._messages_page([message, *between(self.workspace.replies(message), args)], args)
 
     def users_info(self, args: Json) -> Json:
         return {"user": wire.user_json(self._user(args["user"]))}
 
     def users_list(self, args: Json) -> Json:
-        return _page("members", [wire.user_json(user) for user in self.workspace.users.values()], args)
+        return paged("members", [wire.user_json(user) for user in self.workspace.users.values()], args)
 
     def dnd_info(self, args: Json) -> Json:
         window = self._user(args.get("user", BOT_USER)).dnd
@@ -215,9 +185,9 @@ class WebApi:
     def respond(self, grant: Grant, args: Json) -> None:
         """Answer a command or a click, which works even where the bot is not a member."""
         original = self.workspace.posted.get(grant.message.ts) if grant.message else None
-        if original and _flag(args, "delete_original"):
+        if original and flag(args, "delete_original"):
             del self.workspace.posted[original.ts]
-        elif original and _flag(args, "replace_original", default=True):  # Slack's default, after a click
+        elif original and flag(args, "replace_original", default=True):  # Slack's default, after a click
             self._edit(original, args)
         else:
             public = args.get("response_type") == "in_channel"
@@ -232,8 +202,8 @@ class WebApi:
             ts=self.workspace.new_ts(),
             # Given a thread that isn't there, Slack posts at the top level.
             thread_ts=(parent.thread_ts or parent.ts) if parent and parent.channel == channel else None,
-            broadcast=_flag(args, "reply_broadcast"),
-            metadata=_metadata(args),
+            broadcast=flag(args, "reply_broadcast"),
+            metadata=valid_metadata(args),
             visible_to=visible_to,
             files=files,
             **({"text": args["text"]} if files else self._content(args)),
@@ -242,7 +212,7 @@ class WebApi:
 
     def _edit(self, old: Message, args: Json) -> Message:
         new = replace(
-            old, **self._content(args), metadata=_metadata(args) or old.metadata, edits=old.edits + 1
+            old, **self._content(args), metadata=valid_metadata(args) or old.metadata, edits=old.edits + 1
         )
         self.workspace.posted[old.ts] = new
         return new
@@ -261,8 +231,8 @@ class WebApi:
         return {"text": text[:40_000], "blocks": self.workspace.with_ids(blocks)}
 
     def _messages_page(self, messages: list[Message], args: Json) -> Json:
-        found = [wire.message_json(message, _flag(args, "include_all_metadata")) for message in messages]
-        page = _page("messages", found, args)
+        found = [wire.message_json(message, flag(args, "include_all_metadata")) for message in messages]
+        page = paged("messages", found, args)
         threads = [message.thread_ts for message in self.workspace.history(args["channel"])]
         for message in page["messages"]:
             if count := threads.count(message["ts"]):
@@ -315,37 +285,3 @@ class WebApi:
         if message.user != BOT_USER:
             raise Refused(error)
         return message
-
-
-def _flag(args: Json, name: str, default: bool = False) -> bool:
-    return args.get(name, default) in (True, "1", "true")
-
-
-def _metadata(args: Json) -> Json | None:
-    metadata: Json = args.get("metadata") or {}
-    named = re.fullmatch(r"[\w-]+", metadata.get("event_type", ""), re.ASCII)
-    return metadata if named and isinstance(metadata.get("event_payload"), dict) else None
-
-
-def _warning(args: Json) -> Json:
-    """What Slack throws away while it still answers ok."""
-    if len(args.get("text") or "") > 40_000:
-        return {"warning": "message_truncated"}
-    return {"warning": "invalid_metadata_format"} if args.get("metadata") and not _metadata(args) else {}
-
-
-def _between(messages: list[Message], args: Json) -> list[Message]:
-    oldest, latest = float(args.get("oldest") or 0), float(args.get("latest") or "inf")
-    ends = (oldest, latest) if _flag(args, "inclusive") else ()
-    return [message for message in messages if oldest < message.time < latest or message.time in ends]
-
-
-def _page(name: str, items: list[Any], args: Json) -> Json:
-    start = int(args.get("cursor") or 0)
-    end = start + min(int(args.get("limit") or 100), 1000)
-    more = end < len(items)
-    return {
-        name: items[start:end],
-        "has_more": more,
-        "response_metadata": {"next_cursor": str(end) if more else ""},
-    }

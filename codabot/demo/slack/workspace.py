@@ -8,7 +8,7 @@ import itertools
 import threading
 import time
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from codabot.demo.loopback import Json
 from codabot.demo.slack import blocks as block_kit
@@ -130,7 +130,7 @@ class Grant:
     issued: float = field(default_factory=time.monotonic)
 
 
-Seen = TypeVar("Seen", Message, View)
+Seen = TypeVar("Seen", bound=Message | View)
 
 
 class Workspace:
@@ -180,9 +180,7 @@ class Workspace:
             return [message for people, message in self._notified if user in people]
 
     def latest(self, seen: Seen) -> Seen:
-        if isinstance(seen, Message):
-            return self.posted[seen.ts]
-        return self.views[seen.id]
+        return cast(Seen, self.posted[seen.ts] if isinstance(seen, Message) else self.views[seen.id])
 
     @property
     def ephemerals(self) -> list[Message]:
