@@ -315,6 +315,46 @@ class Issue:
 
 
 @dataclass(frozen=True)
+class Agreed:
+    """One field as the task and its issue each had it when they last agreed."""
+
+    ours: str = ""
+    theirs: str = ""
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """Both sides changed a field. `id` is the position of the entry that asked; `keep` is the answer."""
+
+    id: int
+    ours: str
+    theirs: str
+    keep: Literal["coda", "tracker"] | None = None
+
+
+@dataclass(frozen=True)
+class Sync:
+    """Where a task stands with its tracker. `token` makes its writes recognisable there."""
+
+    token: str = ""
+    tried_at: datetime | None = None
+    """When an issue was asked for, while it is unknown whether it was made."""
+    claim: str = ""
+    own_issue: bool = False
+    own_description: bool = False
+    title: Agreed = Agreed()
+    status: Agreed = Agreed()
+    description: Agreed = Agreed()
+    sending: dict[str, Agreed] = field(default_factory=dict)
+    """By field, a write that may or may not have landed."""
+    conflicts: dict[str, Conflict] = field(default_factory=dict)
+    problems: dict[str, str] = field(default_factory=dict)
+    links: list[str] = field(default_factory=list)
+    commented: bool = False
+    gone: bool = False
+
+
+@dataclass(frozen=True)
 class Progress:
     """What a task is doing now, and what its present run has used so far."""
 
@@ -392,6 +432,9 @@ class Task:
     card: Card | None = None
     pull_request: PullRequest | None = None
     issue: Issue | None = None
+    sync: Sync | None = None
+    plan_title: str = ""
+    """What the planner last called it. `title` may have come from the issue since."""
 
     @property
     def due_at(self) -> datetime | None:

@@ -30,6 +30,7 @@ from codabot.model import (
     Usage,
     Wait,
 )
+from codabot.state import issues
 
 T = TypeVar("T")
 
@@ -141,7 +142,8 @@ def _set(**kinds: Any) -> Callable[[Task, Entry], None]:
 def _plan_created(task: Task, entry: Entry) -> None:
     _refuse_if_steered(task)
     _conclude(task)
-    task.plan, task.title = _take(entry, "plan", Plan), entry.data["title"]
+    task.plan = _take(entry, "plan", Plan)
+    issues.retitle(task, entry.data["title"])
     _rest(task, Status.REVIEW)
 
 
@@ -383,6 +385,11 @@ TRANSITIONS: dict[str, Rule] = {
     "card_posted": Rule(ANY, _set(card=Card)),
     "pull_request_changed": Rule(ANY, _set(pull_request=PullRequest)),
     "task_merged": Rule(COMPLETED, _task_merged),
+    "issue_linked": Rule(ANY, issues.synced),
+    "issue_synced": Rule(ANY, issues.synced),
+    "issue_changed": Rule(ANY, issues.synced),
+    "issue_conflict": Rule(ANY, issues.synced),
+    "issue_conflict_settled": Rule(ANY, issues.conflict_settled),
     "notice": Rule(ANY, _set()),
 }
 """Every entry type but the first, `task_created`, whose data are the task's opening fields."""

@@ -9,6 +9,7 @@ import msgspec
 from sqlite_utils import Database
 
 from codabot.model import Actor, Entry, Status, Task
+from codabot.state import issues
 
 
 def stamp(moment: datetime) -> str:
@@ -39,6 +40,10 @@ def project(db: Database, runs: Path, task: Task, entries: Sequence[Entry], size
             _json(task),
         ],
     )
+    if issue := task.issue:
+        at, agreed = issues.last_agreement(task, entries)
+        row = [task.id, issue.tracker, issue.id, issue.url, stamp(at), agreed]
+        db.execute("REPLACE INTO tracker_sync VALUES (?, ?, ?, ?, ?, ?)", row)
 
 
 def _project_entry(db: Database, runs: Path, entry: Entry) -> None:
