@@ -350,3 +350,10 @@ def test_socket_faults(slack):
     slack.down()
     with pytest.raises(websocket.WebSocketConnectionClosedException):
         first.recv_frame()
+
+
+def test_a_socket_url_works_once(slack, client):
+    url = client.apps_connections_open(app_token=slack.environment["SLACK_APP_TOKEN"])["url"]
+    websocket.create_connection(url).close()
+    with pytest.raises(websocket.WebSocketBadStatusException):
+        websocket.create_connection(url)

@@ -37,7 +37,7 @@ class FakeSlack(People):
 
     def __enter__(self) -> Self:
         self._socket = SocketServer()
-        self._gateway = Gateway(WebApi(self, self._scopes, self._socket.url), self._rate_limits)
+        self._gateway = Gateway(WebApi(self, self._scopes, self._socket.new_url), self._rate_limits)
         self._http = LoopbackServer(self._gateway.respond)
         self.url = self._http.url
         return self

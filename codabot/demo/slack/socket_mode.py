@@ -6,10 +6,12 @@ import queue
 import socket
 import threading
 import time
+import uuid
 from contextlib import suppress
 from dataclasses import dataclass
 
 from websockets.exceptions import ConnectionClosed
+from websockets.http11 import Request, Response
 from websockets.sync.server import ServerConnection, serve
 
 from codabot.demo.loopback import Json
@@ -60,21 +62,34 @@ class SocketServer:
         self._changed = threading.Condition()
         self._waiting: dict[str, tuple[_Link, queue.SimpleQueue[Json | None]]] = {}
         self._sent = 0
+        self._tickets: set[str] = set()
         self._server = serve(
             self._serve,
             "127.0.0.1",
             0,
             create_connection=_Link,
+            process_request=self._admit,
             ping_interval=None,
             max_size=None,
             logger=_quiet,
         )
-        self.url = f"ws://127.0.0.1:{self._server.socket.getsockname()[1]}/link"
+        self._address = f"ws://127.0.0.1:{self._server.socket.getsockname()[1]}"
         threading.Thread(target=self._accept, daemon=True).start()
 
     def _accept(self) -> None:
         with suppress(OSError, ValueError):  # stopped before this thread began
             self._server.serve_forever()
+
+    def new_url(self) -> str:
+        """Good for one connection. Bolt retries its old URL, only to drop that socket a moment later."""
+        path = f"/link/?ticket={uuid.uuid4()}"
+        self._tickets.add(path)
+        return self._address + path
+
+    def _admit(self, link: ServerConnection, request: Request) -> Response | None:
+        valid = request.path in self._tickets
+        self._tickets.discard(request.path)
+        return None if valid else link.respond(401, "This URL has been used.")
 
     def stop(self) -> None:
         self.cut()

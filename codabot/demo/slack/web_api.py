@@ -28,10 +28,10 @@ TRIGGER_SECONDS, RESPONSE_URL_SECONDS, RESPONSE_URL_USES = 3, 1800, 5
 
 
 class WebApi:
-    def __init__(self, workspace: Workspace, scopes: set[str], socket_url: str) -> None:
+    def __init__(self, workspace: Workspace, scopes: set[str], new_socket_url: Callable[[], str]) -> None:
         self.workspace = workspace
         self.scopes = scopes
-        self.socket_url = socket_url
+        self.new_socket_url = new_socket_url
         self.uploads: dict[str, File] = {}
 
     def call(self, method: str, args: Json) -> Json:
@@ -50,7 +50,7 @@ class WebApi:
         return {**ids, "url": f"{self.workspace.url}/", "team": "Demo", "user": "codabot"}
 
     def apps_connections_open(self, args: Json) -> Json:
-        return {"url": self.socket_url}
+        return {"url": self.new_socket_url()}
 
     def bots_info(self, args: Json) -> Json:
         if args.get("bot") != BOT:
