@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 
 def private_dir(path: Path) -> Path:
@@ -18,11 +19,18 @@ def private_dir(path: Path) -> Path:
 
 def write_whole(path: Path, data: bytes) -> None:
     """Replace a file in one step, with mode 0600. A symlink stays one, and its target changes."""
+    with written_whole(path) as file:
+        file.write(data)
+
+
+@contextmanager
+def written_whole(path: Path) -> Iterator[BinaryIO]:
+    """`write_whole` for data that comes in pieces. If the block fails, the file stays as it was."""
     path = path.resolve()
     descriptor, scratch = tempfile.mkstemp(dir=private_dir(path.parent), prefix=f".{path.name}.")
     try:
         with os.fdopen(descriptor, "wb") as file:
-            file.write(data)
+            yield file
             file.flush()
             os.fsync(descriptor)
         Path(scratch).replace(path)
