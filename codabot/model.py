@@ -283,6 +283,8 @@ class Lesson:
 
     note: NoteRef | None = None
     skipped: str = ""
+    files: dict[str, str] = field(default_factory=dict)
+    """The text of the note, and of any that it supersedes, by path."""
 
 
 @dataclass(frozen=True)
@@ -360,6 +362,7 @@ class Progress:
 
     activity: str = ""
     usage: Usage = Usage()
+    queued: bool = False
 
 
 @dataclass
@@ -380,6 +383,9 @@ class Task:
     position: int = 0
     step_position: int = 0
     """The position at which the present step began; it names that step's run folders."""
+
+    state_position: int = 0
+    """The position at which its status or wait last changed. A button from before that is stale."""
 
     context: str = ""
     attachments: list[str] = field(default_factory=list)
@@ -439,7 +445,7 @@ class Task:
     @property
     def due_at(self) -> datetime | None:
         """When codabot should next act on this task, or None if that is up to a person."""
-        if self.run is not None:
+        if self.run is not None and self.run.status == "running":
             return self.updated_at
         if self.step is None or self.status is Status.BLOCKED:
             return None

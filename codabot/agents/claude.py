@@ -39,7 +39,7 @@ class Claude(Agent):
     bundled = ("claude_agent_sdk", "_bundled/claude")
     install = "Install it from https://claude.com/claude-code."
     sign_in = "Run `claude auth login` on the machine that runs codabot."
-    final_events = ["result"]  # noqa: RUF012
+    final_events = ["result"]
 
     def signed_out(self) -> bool:
         return bool(re.search(r'"loggedIn":\s*false', self.ask_cli("auth", "status")))

@@ -24,7 +24,7 @@ class Codex(Agent):
     bundled = ("codex_cli_bin", "bin/codex")
     install = "Install it from https://github.com/openai/codex."
     sign_in = "Run `codex login` on the machine that runs codabot."
-    final_events = ["turn.completed", "turn.failed"]  # noqa: RUF012
+    final_events = ["turn.completed", "turn.failed"]
 
     def signed_out(self) -> bool:
         if os.environ.get("CODEX_API_KEY") or self._provider() != "openai":

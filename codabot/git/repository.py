@@ -68,6 +68,9 @@ class Repository:
     def contains(self, commit: str, ancestor: str) -> bool:
         return self.git.succeeds("merge-base", "--is-ancestor", ancestor, commit)
 
+    def fork_point(self, one: str, other: str) -> str:
+        return self.git("merge-base", one, other)
+
     def setting(self, name: str, *options: str) -> str:
         return self.git("config", *options, "--get", name, ok=(0, 1))
 

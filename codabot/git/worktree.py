@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from codabot.git.command import Git, GitError
@@ -107,7 +107,7 @@ class Worktree:
     def merging(self) -> str | None:
         return self.git("rev-parse", "--verify", "--quiet", "MERGE_HEAD", ok=(0, 1)) or None
 
-    def merge(self, commit: str, identity: dict[str, str]) -> list[str]:
+    def merge(self, commit: str, identity: Mapping[str, str]) -> list[str]:
         """Start a merge, for the next commit to conclude. Returns the files in conflict."""
         self.git("merge", "--quiet", "--no-ff", "--no-commit", commit, variables=identity, ok=(0, 1))
         return self.git.names("diff-files", "-z", "--name-only", "--diff-filter=U")

@@ -56,7 +56,7 @@ def fold(repo: str, entries: Iterable[Entry]) -> Task:
     task = msgspec.convert({**first.data, **fields, "requester": msgspec.to_builtins(first.by)}, Task)
     task.position = first.position
     if not task.found:
-        _begin(task, Step.PLAN if task.plan else FIRST_STEP[task.kind])
+        _begin(task, FIRST_STEP[task.kind])
     for entry in rest:
         apply(task, entry)
     return task
@@ -69,7 +69,10 @@ def apply(task: Task, entry: Entry) -> None:
         raise Stale(f"{task.id} {describe(task)}.", f"See `status {task.id}`.")
     task.position, task.updated_at = entry.position, entry.at
     task.found = task.found and entry.by.source == "orchestrator"
+    before = (task.status, task.wait, task.plan)
     rule.effect(task, entry)
+    if (task.status, task.wait, task.plan) != before:
+        task.state_position = entry.position
 
 
 def describe(task: Task) -> str:
@@ -148,8 +151,9 @@ def _plan_created(task: Task, entry: Entry) -> None:
 
 
 def _plan_adopted(task: Task, entry: Entry) -> None:
-    task.adopted = _take(entry, "adopted", Adopted)
-    _plan_created(task, entry)
+    task.adopted, task.inbox = _take(entry, "adopted", Adopted), []
+    task.plan = None
+    _begin(task, Step.PLAN)
 
 
 def _changes_requested(task: Task, entry: Entry) -> None:
@@ -193,10 +197,6 @@ def _agent_finished(task: Task, entry: Entry) -> None:
         task.told += heard if task.run.step is not Step.REVIEW else []
     if spent := entry.data.get("spent"):
         task.grants = [grant for grant in task.grants if not (grant.once and grant.command in spent)]
-
-
-def _agent_dismissed(task: Task, entry: Entry) -> None:
-    task.run = None
 
 
 def _agent_retried(task: Task, entry: Entry) -> None:
@@ -275,7 +275,9 @@ def _answer_given(task: Task, entry: Entry) -> None:
 def _task_blocked(task: Task, entry: Entry) -> None:
     _keep_results(task, entry)
     task.status, task.block = Status.BLOCKED, _take(entry, "block", Block)
-    task.run = task.wait = None
+    task.wait = None
+    if not entry.data.get("keep_run"):  # kept, its answer is used by Retry and not paid for twice
+        task.run = None
     if entry.data.get("message"):  # out of fix rounds: Retry takes this to Work
         _conclude(task)
         task.inbox = [entry.data["message"]]
@@ -284,7 +286,8 @@ def _task_blocked(task: Task, entry: Entry) -> None:
 def _task_retried(task: Task, entry: Entry) -> None:
     assert task.step is not None
     task.rounds, task.exhausted = 0, None
-    task.inbox += filter(None, [entry.data.get("note")])
+    if note := entry.data.get("note"):
+        task.run, task.inbox = None, [*task.inbox, note]
     _begin(task, Step.WORK if entry.data.get("to_work") else task.step)
 
 
@@ -335,7 +338,7 @@ def _finding_dismissed(task: Task, entry: Entry) -> None:
 
 
 def _task_released(task: Task, entry: Entry) -> None:
-    task.step = None
+    task.step = task.run = None
 
 
 def _task_merged(task: Task, entry: Entry) -> None:
@@ -364,7 +367,6 @@ TRANSITIONS: dict[str, Rule] = {
     # Agent runs.
     "agent_started": Rule(ACTIVE, _agent_started),
     "agent_finished": Rule(ANY, _agent_finished),
-    "agent_dismissed": Rule(ANY, _agent_dismissed),
     "agent_retried": Rule(ACTIVE, _agent_retried),
     "steering_taken": Rule(ACTIVE, _steering_taken),
     # How steps end.

@@ -17,7 +17,8 @@ def create_tasks(db: Database) -> None:
         "CREATE INDEX agent_runs_by_end ON agent_runs (completed_at)",
         """CREATE TABLE events (
             id INTEGER PRIMARY KEY AUTOINCREMENT, timestamp TEXT NOT NULL, event_type TEXT NOT NULL,
-            source TEXT NOT NULL, plan_id TEXT, agent_run_id TEXT REFERENCES agent_runs (id), payload JSON)""",
+            source TEXT NOT NULL, plan_id TEXT, agent_run_id TEXT REFERENCES agent_runs (id),
+            payload JSON)""",
         "CREATE INDEX events_by_plan ON events (plan_id)",
         "CREATE INDEX events_by_type ON events (event_type)",
         *(

@@ -1,0 +1,106 @@
+"""Takes one task as far as it can go. Starting, re-attaching and resuming are all this one loop."""
+
+import contextlib
+import errno
+import logging
+from collections.abc import Callable, Iterator
+
+from codabot.loop import agent_step, workspace
+from codabot.loop.answers import clean
+from codabot.loop.repo import Repo
+from codabot.loop.steps import checks, compound, finish, plan, prepare, review, talk, work
+from codabot.loop.turn import Detached, Engine, Interrupted, Turn
+from codabot.loop.workspace import SetupFailed
+from codabot.model import Block, CodaError, Progress, Stale, Step
+from codabot.runner import process
+from codabot.state.disk import locked
+
+log = logging.getLogger(__name__)
+
+STEPS: dict[Step, Callable[[Turn], None]] = {
+    Step.PLAN: plan.PlanStep(),
+    Step.PREPARE: prepare.prepare,
+    Step.WORK: work.WorkStep(),
+    Step.CHECKS: checks.run_checks,
+    Step.REVIEW: review.ReviewStep(),
+    Step.COMPOUND: compound.CompoundStep(),
+    Step.FINISH: finish.finish,
+    Step.BRAINSTORM: talk.BrainstormStep(),
+    Step.ASK: talk.AskStep(),
+    Step.RELEASE: finish.release,
+}
+
+
+@contextlib.contextmanager
+def driving(repo: Repo, task_id: str, *, wait: bool = False) -> Iterator[None]:
+    """Be the only one to act on a task's worktree. Raises BlockingIOError if another is, unless waiting."""
+    with locked(repo.runs_of(task_id) / "driver.lock", wait=wait):
+        yield
+
+
+def drive(engine: Engine, repo: Repo, task_id: str) -> None:
+    """Return when the task has ended or waits, or codabot is exiting."""
+    with driving(repo, task_id), contextlib.suppress(Detached):
+        first = True
+        while not engine.exiting.is_set():
+            task = repo.tasks.get(task_id)
+            if task.due_at is None or (task.wait and task.due_at > engine.clock()):
+                break
+            turn = Turn(engine, repo, task)
+            if first:
+                turn.doing("")
+                workspace.remember_copied_secrets(turn)
+                first = False
+            _take(turn)
+        repo.report(task_id, Progress())
+
+
+def stop_processes(engine: Engine, repo: Repo, task_id: str) -> None:
+    for folder in process.unfinished(repo.runs_of(task_id)):
+        engine.host.stop(folder)
+
+
+def _take(turn: Turn) -> None:
+    position = turn.task.position
+    try:
+        _advance(turn)
+    except Interrupted:
+        pass
+    except Detached:
+        raise
+    except Exception as error:
+        now = turn.repo.tasks.get(turn.task.id)
+        if isinstance(error, Stale) and (now.position != position):
+            return
+        if now.step is Step.RELEASE or (now.run and now.run.status == "running"):
+            raise  # nothing here can be blocked; it is tried again later
+        with contextlib.suppress(Stale):
+            turn.block(_explain(error, now.id), keep_run=True)
+
+
+def _advance(turn: Turn) -> None:
+    task = turn.task
+    if task.run and task.run.status == "running":
+        agent_step.collect(turn, task.run)
+        return
+    assert task.step is not None
+    if task.steering or task.step is Step.RELEASE:
+        stop_processes(turn.engine, turn.repo, task.id)
+    if task.wait:
+        turn.record("task_resumed")
+    elif task.steering:
+        turn.record("steering_taken")
+    else:
+        STEPS[task.step](turn)
+
+
+def _explain(error: Exception, task_id: str) -> Block:
+    if isinstance(error, CodaError):
+        detail = error.output if isinstance(error, SetupFailed) else ""
+        return Block(clean(error.cause), error.fix or "Put that right, then retry.", detail)
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return Block("The disk is full.", "Free some space, perhaps with `codabot clean`, then retry.")
+    log.error("a step failed", exc_info=error, extra={"task": task_id})
+    return Block(
+        "codabot hit an unexpected error.", "Retry. The bot's log has the details.", clean(repr(error))
+    )

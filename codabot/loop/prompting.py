@@ -1,0 +1,67 @@
+"""Fills the markdown templates in `prompts/`, and adds the repo's own."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from codabot.knowledge.recall import Recall, recall
+from codabot.loop.turn import Turn
+from codabot.model import CodaError
+
+GUIDES = ("CLAUDE.md", "AGENTS.md", "CONTRIBUTING.md")
+MAX_ADDITION_BYTES = 100_000
+
+
+def tagged(text: str, tag: str) -> str:
+    """Text inside a tag that it cannot close."""
+    inside = re.sub(rf"<(?=\s*/\s*{tag}\b)", "&lt;", text, flags=re.IGNORECASE)
+    return f"<{tag}>\n{inside.strip()}\n</{tag}>"
+
+
+_templates = Environment(
+    loader=FileSystemLoader(Path(__file__).with_name("prompts")),
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters["tagged"] = tagged
+
+
+def fill(name: str, **values: Any) -> str:
+    return _templates.get_template(f"{name}.md").render(values).strip()
+
+
+def prompt(turn: Turn, **values: Any) -> str:
+    """The whole prompt for a fresh session of the present step."""
+    step = str(turn.task.step)
+    return fill(
+        step,
+        task=turn.task,
+        checks=turn.settings.checks,
+        guides=[name for name in GUIDES if (turn.worktree.path / name).is_file()],
+        additions=[text for name in ("all", step) if (text := _addition(turn, name))],
+        **values,
+    )
+
+
+def recalled(turn: Turn, files: Sequence[str] = ()) -> Recall:
+    task, index = turn.task, turn.repo.index
+    index.refresh()
+    about = f"{task.title}\n{task.plan.summary}" if task.plan else task.context[:2000]
+    return recall(index, f"{task.request}\n{about}", files)
+
+
+def _addition(turn: Turn, name: str) -> str:
+    """Read from the user's checkout, so that no agent can write its reviewer's instructions."""
+    path = turn.repo.root / ".coda" / "prompts" / f"{name}.md"
+    if not path.is_file():
+        return ""
+    if path.stat().st_size > MAX_ADDITION_BYTES:
+        raise CodaError(f"{path} is over {MAX_ADDITION_BYTES:,} bytes.", "Shorten it.")
+    try:
+        return path.read_text("utf-8-sig").strip()
+    except UnicodeDecodeError:
+        raise CodaError(f"{path} is not UTF-8 text.", "Save it as UTF-8.") from None

@@ -1,0 +1,114 @@
+"""What follows a run that gave no usable answer: a wait, another try, or a block."""
+
+import json
+from datetime import timedelta
+
+import msgspec
+
+from codabot.agents import roster
+from codabot.agents.agent import Report
+from codabot.agents.roster import AGENTS
+from codabot.loop import budget
+from codabot.loop.answers import clean
+from codabot.loop.turn import Turn
+from codabot.model import Block, Question, Run, Step, Usage, Wait
+from codabot.runner import process
+from codabot.runner.process import Exit
+
+RETRIES = 2
+UNKNOWN_RESET = timedelta(minutes=15)
+OPTIONAL_STEPS = (Step.REVIEW, Step.COMPOUND)
+
+
+def recover(turn: Turn, run: Run, ended: Exit, report: Report) -> None:
+    agent, folder = AGENTS[run.agent], turn.repo.run_folder(run.id)
+    said = clean(report.error or process.tail(folder / "stderr", 1500) or report.text)[:1500]
+    if (folder / "question.json").exists():
+        _wait_for_answer(turn, run, json.loads((folder / "question.json").read_bytes()))
+    elif report.trouble == "sign_in":
+        roster.doubt(run.agent)
+        _block(turn, f"{agent.label} is not signed in, or its key was refused.", agent.sign_in, said)
+    elif report.trouble == "billing":
+        _block(turn, f"{agent.label}'s account is out of credit.", "Add credit, then retry.", said)
+    elif report.trouble == "usage_limit":
+        _wait_for_reset(turn, run, report)
+    elif report.trouble == "lost_session" and run.resumed:
+        start_over(turn, f"{agent.label}'s earlier session is gone, so it starts afresh from the plan.")
+    elif report.trouble == "budget":
+        wait = budget.reached(budget.allowances(turn), Usage())
+        turn.record("task_waiting", wait=wait or Wait("budget", "The budget is used up."))
+    elif ended.ended == "stopped":
+        turn.record("agent_retried", counts=False)
+    elif ended.ended in ("timeout", "stalled", "flooded"):
+        _block(turn, *_overran(turn, run, ended))
+    elif report.trouble == "invalid" or (ended.code in (0, None) and report.text and not report.error):
+        ask_again(turn, run, "there was no JSON object")
+    else:
+        _try_again(turn, run, ended, said)
+
+
+def start_over(turn: Turn, why: str) -> None:
+    turn.record("agent_retried", fresh=True, counts=False, notice=why)
+
+
+def ask_again(turn: Turn, run: Run, fault: str) -> None:
+    if turn.task.tries >= RETRIES:
+        reason = f"{AGENTS[run.agent].label} gave no valid answer in {RETRIES + 1} tries."
+        _block(turn, reason, "Retry, or route this step to the other agent.", clean(fault))
+    else:
+        turn.record("agent_retried", message=f"Your answer could not be used: {clean(fault)}. Answer again.")
+
+
+def _try_again(turn: Turn, run: Run, ended: Exit, said: str) -> None:
+    label, tries = AGENTS[run.agent].label, turn.task.tries
+    died = ended.code is None or ended.code < 0
+    if tries >= RETRIES:
+        how = "was killed" if died else "failed"
+        _block(
+            turn,
+            f"{label} {how} {RETRIES + 1} times in a row.",
+            f"See `logs {turn.task.id}`, then retry.",
+            said,
+        )
+    elif died:
+        turn.record("agent_retried", notice=f"{label}'s process was lost, so it is being started again.")
+    else:
+        until = turn.engine.clock() + turn.user.agents.retry_delay * (1 + 3 * tries)
+        wait = Wait("backoff", f"{label} hit an error, and will be tried again.", until)
+        turn.record("agent_retried", wait=wait, error=said)
+
+
+def _wait_for_answer(turn: Turn, run: Run, asked: object) -> None:
+    raw = msgspec.convert(asked, Question)
+    question = Question(clean(raw.text), [clean(option) for option in raw.options], raw.tool, raw.command)
+    wants = "asks for permission" if question.tool else "has a question"
+    turn.record("task_waiting", wait=Wait("question", f"{AGENTS[run.agent].label} {wants}.", None, question))
+
+
+def _wait_for_reset(turn: Turn, run: Run, report: Report) -> None:
+    label, now = AGENTS[run.agent].label, turn.engine.clock()
+    if turn.user.agents.on_usage_limit == "switch" and turn.task.exhausted is None:
+        others = [AGENTS[name].label for name in turn.engine.host.agents() if name != run.agent]
+        if others:
+            notice = f"{label} reached its usage limit, so {others[0]} takes over."
+            turn.record("agent_retried", counts=False, exhausted=run.agent, notice=notice)
+            return
+    until = max(report.resets_at or now + UNKNOWN_RESET, now + turn.user.agents.retry_delay)
+    turn.record("task_waiting", wait=Wait("usage_limit", f"{label} reached its usage limit.", until))
+
+
+def _overran(turn: Turn, run: Run, ended: Exit) -> tuple[str, str]:
+    label = AGENTS[run.agent].label
+    if ended.ended == "flooded":
+        return f"{label} printed over a gigabyte, and was stopped.", "Retry to go on from there."
+    if ended.ended == "stalled":
+        fix = "Retry to go on from there, or raise `time_limits.silence`."
+        return f"{label} stalled: it printed nothing for too long, and was stopped.", fix
+    return (
+        f"{label} ran out of time.",
+        "Retry to go on from there, or raise the step's entry in `time_limits`.",
+    )
+
+
+def _block(turn: Turn, reason: str, fix: str, detail: str = "") -> None:
+    turn.block(Block(reason, fix, detail, skippable=turn.task.step in OPTIONAL_STEPS))

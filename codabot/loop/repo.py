@@ -1,0 +1,87 @@
+"""One served repo: its git data, journals, knowledge and settings, and where its files live."""
+
+import contextlib
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from codabot.config import paths
+from codabot.config.files import LiveFile
+from codabot.config.settings import RepoSettings
+from codabot.git.repository import Repository
+from codabot.model import Progress, Task
+from codabot.state import docs_schema, schema
+from codabot.state.database import SharedDatabase
+from codabot.state.disk import private_dir
+from codabot.state.doorbell import Doorbell
+from codabot.state.projection import run_folder
+from codabot.state.tasks import Tasks
+
+if TYPE_CHECKING:
+    from codabot.knowledge.index import Index
+
+
+class Repo:
+    def __init__(self, git: Repository, doorbell: Doorbell) -> None:
+        self.git = git
+        self.root = git.root
+        self.name = git.root.name
+        self.key = paths.repo_key(git.root)
+        self.folder = private_dir(paths.repo_state_dir(git.root))
+        self.unmerged_notes = self.folder / "unmerged"
+        self.settings_file = LiveFile(paths.repo_settings_file(git.root), RepoSettings)
+        git.hide("/.coda/state.db*")
+        self.database = SharedDatabase(
+            git.root / ".coda" / "state.db",
+            [schema.migrations, docs_schema.migrations],
+            self.folder / "db.lock",
+        )
+        self.tasks = Tasks(self.key, self.folder, self.database, doorbell.ring)
+
+    @property
+    def settings(self) -> RepoSettings:
+        return self.settings_file.get()
+
+    @cached_property
+    def index(self) -> "Index":
+        from codabot.knowledge.index import Index
+
+        return Index(self.root, self.database, lambda: self.settings.knowledge, self.unmerged_notes)
+
+    def worktree_path(self, task_id: str) -> Path:
+        return self.folder / "worktrees" / task_id
+
+    def runs_of(self, task_id: str) -> Path:
+        return self.tasks.runs / task_id
+
+    def run_folder(self, run_id: str) -> Path:
+        return run_folder(self.tasks.runs, run_id)
+
+    def plan_path(self, task_id: str, *, completed: bool = False) -> str:
+        return f"{self.settings.knowledge.plans}/{'completed' if completed else 'active'}/{task_id}.md"
+
+    def paperwork(self, task: Task) -> list[str]:
+        """The files on a task's branch that codabot wrote, as against the change itself."""
+        files = [self.plan_path(task.id), self.plan_path(task.id, completed=True), *task.documents]
+        if (
+            task.adopted
+            and (path := task.adopted.path)
+            and path.startswith(f"{self.settings.knowledge.plans}/")
+        ):
+            files.append(path)
+        return list(dict.fromkeys([*files, *(task.lesson.files if task.lesson else ())]))
+
+    def progress(self, task_id: str) -> Progress:
+        try:
+            return msgspec.json.decode((self.runs_of(task_id) / "progress.json").read_bytes(), type=Progress)
+        except (FileNotFoundError, msgspec.DecodeError):
+            return Progress()
+
+    def report(self, task_id: str, progress: Progress) -> None:
+        if progress != self.progress(task_id):
+            with contextlib.suppress(OSError):  # a full disk is no reason to disturb a run
+                scratch = private_dir(self.runs_of(task_id)) / ".progress"
+                scratch.write_bytes(msgspec.json.encode(progress))
+                scratch.replace(scratch.with_name("progress.json"))

@@ -1,0 +1,94 @@
+"""Checks: codabot runs the repo's own, and tells a new failure from a flaky or an old one."""
+
+import hashlib
+import re
+from dataclasses import replace
+
+import msgspec
+
+from codabot.git.worktree import Worktree
+from codabot.loop import prompting, workspace
+from codabot.loop.turn import Turn
+from codabot.loop.workspace import Outcome, SetupFailed
+from codabot.model import Block, Check
+from codabot.state.disk import write_whole
+
+
+def run_checks(turn: Turn) -> None:
+    task = turn.task
+    assert task.change is not None
+    change, checks = task.change, []
+    if turn.settings.checks:
+        workspace.open_to_run(turn)
+        try:
+            checks = [_run(turn, n, command) for n, command in enumerate(turn.settings.checks, 1)]
+        except SetupFailed as failure:
+            raise SetupFailed(
+                f"{failure.command}`, on the base `{task.base_branch}", failure.output
+            ) from None
+        base_worktree(turn).remove()
+        change = workspace.measure(turn, workspace.commit_work(turn, None), change.summary)  # formatters
+    results = {"checks": checks, "change": change}
+    message = prompting.fill("fix_checks", task=replace(task, checks=checks))
+    failed = [check for check in checks if check.verdict == "failed"]
+    if failed and task.rounds >= turn.settings.fix_rounds:
+        reason = f"`{failed[0].command}` still fails after {rounds(task.rounds)}."
+        block = Block(reason, "Retry with a note, or continue anyway.", failed[0].output, skippable=True)
+        turn.block(block, message=message, **results)
+    elif failed:
+        turn.record("fix_requested", message=message, **results)
+    elif not task.shown_red and any(_fails_differently(check) for check in checks):
+        turn.record("fix_requested", message=message, free=True, **results)
+    else:
+        turn.record("checks_passed", **results)
+
+
+def rounds(count: int) -> str:
+    return f"{count} fix round{'s' * (count != 1)}"
+
+
+def base_worktree(turn: Turn) -> Worktree:
+    return Worktree(turn.git, turn.repo.worktree_path(f"{turn.task.id}.base"))
+
+
+def _run(turn: Turn, number: int, command: str) -> Check:
+    worktree = turn.worktree
+    first = workspace.run_shell(turn, worktree, f"check-{number}", command, "check")
+    if first.ok:
+        return Check(command, "passed")
+    reformatted = worktree.snapshot() != turn.git.resolve(f"{worktree.head}^{{tree}}")
+    again = workspace.run_shell(turn, worktree, f"check-{number}-again", command, "check")
+    if again.ok:
+        return Check(command, "passed") if reformatted else Check(command, "flaky", first.output)
+    base = _on_base(turn, number, command)
+    return (
+        Check(command, "failed", again.output)
+        if base.ok
+        else Check(command, "already_red", again.output, base.output)
+    )
+
+
+def _on_base(turn: Turn, number: int, command: str) -> Outcome:
+    sha = turn.task.base_sha
+    recipe = hashlib.sha256(msgspec.json.encode([turn.settings.setup, command])).hexdigest()[:12]
+    cached = turn.repo.folder / "baselines" / f"{sha}-{recipe}.json"
+    if cached.exists():
+        return msgspec.json.decode(cached.read_bytes(), type=Outcome)
+    worktree = base_worktree(turn)
+    if not worktree.exists or worktree.head != sha:
+        worktree.open(sha)
+    workspace.set_up(turn, worktree, "base-setup")
+    outcome = workspace.run_shell(turn, worktree, f"check-{number}-base", command, "check")
+    if not outcome.ok:  # one flake here would excuse every later failure
+        outcome = workspace.run_shell(turn, worktree, f"check-{number}-base-again", command, "check")
+    write_whole(cached, msgspec.json.encode(outcome))
+    return outcome
+
+
+def _fails_differently(check: Check) -> bool:
+    """Whether a red check prints anything with the change that it doesn't without, numbers aside."""
+
+    def lines(output: str) -> set[str]:
+        return {re.sub(r"0x[0-9a-f]+|\d+", "0", line).strip() for line in output.splitlines()}
+
+    return check.verdict == "already_red" and bool(lines(check.output) - lines(check.base_output))

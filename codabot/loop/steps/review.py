@@ -1,0 +1,62 @@
+"""Review: the other agent reads the diff against the plan. P1 findings go back to Work."""
+
+from codabot.agents.agent import Report
+from codabot.loop import prompting, workspace
+from codabot.loop.agent_step import AgentStep
+from codabot.loop.answers import ReviewAnswer
+from codabot.loop.steps.checks import rounds
+from codabot.loop.turn import Turn
+from codabot.model import Block, Finding
+
+DIFF_CHARACTERS = 120_000
+MOST_FINDINGS = 30
+
+
+class ReviewStep(AgentStep[ReviewAnswer]):
+    role = "review"
+    shape = ReviewAnswer
+
+    def enter(self, turn: Turn) -> None:
+        workspace.open_on_branch(turn)
+
+    def prompt(self, turn: Turn) -> str:
+        task, diff = turn.task, workspace.diff(turn)
+        changed = [file.path for file in turn.git.changes(task.base_sha, turn.worktree.head)]
+        return prompting.prompt(
+            turn,
+            diff=diff[:DIFF_CHARACTERS],
+            cut=len(diff) > DIFF_CHARACTERS,
+            instructions=_said_since_approval(turn),
+            recall=prompting.recalled(turn, [*(task.plan.files if task.plan else []), *changed]),
+        )
+
+    def conclude(self, turn: Turn, answer: ReviewAnswer, report: Report) -> None:
+        task = turn.task
+        dismissed = [finding for finding in task.findings if finding.state == "dismissed"]
+        ranked = sorted(answer.findings, key=lambda finding: finding.severity)[:MOST_FINDINGS]
+        findings = [
+            Finding(f"{task.step_position}-{n}", found.severity, found.title, found.detail, found.location)
+            for n, found in enumerate(ranked, 1)
+            if found.severity == "P1" or found.title not in {finding.title for finding in dismissed}
+        ]
+        results = {"findings": findings + dismissed, "summary": answer.summary}
+        if not (serious := [finding for finding in findings if finding.severity == "P1"]):
+            turn.record("review_done", **results)
+            return
+        message = prompting.fill("fix_findings", findings=serious)
+        if task.rounds < turn.settings.fix_rounds:
+            turn.record("fix_requested", message=message, **results)
+        else:
+            reason = f"Review still finds a P1 after {rounds(task.rounds)}: {serious[0].title}"
+            block = Block(reason, "Retry with a note, or continue anyway.", serious[0].detail, skippable=True)
+            turn.block(block, message=message, **results)
+
+
+def _said_since_approval(turn: Turn) -> list[str]:
+    said: list[str] = []
+    for entry in turn.repo.tasks.entries(turn.task.id):
+        if entry.type == "plan_approved":
+            said = []
+        elif entry.by.source != "orchestrator":
+            said += filter(None, (entry.data.get(key) for key in ("text", "note", "message")))
+    return said
