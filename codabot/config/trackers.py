@@ -60,7 +60,7 @@ class StatusMap(Section):
     executing: Words | None = None
     """The default is the team's first started state, such as In Progress."""
     blocked: Words | None = None
-    """The default is no move."""
+    """The default is the same as for `executing`."""
     completed: Words | None = None
     """The default is the team's first finished state, such as Done."""
     merged: Words | None = None

@@ -28,8 +28,8 @@ def _block(node: SyntaxTreeNode) -> Json:
             return _node("heading", _inlines(node.children), level=int(node.tag[1]))
         case "fence" | "code_block":
             code = _text(node.content.removesuffix("\n"), [])
-            language = node.info.split()[:1]
-            return _node("codeBlock", code, **({"language": language[0]} if language else {}))
+            language = node.info.strip()
+            return _node("codeBlock", code, **({"language": language} if language else {}))
         case "bullet_list":
             return _node("bulletList", [_nest("listItem", item) for item in node.children])
         case "ordered_list":

@@ -200,7 +200,7 @@ class Jira:
     def _comments(self, issue: Issue) -> Iterator[Json]:
         return self._numbered(f"issue/{issue.id}/comment", "comments", orderBy="created", expand="properties")
 
-    def _numbered(self, path: str, name: str, **params: str) -> Iterator[Json]:
+    def _numbered(self, path: str, name: str, **params: Any) -> Iterator[Json]:
         """Jira may send fewer than were asked for, so count what came."""
         count = 0
         while True:
@@ -212,7 +212,7 @@ class Jira:
 
     def _search(self, jql: str) -> Iterator[Json]:
         body = {"jql": jql, "fields": FIELDS, "properties": [PROPERTY], "maxResults": PAGE}
-        after, seen = None, set()
+        after, seen = None, set[str | None]()
         while after not in seen:
             seen.add(after)
             page = self._call("POST", "search/jql", body | ({"nextPageToken": after} if after else {}))

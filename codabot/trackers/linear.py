@@ -162,7 +162,7 @@ class Linear:
             return None
 
     def _pages(self, document: str, **variables: Any) -> Iterator[Json]:
-        after, seen = None, set()
+        after, seen = None, set[str | None]()
         while after not in seen:
             seen.add(after)
             data = self._call(document, after=after, **variables)

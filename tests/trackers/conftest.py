@@ -2,6 +2,7 @@ import pytest
 
 from codabot.config.trackers import TrackerHosts, TrackerSettings
 from codabot.trackers.connect import connect
+from tests.trackers.desk import Desk
 from tests.trackers.fake_jira import FakeJira
 from tests.trackers.fake_linear import FakeLinear
 
@@ -27,3 +28,10 @@ def client(site):
     yield make
     for tracker in made:
         tracker.close()
+
+
+@pytest.fixture
+def desk(site, client, tmp_path):
+    desk = Desk(tmp_path, site, client())
+    yield desk
+    desk.database.close()

@@ -28,6 +28,7 @@ class Row:
     deleted: bool = False
     by_api: bool = False
     indexed: bool = True
+    born_for: str | None = None
 
     @property
     def project(self):

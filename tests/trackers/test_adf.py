@@ -1,7 +1,7 @@
 import random
-import re
 
 import pytest
+from markdown_it import MarkdownIt
 
 from codabot.trackers.adf_reader import to_markdown
 from codabot.trackers.adf_writer import to_adf
@@ -90,7 +90,7 @@ def test_any_markdown_is_valid_adf_and_loses_no_word():
         document = to_adf(markdown)
         assert not adf_problems(document), markdown
         assert to_markdown(document).count("word") == markdown.count("word"), markdown
-        assert not re.search(r"(?<!\\)!\[", re.sub(r"(?s)`.*`", "", to_markdown(document))), markdown
+        assert "<img" not in MarkdownIt("js-default").render(to_markdown(document)), markdown
 
 
 @pytest.mark.parametrize(

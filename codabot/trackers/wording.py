@@ -1,0 +1,83 @@
+"""What codabot writes in a tracker, and what it takes from one. Secrets go neither way."""
+
+import hashlib
+import json
+import re
+from collections.abc import Sequence
+
+from codabot.config.secrets import redact
+from codabot.model import Status, Task
+from codabot.trackers.adf_reader import to_markdown
+from codabot.trackers.adf_writer import to_adf
+from codabot.trackers.tracker import Comment, Ticket
+
+TITLE_UNITS = 255
+BODY_BYTES = 30_000
+"""Jira's limit is 32,767, and counts the ADF around the words."""
+CONTEXT_CHARACTERS = 40_000
+
+
+def title(text: str) -> str:
+    """One line that fits Jira, which counts in UTF-16."""
+    line = " ".join(redact(text).split()) or "Untitled"
+    return line.encode("utf-16-le", "replace")[: 2 * TITLE_UNITS].decode("utf-16-le", "ignore").rstrip()
+
+
+def description(task: Task) -> str:
+    footer = f"Planned with codabot as `{task.id}`. Once a person edits this text, codabot leaves it alone."
+    return _body(task.plan.body if task.plan else task.request, footer)
+
+
+def outcome(task: Task) -> str:
+    if task.status != Status.COMPLETED:
+        why = task.decision.reason if task.decision and task.decision.verdict != "approved" else ""
+        return _body(why, f"The codabot task `{task.id}` was {task.status.value}.")
+    parts = [task.change.summary] if task.change else []
+    if task.checks:
+        parts.append("\n".join(f"- `{c.command}`: {c.verdict.replace('_', ' ')}" for c in task.checks))
+    if findings := [finding for finding in task.findings if finding.state == "open"]:
+        parts += ["Left open by the review:", "\n".join(f"- {f.severity}: {f.title}" for f in findings)]
+    where = task.pull_request.url if task.pull_request else f"the branch `{task.branch}`"
+    return _body("\n\n".join(parts), f"codabot completed `{task.id}`. The change is at {where}")
+
+
+def context(ticket: Ticket, comments: Sequence[Comment]) -> str:
+    """Other people's words, for the task's quoted context. If they are too many, the oldest comments go."""
+    text = f"{ticket.issue.key}: {ticket.title}\n{ticket.issue.url}\n\n{ticket.description}".strip()
+    if len(text) > CONTEXT_CHARACTERS // 2:
+        text = text[: CONTEXT_CHARACTERS // 2] + "\n(The rest of the description is left out.)"
+    room, kept = CONTEXT_CHARACTERS - len(text), list[str]()
+    for comment in reversed(comments):
+        remark = f"Comment by {comment.author}:\n{comment.body}"
+        if len(remark) > CONTEXT_CHARACTERS // 4:
+            remark = remark[: CONTEXT_CHARACTERS // 4] + "\n(The rest of this comment is left out.)"
+        if (room := room - len(remark)) < 0:
+            kept.append(f"({len(comments) - len(kept)} earlier comments are left out.)")
+            break
+        kept.append(remark)
+    return redact("\n\n".join([text, *reversed(kept)]))
+
+
+def key_in(text: str) -> str | None:
+    """ENG-42, from itself or from an issue's address."""
+    found = re.search(r"(?:^|/browse/|/issue/)([A-Z0-9_]{1,30}-\d{1,9})(?:$|[/?#])", text.strip(), re.I)
+    return found[1].upper() if found else None
+
+
+def fingerprint(markdown: str) -> str:
+    """Equal for two spellings of one text, since each tracker rewrites what it is given."""
+    return hashlib.sha256(_plain(_plain(markdown)).encode(errors="replace")).hexdigest()[:32]
+
+
+def _body(text: str, footer: str) -> str:
+    """Rewriting closes an open code fence, and makes links of images."""
+    text, note = redact(text).encode(errors="replace").decode(), ""
+    while True:
+        body = f"{_plain(text)}\n\n{note}{redact(footer)}".strip()
+        if (size := len(json.dumps(to_adf(body)))) <= BODY_BYTES:
+            return body
+        text, note = text[: int(len(text) * 0.9 * BODY_BYTES / size)], "(Cut to fit.) "
+
+
+def _plain(markdown: str) -> str:
+    return to_markdown(to_adf(markdown))

@@ -1,0 +1,105 @@
+"""Real journals, moved through a task's life without agents, beside a real client of a stand-in."""
+
+import hashlib
+import itertools
+from datetime import timedelta
+
+from codabot.config.trackers import TrackerSettings
+from codabot.model import CODABOT, Actor, Status, utcnow
+from codabot.state import queries, schema
+from codabot.state.database import SharedDatabase
+from codabot.state.tasks import Tasks
+from codabot.trackers import opening
+from codabot.trackers.rounds import Round
+
+PERSON = Actor("cli", name="owner")
+CHANGE = {"summary": "Added an index.", "head": "abc", "files": 1, "added": 2, "removed": 0}
+
+
+class Desk:
+    def __init__(self, folder, site, tracker, **settings):
+        self.site, self.tracker = site, tracker
+        self.configure(**settings)
+        self.database = SharedDatabase(folder / "state.db", [schema.migrations])
+        self.tasks = Tasks("repo", folder, self.database, lambda: None)
+        self.ahead = timedelta()
+        self._revisions = itertools.count(1)
+
+    def configure(self, **settings):
+        self.settings = TrackerSettings(kind=self.site.kind, project="ENG", **settings)
+
+    def sync(self, **options):
+        round = Round(self.tasks, self.tracker, self.settings, utcnow() + self.ahead, **options)
+        round.poll(queries.with_status(self.tasks, set(Status)))
+        return round.report
+
+    def wait(self, **how_long):
+        self.ahead += timedelta(**how_long)
+        if self.site.kind == "jira" and self.site.lagging and timedelta(**how_long) >= self.tracker.lag:
+            self.site.catch_up()
+
+    def request(self, title="Slow login", **more):
+        fields = {"kind": "change", "title": title, "request": title, "branch": "coda/task", **more}
+        return self.tasks.create("task", PERSON, lambda _: fields).id
+
+    def request_from(self, row):
+        ticket = self.tracker.get(row.key)
+        task = self.request(ticket.title)
+        sync = opening.adoption(ticket, self.settings, ticket.title, claim="")
+        self.add(task, "issue_linked", issue=ticket.issue, sync=sync)
+        return task
+
+    def add(self, task, kind, by=CODABOT, **data):
+        return self.tasks.append(task, kind, by, **data)
+
+    def plan(self, task, title=None):
+        if self.get(task).status is Status.REVIEW:
+            self.add(task, "changes_requested", PERSON, text="Again")
+        revision = next(self._revisions)
+        body = f"## Steps\n\n- Step {revision}\n- Return `List<T>`"
+        plan = {"body": body, "hash": hashlib.sha256(body.encode()).hexdigest(), "revision": revision}
+        title = title or self.get(task).plan_title or self.get(task).title
+        self.add(task, "plan_created", title=title, plan={**plan, "summary": ""})
+
+    def approve(self, task):
+        if self.get(task).plan is None:
+            self.plan(task)
+        self.add(task, "plan_approved", PERSON, hash=self.get(task).plan.hash)
+        return task
+
+    def start(self, task):
+        if not self.get(task).approved_hash:
+            self.approve(task)
+        self.add(task, "work_prepared")
+        return task
+
+    def complete(self, task):
+        self.add(task, "task_completed", change=CHANGE)
+
+    def get(self, task):
+        return self.tasks.get(task)
+
+    def row(self, task):
+        return self.site.find(self.get(task).issue.id)
+
+    def told(self, task):
+        entries = self.tasks.entries(task)
+        return [e.data["text"] for e in entries if e.type in ("issue_changed", "issue_conflict")]
+
+    def settle(self, task, keep):
+        for conflict in self.get(task).sync.conflicts.values():
+            if conflict.keep is None:
+                self.add(task, "issue_conflict_settled", PERSON, conflict=conflict.id, keep=keep)
+
+    def table(self):
+        return self.tasks.select("SELECT * FROM tracker_sync ORDER BY coda_id")
+
+    def delete_database(self):
+        self.database.close()
+        self.database.path.unlink(missing_ok=True)
+
+    def is_at_rest(self):
+        """A further round changes nothing on either side."""
+        before = len(self.site.writes), queries.last_event(self.tasks)
+        self.sync()
+        return (len(self.site.writes), queries.last_event(self.tasks)) == before
