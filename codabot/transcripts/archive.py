@@ -1,0 +1,264 @@
+"""The truth: each transcript's exact bytes, as zstd chunks that never change once written.
+
+    claude/<session>/<file>-<version>-<device>.<offset>-<size>-<sha256>.zst
+    claude/<session>/task.json       the task that ran it
+    forgotten/claude/<session>       empty; the session must never come back
+
+A file that grows gets another chunk, and one that was rewritten another version. A device appends only to its
+own versions, so that two machines can share a bucket.
+"""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import struct
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import BinaryIO, NamedTuple, TypeVar, cast
+
+import msgspec
+import zstandard
+
+from codabot.model import AgentName, CodaError
+from codabot.state.disk import private_dir, write_whole
+from codabot.transcripts.layout import Layout, files_in
+from codabot.transcripts.records import SESSION_ID, SessionKey
+
+T = TypeVar("T")
+AGENTS: tuple[AgentName, ...] = ("claude", "codex")
+CHUNK_BYTES = 4 << 20
+LARGEST_FILE = 2 * CHUNK_BYTES
+_CHUNK = r"([0-9a-f]{12})-([0-9]{1,9})-([0-9a-f]{8})\.([0-9]{12})-([0-9]{1,7})-([0-9a-f]{24})\.zst"
+_CHUNK_NAME = re.compile(_CHUNK)
+_NAME = re.compile(
+    rf"(?:claude|codex)/{SESSION_ID}/(?:{_CHUNK}|task\.json)|forgotten/(?:claude|codex)/{SESSION_ID}"
+)
+_FRAME = struct.Struct("<II")
+_SKIPPABLE = 0x184D2A50  # a frame that `zstd -d` passes over
+
+
+class Damaged(CodaError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{name} is damaged.", "Import its source again, or restore it from a good copy.")
+        self.name = name
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a file came from. `path` is relative to its CLI's folder."""
+
+    path: str
+    cwd: str
+    repo: str
+
+
+@dataclass(frozen=True)
+class TaskLink:
+    task: str
+    repo: str
+
+
+class Chunk(NamedTuple):
+    name: str
+    start: int
+    size: int
+    digest: str
+
+
+@dataclass
+class Copy:
+    """One version of one file."""
+
+    file: str
+    version: int
+    device: str
+    chunks: list[Chunk] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return f"{self.file}-{self.version}-{self.device}"
+
+    @property
+    def size(self) -> int:
+        return self.chunks[-1].start + self.chunks[-1].size if self.chunks else 0
+
+
+def is_archive_name(name: str) -> bool:
+    """Only these names are taken from a bundle or a bucket, and none of them can leave the archive."""
+    return _NAME.fullmatch(name) is not None
+
+
+def session_of(name: str) -> SessionKey:
+    agent, session = name.removeprefix("forgotten/").split("/")[:2]
+    return SessionKey(cast(AgentName, agent), session)
+
+
+def tombstone(key: SessionKey) -> str:
+    return f"forgotten/{key.agent}/{key.id}"
+
+
+def verify(name: str, stored: bytes) -> None:
+    """Raise Damaged unless these bytes are what a file of this name must hold."""
+    if match := _CHUNK_NAME.fullmatch(name.rpartition("/")[2]):
+        _unpack(Chunk(name, int(match[4]), int(match[5]), match[6]), stored)
+    elif name.endswith("/task.json"):
+        _decode(name, stored, TaskLink)
+
+
+class Archive:
+    """Whoever changes it holds the layout's lock."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self.root = layout.archive
+
+    @cached_property
+    def device(self) -> str:
+        path = self._layout.root / "device"
+        if not path.exists():
+            write_whole(path, os.urandom(16).hex().encode())
+        return _digest(path.read_bytes())[:8]
+
+    def sessions(self) -> list[SessionKey]:
+        return self._keys(self.root)
+
+    def forgotten(self) -> list[SessionKey]:
+        return self._keys(self.root / "forgotten")
+
+    def is_forgotten(self, key: SessionKey) -> bool:
+        return (self.root / tombstone(key)).exists()
+
+    def names(self, key: SessionKey) -> list[str]:
+        names = (f"{key.agent}/{key.id}/{name}" for name in files_in(self.root.joinpath(*key)))
+        return [name for name in names if is_archive_name(name)]
+
+    def holds(self, name: str) -> bool:
+        """Whether this file is here, and sound."""
+        try:
+            verify(name, (self.root / name).read_bytes())
+        except (FileNotFoundError, Damaged):
+            return False
+        return True
+
+    def copies(self, key: SessionKey) -> list[Copy]:
+        """Each file's versions, oldest first. A version ends where a chunk is missing."""
+        found: dict[tuple[str, int, str], Copy] = {}
+        for name in files_in(self.root.joinpath(*key)):
+            if match := _CHUNK_NAME.fullmatch(name):
+                identity = (match[1], int(match[2]), match[3])
+                copy = found.setdefault(identity, Copy(*identity))
+                if int(match[4]) == copy.size:
+                    copy.chunks.append(
+                        Chunk(f"{key.agent}/{key.id}/{name}", copy.size, int(match[5]), match[6])
+                    )
+        return [found[identity] for identity in sorted(found) if found[identity].chunks]
+
+    def origin(self, copy: Copy) -> Origin:
+        name = copy.chunks[0].name
+        with (self.root / name).open("rb") as file:
+            return _split(name, file.read(1 << 16))[0]
+
+    def read(self, copy: Copy, start: int = 0) -> Iterator[bytes]:
+        for chunk in copy.chunks:
+            if chunk.start + chunk.size > start:
+                yield _unpack(chunk, (self.root / chunk.name).read_bytes())[max(start - chunk.start, 0) :]
+
+    def store(self, key: SessionKey, name: str, origin: Origin, source: BinaryIO) -> int:
+        """Keep whatever of this file isn't kept yet, and return how many bytes that was."""
+        file, size = _digest(os.fsencode(name))[:12], os.fstat(source.fileno()).st_size
+        versions = [copy for copy in self.copies(key) if copy.file == file]
+        target = Copy(file, versions[-1].version + 1 if versions else 1, self.device)
+        for copy in versions:
+            if self._agrees(copy, source):
+                if size <= copy.size:
+                    return 0
+                if copy.device == self.device:
+                    target = copy
+        start = position = source.seek(target.size)
+        compressor = zstandard.ZstdCompressor(level=3, write_checksum=True)
+        while position < size and (data := source.read(min(CHUNK_BYTES, size - position))):
+            about = json.dumps(asdict(origin)).encode()
+            head = b"" if position else _FRAME.pack(_SKIPPABLE, len(about)) + about
+            chunk = f"{target.name}.{position:012d}-{len(data)}-{_digest(data)}.zst"
+            self.add(f"{key.agent}/{key.id}/{chunk}", head + compressor.compress(data))
+            position += len(data)
+        return position - start
+
+    def add(self, name: str, stored: bytes) -> None:
+        self._changing(session_of(name))
+        write_whole(self.root / name, stored)
+
+    def task(self, key: SessionKey) -> TaskLink | None:
+        name = f"{key.agent}/{key.id}/task.json"
+        path = self.root / name
+        return _decode(name, path.read_bytes(), TaskLink) if path.exists() else None
+
+    def link(self, key: SessionKey, link: TaskLink) -> None:
+        name = f"{key.agent}/{key.id}/task.json"
+        if not (self.root / name).exists():
+            self.add(name, json.dumps(asdict(link)).encode())
+
+    def forget(self, key: SessionKey) -> None:
+        if not self.is_forgotten(key):
+            self.add(tombstone(key), b"")
+        if (folder := self.root.joinpath(*key)).exists():
+            shutil.rmtree(folder)
+
+    def set_aside(self, name: str) -> None:
+        """Make room for a good copy of a damaged file."""
+        (self.root / name).replace(self.root / f"{name}.damaged")
+
+    def _changing(self, key: SessionKey) -> None:
+        (private_dir(self._layout.uploads) / f"{key.agent}.{key.id}").touch(0o600)
+
+    def _agrees(self, copy: Copy, source: BinaryIO) -> bool:
+        """Whether the shorter of the two is how the longer begins."""
+        source.seek(0)
+        for chunk in copy.chunks:
+            data = source.read(chunk.size)
+            if len(data) < chunk.size:
+                try:
+                    return next(self.read(copy, chunk.start)).startswith(data)
+                except Damaged:
+                    return False
+            if _digest(data) != chunk.digest:
+                return False
+        return True
+
+    @staticmethod
+    def _keys(root: Path) -> list[SessionKey]:
+        keys = (SessionKey(agent, name) for agent in AGENTS for name in files_in(root / agent))
+        return [key for key in keys if is_archive_name(tombstone(key))]
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:24]
+
+
+def _decode(name: str, data: bytes, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(data, type=kind)
+    except (msgspec.DecodeError, UnicodeError):
+        raise Damaged(name) from None
+
+
+def _split(name: str, stored: bytes) -> tuple[Origin, bytes]:
+    """A version's first chunk starts with its origin."""
+    end = _FRAME.size + int.from_bytes(stored[4:8], "little")
+    return _decode(name, stored[_FRAME.size : end], Origin), stored[end:]
+
+
+def _unpack(chunk: Chunk, stored: bytes) -> bytes:
+    frame = stored if chunk.start else _split(chunk.name, stored)[1]
+    try:
+        sized = chunk.size > 0 and zstandard.frame_content_size(frame) == chunk.size
+        data = zstandard.ZstdDecompressor().decompress(frame) if sized else b""
+    except zstandard.ZstdError:
+        raise Damaged(chunk.name) from None
+    if not data or _digest(data) != chunk.digest:
+        raise Damaged(chunk.name)
+    return data

@@ -1,0 +1,149 @@
+"""Reads Claude Code's transcripts. Fields that aren't declared here, such as images, are never decoded."""
+
+from typing import Any
+
+import msgspec
+
+from codabot.transcripts import text
+from codabot.transcripts.reader import Call, Count, Memory, Reader, key_of
+from codabot.transcripts.records import TurnKind
+
+_FILE_ARGUMENTS = ("file_path", "notebook_path")
+_NOT_TYPED = (
+    "<command-",
+    "<local-command-",
+    "<system-reminder>",
+    "<bash-std",
+    "<ide_",
+    "<task-notification>",
+    "[Request interrupted",
+)
+
+
+class Tokens(msgspec.Struct):
+    input_tokens: Count = 0
+    output_tokens: Count = 0
+    cache_creation_input_tokens: Count = 0
+    cache_read_input_tokens: Count = 0
+
+
+class Part(msgspec.Struct):
+    type: str = ""
+    text: str = ""
+
+
+class Block(msgspec.Struct):
+    type: str = ""
+    text: str = ""
+    thinking: str = ""
+    id: str = ""
+    name: str = ""
+    input: Any = None
+    tool_use_id: str = ""
+    content: str | list[Part | str] | Part | None = None
+    is_error: bool | None = False
+
+
+class Message(msgspec.Struct):
+    id: str | None = None
+    model: str | None = None
+    content: str | list[Block | str] | None = None
+    usage: Tokens | None = None
+
+
+class Progress(msgspec.Struct):
+    message: "Line | str | None" = None
+
+
+class Line(msgspec.Struct, rename="camel"):
+    type: str = ""
+    uuid: str | None = None
+    timestamp: str | None = None
+    request_id: str | None = None
+    git_branch: str | None = None
+    agent_id: str | None = None
+    is_sidechain: bool | None = False
+    is_meta: bool | None = False
+    is_compact_summary: bool | None = False
+    custom_title: str | None = None
+    ai_title: str | None = None
+    message: Message | None = None
+    data: Progress | None = None
+
+
+class ClaudeReader(Reader[Line]):
+    READS = frozenset({"user", "assistant", "progress", "custom-title", "ai-title"})
+    decoder = msgspec.json.Decoder(Line)
+
+    def __init__(self, memory: Memory, subagent: str) -> None:
+        super().__init__(memory, subagent)
+        self._whole_file = subagent
+
+    def take(self, line: Line) -> None:
+        self.clock(line.timestamp)
+        if line.message and line.type in ("user", "assistant"):
+            # Early versions wrote subagents' lines into the session's own file.
+            inline = text.fit(line.agent_id or "sidechain", 200) if line.is_sidechain else ""
+            self.subagent = self._whole_file or inline
+            self.memory.branch = line.git_branch or self.memory.branch
+            self._read(line, line.message)
+            self._count(line, sidechain=bool(self.subagent))
+        elif line.type == "progress" and line.data and isinstance(line.data.message, Line):
+            self._count(line.data.message, sidechain=True)
+        elif line.custom_title:
+            self.memory.title, self.memory.named = line.custom_title, True
+        elif line.ai_title and not self.memory.named:
+            self.memory.title = line.ai_title
+
+    def _read(self, line: Line, message: Message) -> None:
+        blocks = [message.content] if isinstance(message.content, str) else message.content or []
+        for position, block in enumerate(blocks):
+            identity = f"{line.uuid or line.timestamp}:{position}"
+            if isinstance(block, str):
+                self.say(identity, _kind(line, block), block)
+            elif block.type == "text":
+                self.say(identity, _kind(line, block.text), block.text)
+            elif block.type == "thinking":
+                self.say(identity, "thinking", block.thinking)
+            elif block.type.endswith("tool_use"):
+                arguments = block.input if isinstance(block.input, dict) else {}
+                files = [str(arguments[name]) for name in _FILE_ARGUMENTS if name in arguments]
+                self.call_tool(identity, block.id, block.name, text.flatten(block.input), files)
+            elif block.type == "tool_result":
+                self.end_tool(identity, block.tool_use_id, _result(block), failed=bool(block.is_error))
+            elif block.type in ("image", "document"):
+                self.say(identity, "context", f"[{block.type}]")
+
+    def _count(self, line: Line, *, sidechain: bool) -> None:
+        message = line.message
+        if not message or not (usage := message.usage) or message.model == "<synthetic>":
+            return
+        if not sidechain:
+            self.memory.model = message.model or self.memory.model
+        self.calls.append(
+            Call(
+                key_of(message.id or line.uuid or f"{line.timestamp}:{usage}"),
+                line.request_id or "",
+                sidechain,
+                self.memory.at,
+                message.model or "",
+                usage.input_tokens or 0,
+                usage.output_tokens or 0,
+                usage.cache_creation_input_tokens or 0,
+                usage.cache_read_input_tokens or 0,
+            )
+        )
+
+
+def _kind(line: Line, body: str) -> TurnKind:
+    if line.type == "assistant":
+        return "reply"
+    if line.is_compact_summary:
+        return "summary"
+    has_arguments = "<command-args>" in body and "<command-args></" not in body
+    return "context" if line.is_meta or (body.startswith(_NOT_TYPED) and not has_arguments) else "prompt"
+
+
+def _result(block: Block) -> str:
+    parts = block.content if isinstance(block.content, list) else [block.content or ""]
+    return "\n".join(part if isinstance(part, str) else part.text or f"[{part.type}]" for part in parts)

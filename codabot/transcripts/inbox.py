@@ -1,0 +1,45 @@
+"""Notes that name a session to archive. Leaving one is quick and needs no lock; the hook leaves them too."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from codabot.state.disk import write_whole
+from codabot.transcripts.layout import Layout, agent_homes, files_in
+from codabot.transcripts.records import SessionKey
+
+_TAKEN = ".taken"
+
+
+class Note(NamedTuple):
+    """A hook names a transcript's `path`. A run names its session, and the `path` of its CLI's folder."""
+
+    path: str
+    agent: str = ""
+    session: str = ""
+    task: str = ""
+    repo: str = ""
+
+
+def note_run(layout: Layout, key: SessionKey, task: str, repo: Path) -> None:
+    note = Note(str(agent_homes(key.agent)[0]), key.agent, key.id, task, str(repo))
+    name = "".join(c for c in key.id[:100] if c.isalnum())
+    write_whole(layout.inbox / f"run-{name}", json.dumps(note._asdict()).encode())
+
+
+@contextmanager
+def taken(layout: Layout) -> Iterator[list[Note]]:
+    """The notes so far. They go when the block ends well; one left meanwhile stays for the next time."""
+    for name in files_in(layout.inbox):
+        if not name.endswith(_TAKEN):
+            (layout.inbox / name).replace(layout.inbox / f"{name}{_TAKEN}")
+    paths = [layout.inbox / name for name in files_in(layout.inbox) if name.endswith(_TAKEN)]
+    notes = []
+    for path in paths:
+        with suppress(ValueError, TypeError):  # torn by a power cut; the next import finds its session
+            notes.append(Note(**json.loads(path.read_bytes())))
+    yield notes
+    for path in paths:
+        path.unlink()

@@ -1,0 +1,53 @@
+"""Where the archive and its helpers live, and where the two CLIs write."""
+
+import os
+from pathlib import Path
+
+from codabot.model import AgentName
+
+
+class Layout:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.archive = root / "archive"
+        self.index = root / "transcripts.db"
+        self.lock = root / "archive.lock"
+        """Held by whoever changes the archive or the index."""
+        self.behind = root / "index-behind"
+        """Exists while the archive may hold something that the index lacks."""
+        self.inbox = root / "inbox"
+        """A note for each session that a hook or a run wants archived."""
+        self.uploads = root / "uploads"
+        """An empty file for each session that has changed since it was last uploaded."""
+        self.following = root / "following"
+        """Exists once the user has opted in to archiving everyday sessions."""
+
+    def follows(self, setting: bool | None) -> bool:
+        return self.following.exists() if setting is None else setting
+
+
+def files_in(folder: Path) -> list[str]:
+    """The names in a folder that may not exist, without anyone's scratch files."""
+    try:
+        return sorted(name for name in os.listdir(folder) if not name.startswith("."))  # noqa: PTH208
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def agent_homes(agent: AgentName) -> list[Path]:
+    """The CLI's own folder first, then others that it has used."""
+    variable, defaults = {
+        "claude": ("CLAUDE_CONFIG_DIR", (".claude", ".config/claude")),
+        "codex": ("CODEX_HOME", (".codex",)),
+    }[agent]
+    named = [part.strip() for part in os.environ.get(variable, "").split(",")]
+    return [Path(part).expanduser().absolute() for part in named if part] or [
+        Path.home() / d for d in defaults
+    ]
+
+
+def everyday_folders() -> list[Path]:
+    claude = [home / "projects" for home in agent_homes("claude")]
+    return claude + [
+        home / name for home in agent_homes("codex") for name in ("sessions", "archived_sessions")
+    ]

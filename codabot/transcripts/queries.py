@@ -1,0 +1,198 @@
+"""Reads the index. It imports little, because `usage` is mostly start-up time."""
+
+import re
+import sqlite3
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from codabot.config.secrets import redact
+from codabot.model import CodaError, NotFound
+from codabot.transcripts.records import Filter, Grouping, Hit, SessionInfo, Turn, resume_command
+
+COUNTS = ("input", "output", "cache_write", "cache_read")
+LONGEST_QUERY = 1000
+_SUMS = ", ".join(f"ifnull(sum({name}), 0) AS {name}" for name in COUNTS)
+_TITLE = "coalesce(nullif(s.title, ''), nullif(s.opening, ''), '(no prompt)')"
+_EDITING = "('Write', 'Edit', 'MultiEdit', 'NotebookEdit', 'apply_patch', 'exec', 'exec_command', 'shell')"
+_GROUPS: dict[Grouping, str] = {
+    "day": "date(c.quarter * 900, 'unixepoch', 'localtime')",
+    "month": "strftime('%Y-%m', c.quarter * 900, 'unixepoch', 'localtime')",
+    "repo": "s.repo",
+    "model": "c.model",
+    "agent": "s.agent",
+    "task": "s.task",
+}
+_UNSPACED = "[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]"
+
+
+def sessions(sql: sqlite3.Connection, only: Filter, limit: int, offset: int) -> list[SessionInfo]:
+    where, values = _where(only, "s.ended", "s.started")
+    rows = sql.execute(
+        f"""SELECT s.name, s.agent, {_TITLE}, s.repo, s.cwd, s.branch, s.model, s.task, s.parent,
+                s.started, s.ended,
+                (SELECT ifnull(max(number), 0) FROM turns WHERE session = s.id AND subagent = ''), {_SUMS}
+            FROM (SELECT * FROM sessions s WHERE {where} ORDER BY ended DESC, name LIMIT ? OFFSET ?) s
+            LEFT JOIN calls c ON c.session = s.id AND counted GROUP BY s.id ORDER BY s.ended DESC, s.name""",
+        [*values, limit, offset],
+    )
+    return [SessionInfo._make([*_shown(row[:9]), _time(row[9]), _time(row[10]), *row[11:]]) for row in rows]
+
+
+def resolve(sql: sqlite3.Connection, part: str) -> str:
+    """The id that this is, or begins, or is part of."""
+    part = _storable(part.strip())
+    for test in ("name = ?", "instr(lower(name), lower(?)) = 1", "instr(lower(name), lower(?))"):
+        query = f"SELECT DISTINCT name FROM sessions WHERE ended IS NOT NULL AND {test} LIMIT 6"
+        names: list[str] = [row[0] for row in sql.execute(query, [part])]
+        if len(names) == 1 and part:
+            return names[0]
+        if names and part:
+            raise CodaError(f"`{part}` could be {', '.join(names[:5])}.", "Give more of the id.")
+    raise NotFound(f"No archived session has `{part}` in its id.", "See `codabot transcripts list`.")
+
+
+def turns(sql: sqlite3.Connection, session: str, subagent: str, start: int, limit: int) -> list[Turn]:
+    rows = sql.execute(
+        """SELECT number, at, kind, text, tool, files, failed FROM turns
+           WHERE session = (SELECT id FROM sessions WHERE name = ?) AND subagent = ? AND number >= ?
+           ORDER BY number LIMIT ?""",
+        [session, _storable(subagent), start, limit],
+    )
+    return [
+        Turn(number, _time(at), kind, redact(text), tool, redact(files).splitlines(), bool(failed))
+        for number, at, kind, text, tool, files, failed in rows
+    ]
+
+
+def subagents(sql: sqlite3.Connection, session: str) -> dict[str, int]:
+    return dict(
+        sql.execute(
+            """SELECT subagent, max(number) FROM turns WHERE subagent > ''
+               AND session = (SELECT id FROM sessions WHERE name = ?) GROUP BY 1 ORDER BY min(at), 1""",
+            [session],
+        )
+    )
+
+
+def edited(sql: sqlite3.Connection, session: str) -> list[str]:
+    rows = sql.execute(
+        f"""SELECT files FROM turns WHERE session = (SELECT id FROM sessions WHERE name = ?)
+            AND files != '' AND tool IN {_EDITING} ORDER BY at""",
+        [session],
+    )
+    return list(dict.fromkeys(name for (files,) in rows for name in redact(files).splitlines()))
+
+
+def last_reply(sql: sqlite3.Connection, session: str) -> str:
+    row = sql.execute(
+        """SELECT text FROM turns WHERE session = (SELECT id FROM sessions WHERE name = ?)
+           AND subagent = '' AND kind = 'reply' ORDER BY number DESC LIMIT 1""",
+        [session],
+    ).fetchone()
+    return redact(row[0]) if row else ""
+
+
+def relatives(sql: sqlite3.Connection, session: str) -> list[str]:
+    rows = sql.execute(
+        """SELECT DISTINCT theirs.name FROM sessions ours, turns a, turns b, sessions theirs
+           WHERE ours.name = ? AND a.session = ours.id AND b.key = a.key AND b.session != a.session
+           AND theirs.id = b.session ORDER BY 1""",
+        [session],
+    )
+    return [row[0] for row in rows]
+
+
+def usage(sql: sqlite3.Connection, by: Sequence[Grouping], only: Filter) -> list[dict[str, Any]]:
+    where, values = _where(only._replace(model=None), "c.at", "c.at")
+    # Every time zone's day starts on a quarter hour, and finding a local date is slow.
+    rows = sql.execute(
+        f"""SELECT {"".join(f"{_GROUPS[name]}, " for name in by)} {_SUMS} FROM sessions s JOIN (
+                SELECT session, CAST(at / 900 AS INTEGER) AS quarter, c.model, {_SUMS}
+                FROM calls c CROSS JOIN sessions s ON s.id = c.session
+                WHERE counted AND {where} AND instr(lower(c.model), lower(?)) GROUP BY 1, 2, 3
+            ) c ON s.id = c.session {"GROUP BY " * bool(by)} {", ".join(_GROUPS[name] for name in by)}""",
+        [*values, _storable(only.model or "")],
+    )
+    return [dict(zip((*by, *COUNTS), _shown(row), strict=True)) for row in rows]
+
+
+def search(
+    sql: sqlite3.Connection, text: str, only: Filter, within: dict[str, str | None], limit: int, offset: int
+) -> list[Hit]:
+    """Turns that hold every word. What was said ranks above what tools printed; a fork's copy is left out."""
+    terms = _terms(text)
+    # FTS5 can't find a word inside a script that has no spaces, so those are looked for in the text.
+    unspaced = [term for term in terms if not term.isascii() and re.search(_UNSPACED, term)]
+    match = " ".join(f'"{term}"{"*" * term.endswith("*")}' for term in terms if term not in unspaced)
+    tests = {"kind": "t.kind = ?", "tool": "t.tool = ? COLLATE NOCASE", "file": "instr(t.files, ?)"}
+    wanted = [(tests[name], _storable(value)) for name, value in within.items() if value]
+    wanted += [("instr(t.text, ?)", term.rstrip("*")) for term in unspaced]
+    wanted += [("turns_fts MATCH ?", match)] if match else []
+    if not terms and (text.strip() or not wanted):
+        return []
+    where, values = _where(only, "t.at", "t.at")
+    weight = "iif(t.kind IN ('prompt', 'reply', 'summary'), 2, 1)"
+    ranked = sql.execute(
+        f"""SELECT t.id, t.key FROM {"turns_fts CROSS JOIN turns t ON t.id = turns_fts.rowid" if match else "turns t"}
+            CROSS JOIN sessions s ON s.id = t.session WHERE {" AND ".join([where, *(test for test, _ in wanted)])}
+            ORDER BY {f"bm25(turns_fts) * {weight}" if match else "-t.at"}, s.born, t.subagent != '', t.id""",
+        [*values, *(value for _, value in wanted)],
+    )
+    first: dict[int, int] = {}
+    while len(first) < offset + limit and (row := ranked.fetchone()):
+        first.setdefault(row[1], row[0])
+    return [_hit(sql, turn, match, unspaced) for turn in list(first.values())[offset:]]
+
+
+def _hit(sql: sqlite3.Connection, turn: int, match: str, unspaced: list[str]) -> Hit:
+    *facts, at, kind, tool, text, cwd = sql.execute(
+        f"""SELECT s.name, s.agent, {_TITLE}, s.repo, s.task, subagent, number, at, kind, tool, text, s.cwd
+            FROM turns t JOIN sessions s ON s.id = t.session WHERE t.id = ?""",
+        [turn],
+    ).fetchone()
+    if match and redact(text) == text:  # a snippet could halve a secret that wasn't known at import
+        query = "SELECT snippet(turns_fts, 0, '', '', '…', 32) FROM turns_fts(?) WHERE rowid = ?"
+        snippet = sql.execute(query, [match, turn]).fetchone()[0]
+    else:
+        text = redact(text)
+        snippet = text[max(text.find(unspaced[0]) - 60, 0) if unspaced else 0 :][:240]
+    shown = " ".join(snippet[:4000].split())[:400]
+    return Hit._make([*_shown(facts), _time(at), kind, tool, shown, resume_command(facts[1], facts[0], cwd)])
+
+
+def _terms(text: str) -> list[str]:
+    """Words and "quoted phrases". Nothing else in what was typed is syntax, but for a last `*`."""
+    if len(text) > LONGEST_QUERY:
+        raise CodaError(f"That search is over {LONGEST_QUERY:,} characters.", "Search for a few words.")
+    typed = _storable(text).replace("“", '"').replace("”", '"').replace("\0", " ")
+    found = (phrase or word for phrase, word in re.findall(r'"([^"]*)"|([^\s"]+)', typed))
+    return [term for term in found if any(c.isalnum() for c in term)]
+
+
+def _where(only: Filter, last: str, first: str) -> tuple[str, list[Any]]:
+    tests = {
+        "(s.repo = ?1 OR s.cwd = ?1)": only.repo,
+        "s.agent = ?": only.agent,
+        "s.branch = ?": only.branch,
+        "s.name = ?": only.session,
+        "instr(s.task, ?)": only.task,
+        "EXISTS (SELECT 1 FROM calls WHERE session = s.id AND instr(lower(model), lower(?)))": only.model,
+        f"{last} >= ?": only.since and only.since.timestamp(),
+        f"{first} < ?": only.until and only.until.timestamp(),
+    }
+    used = {test: _storable(v) if isinstance(v, str) else v for test, v in tests.items() if v is not None}
+    fixed = ["s.ended IS NOT NULL", *(["s.task IS NOT NULL"] if only.own else [])]
+    return " AND ".join([*used, *fixed]), list(used.values())
+
+
+def _storable(text: str) -> str:
+    return text.encode(errors="replace").decode()
+
+
+def _shown(values: Sequence[Any]) -> list[Any]:
+    return [redact(value) if isinstance(value, str) else value for value in values]
+
+
+def _time(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)

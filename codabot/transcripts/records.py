@@ -1,0 +1,118 @@
+"""What the archive answers with."""
+
+import shlex
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from codabot.model import AgentName
+
+SESSION_ID = r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}"
+TurnKind = Literal["prompt", "reply", "thinking", "tool_call", "tool_result", "summary", "context"]
+Grouping = Literal["day", "month", "repo", "model", "agent", "task"]
+
+
+class SessionKey(NamedTuple):
+    agent: AgentName
+    id: str
+
+
+class Filter(NamedTuple):
+    """Which sessions count. `repo` is a checkout's path, and `own` keeps only codabot's runs."""
+
+    repo: str | None = None
+    agent: str | None = None
+    branch: str | None = None
+    model: str | None = None
+    task: str | None = None
+    session: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    own: bool = False
+
+
+class SessionInfo(NamedTuple):
+    """`turns` counts the main conversation. The tokens include subagents', and not a fork's inherited ones."""
+
+    id: str
+    agent: AgentName
+    title: str
+    repo: str
+    cwd: str
+    branch: str
+    model: str
+    task: str | None
+    parent: str | None
+    started_at: datetime
+    ended_at: datetime
+    turns: int
+    input: int
+    output: int
+    cache_write: int
+    cache_read: int
+
+    @property
+    def key(self) -> SessionKey:
+        return SessionKey(self.agent, self.id)
+
+    @property
+    def short_id(self) -> str:
+        return short_id(self.agent, self.id)
+
+    @property
+    def resume(self) -> str:
+        return resume_command(self.agent, self.id, self.cwd)
+
+
+class Turn(NamedTuple):
+    """Numbered from 1, in the main conversation and in each subagent's."""
+
+    number: int
+    at: datetime
+    kind: TurnKind
+    text: str
+    tool: str
+    files: list[str]
+    failed: bool
+
+
+class Hit(NamedTuple):
+    session: str
+    agent: AgentName
+    title: str
+    repo: str
+    task: str | None
+    subagent: str
+    turn: int
+    at: datetime
+    kind: TurnKind
+    tool: str
+    snippet: str
+    resume: str
+
+
+@dataclass
+class Report:
+    """What one import did. `skipped` lines are archived, but aren't JSON that the index could read."""
+
+    files: int = 0
+    new_bytes: int = 0
+    sessions: int = 0
+    turns: int = 0
+    skipped: int = 0
+    unfinished: int = 0
+    empty: int = 0
+    excluded: int = 0
+    foreign: int = 0
+    forgotten: int = 0
+    problems: list[str] = field(default_factory=list)
+
+
+def short_id(agent: AgentName, session: str) -> str:
+    """Codex's ids begin with the time, so sessions that start together differ only further on."""
+    return session if len(session) != 36 else session[:8] if agent == "claude" else session[-12:]
+
+
+def resume_command(agent: AgentName, session: str, cwd: str) -> str:
+    command = f"claude --resume {session}" if agent == "claude" else f"codex resume {session}"
+    return f"cd {shlex.quote(cwd)} && {command}" if cwd.startswith("/") else command

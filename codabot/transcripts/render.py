@@ -1,0 +1,60 @@
+"""A conversation as markdown, for people and agents to read."""
+
+import re
+
+from codabot.transcripts.records import SessionInfo, Turn
+
+SPEAKERS = {
+    "prompt": "User",
+    "reply": "Agent",
+    "thinking": "Thinking",
+    "tool_call": "Tool call",
+    "tool_result": "Tool result",
+    "summary": "Summary",
+    "context": "Context",
+}
+SPOKEN = ("prompt", "reply", "summary")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def label(turn: Turn) -> str:
+    tool = f": {turn.tool}" if turn.tool else ""
+    return f"{turn.number}. {SPEAKERS[turn.kind]}{tool}{' (failed)' * turn.failed}"
+
+
+def facts(session: SessionInfo, subagents: dict[str, int], edited: list[str]) -> dict[str, str]:
+    start, end = session.started_at.astimezone(), session.ended_at.astimezone()
+    known = {
+        "Session": session.id,
+        "Agent": f"{session.agent} ({session.model})" if session.model else session.agent,
+        "Time": f"{start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M}",
+        "Repo": f"{session.repo} ({session.branch})" if session.branch else session.repo,
+        "Task": session.task,
+        "Began from": session.parent,
+        "Turns": f"{session.turns:,}",
+        "Tokens": f"{session.input:,} input, {session.output:,} output, "
+        f"{session.cache_write:,} cache write, {session.cache_read:,} cache read",
+        "Edited": _some([name.removeprefix(f"{session.cwd}/") for name in edited]),
+        "Subagents": _some([f"{name} ({count(turns, 'turn')})" for name, turns in subagents.items()]),
+        "Resume": session.resume,
+    }
+    return {name: value for name, value in known.items() if value}
+
+
+def heading(session: SessionInfo, known: dict[str, str]) -> str:
+    return "\n".join([f"# {session.title}", "", *(f"- {name}: {value}" for name, value in known.items()), ""])
+
+
+def markdown(turn: Turn) -> str:
+    """What wasn't spoken is fenced, with a fence that its own text can't close."""
+    if turn.kind in SPOKEN:
+        return f"## {label(turn)}\n\n{turn.text.strip()}\n"
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", turn.text))])
+    return f"### {label(turn)}\n\n{fence}\n{turn.text.rstrip()}\n{fence}\n"
+
+
+def _some(items: list[str], limit: int = 30) -> str:
+    return ", ".join(items[:limit]) + (f", and {len(items) - limit} more" if len(items) > limit else "")

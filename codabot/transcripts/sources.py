@@ -1,0 +1,174 @@
+"""Finds the CLIs' files, and tells whose session each belongs to."""
+
+import fnmatch
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from stat import S_ISREG
+from typing import NamedTuple
+
+from codabot.model import AgentName
+from codabot.transcripts import lines
+from codabot.transcripts.records import SESSION_ID, SessionKey
+
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_SAFE_ID = re.compile(SESSION_ID)
+_DATED = re.compile(r"rollout-(\d{4})-(\d\d)-(\d\d)")
+_SIDE_FOLDER = re.compile(rf"/({_UUID.pattern})/(?:subagents|tool-results)/")
+_HEAD_LINES = 500
+
+
+class Found(NamedTuple):
+    """`stamp` changes whenever the file does."""
+
+    path: str
+    size: int
+    stamp: str
+
+
+class Source(NamedTuple):
+    """`name` tells a session's files apart, and `home_path` is where its CLI would look for it."""
+
+    key: SessionKey
+    name: str
+    home_path: str
+    cwd: str
+
+
+def find(places: Iterable[Path]) -> Iterator[Found]:
+    """Transcripts, and the subagent records and long tool outputs that Claude Code keeps beside them."""
+    for place in places:
+        for path in _walk(str(place)) if place.is_dir() else [str(place)]:
+            try:
+                status = os.stat(path)  # noqa: PTH116 - the bot does this for every file, every minute
+            except OSError:
+                continue
+            if S_ISREG(status.st_mode):
+                yield Found(path, status.st_size, f"{status.st_size}:{status.st_ctime_ns}")
+
+
+def _walk(folder: str) -> Iterator[str]:
+    for parent, folders, names in os.walk(folder):
+        folders.sort()
+        beside = _SIDE_FOLDER.search(f"{parent}/")
+        yield from (f"{parent}/{name}" for name in sorted(names) if beside or name.lower().endswith(".jsonl"))
+
+
+def files_of(transcript: Path) -> list[Path]:
+    """A Claude Code transcript and the folder of its subagents."""
+    return [transcript, transcript.with_suffix("")]
+
+
+def locate(key: SessionKey, home: Path) -> list[Path]:
+    """Where a CLI with this folder keeps a session."""
+    if not _SAFE_ID.fullmatch(key.id):
+        return []
+    if key.agent == "claude":
+        return [path for main in home.glob(f"projects/*/{key.id}.jsonl") for path in files_of(main)]
+    name = f"rollout-*-{key.id}.jsonl"
+    return [*home.glob(f"sessions/*/*/*/{name}"), *home.glob(f"archived_sessions/{name}")]
+
+
+def delete(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink()
+
+
+def identify(path: Path) -> Source | None:
+    """None if this is no transcript of either CLI."""
+    if side := _SIDE_FOLDER.search(str(path)):
+        project, name = Path(str(path)[: side.start()]), plain(str(path)[side.start() + 1 :])
+        main = project / f"{side[1]}.jsonl"
+        cwd = _head(main if main.is_file() else path)[2]
+        return Source(SessionKey("claude", side[1]), name, f"projects/{plain(project.name)}/{name}", cwd)
+    agent, session, cwd = _head(path)
+    name, named = plain(path.name), _UUID.search(path.stem)
+    if agent == "codex" or (agent is None and named and name.startswith("rollout-")):
+        day = "/".join(dated.groups()) + "/" if (dated := _DATED.match(name)) else ""
+        key = SessionKey("codex", _safe(session or (named[0] if named else path.stem)))
+        return Source(key, name, f"sessions/{day}{name}", cwd)
+    if _UUID.fullmatch(path.stem):  # a resumed session's first lines may carry the id of the one before
+        session = path.stem
+    elif agent is None:
+        return None
+    key = SessionKey("claude", _safe(session or path.stem))
+    home_name = name if name.endswith(".jsonl") else f"{name}.jsonl"
+    return Source(key, name, f"projects/{plain(path.parent.name) or '-'}/{home_name}", cwd)
+
+
+def subagent_of(home_path: str) -> str | None:
+    """The subagent whose conversation a file holds: empty for the main one, and None if it holds none."""
+    stem, _, ending = home_path.rpartition("/")[2].rpartition(".")
+    if _SIDE_FOLDER.search(home_path):
+        return stem.removeprefix("agent-") if "/subagents/" in home_path and ending == "jsonl" else None
+    return stem.removeprefix("agent-") if stem.startswith("agent-") else ""
+
+
+def _head(path: Path) -> tuple[AgentName | None, str, str]:
+    """The agent, session and folder that a file's first lines name."""
+    agent: AgentName | None = None
+    session = ""
+    with path.open("rb") as file:
+        pieces = iter(lambda: file.read(1 << 14), b"")
+        for _, (line, _, _) in zip(range(_HEAD_LINES), lines.split(pieces), strict=False):
+            for record in lines.records(line or b""):
+                if "type" not in record:
+                    continue
+                if isinstance(payload := record.get("payload"), dict) and "sessionId" not in record:
+                    agent, record = agent or "codex", payload
+                    session = session or (_text(payload.get("id")) if "cwd" in payload else "")
+                elif record.keys() & {"sessionId", "message", "leafUuid"}:
+                    agent, session = agent or "claude", session or _text(record.get("sessionId"))
+                if agent and (cwd := _text(record.get("cwd"))):
+                    return agent, session, cwd
+    return agent, session, ""
+
+
+def repo_of(folder: str) -> str:
+    """The checkout that holds a folder, or that its worktree belongs to; or else the folder itself."""
+    if not folder.startswith("/"):
+        return folder
+    start = Path(os.path.realpath(folder))
+    for parent in (start, *start.parents):
+        try:
+            if (git := parent / ".git").is_file():
+                main, linked, _ = git.read_text(errors="replace")[len("gitdir: ") :].partition(
+                    "/.git/worktrees/"
+                )
+                return plain(os.path.realpath(parent / main) if linked else str(parent))
+            if git.is_dir():
+                return plain(str(parent))
+        except (OSError, ValueError):
+            break
+    return plain(str(start))
+
+
+def is_excluded(folder: str, patterns: Iterable[Path]) -> bool:
+    """A pattern matches a folder and all below it, and the worktrees of a checkout there."""
+    spellings = {folder, os.path.realpath(folder), repo_of(folder)}
+    for pattern in patterns:
+        forms = {str(pattern), os.path.realpath(pattern)} if pattern.is_absolute() else {f"*/{pattern}"}
+        for form in forms:
+            if any(
+                f"{s}/".startswith(f"{form}/") or fnmatch.fnmatch(f"{s}/", f"{form}/*") for s in spellings
+            ):
+                return True
+    return False
+
+
+def plain(name: str) -> str:
+    """A file's name as text that JSON and SQLite can hold."""
+    return os.fsencode(name).decode(errors="replace")
+
+
+def _text(value: object) -> str:
+    return value[:4096].replace("\0", "") if isinstance(value, str) else ""
+
+
+def _safe(session: str) -> str:
+    return session if _SAFE_ID.fullmatch(session) else hashlib.sha256(os.fsencode(session)).hexdigest()[:32]

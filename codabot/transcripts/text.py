@@ -1,0 +1,68 @@
+"""Makes a turn's text fit for the index: no secrets, no control codes, and of bounded length."""
+
+import re
+from typing import Any
+
+from codabot.config.secrets import REDACTED, redact
+
+LONGEST_MESSAGE = 200_000
+LONGEST_TOOL_TEXT = 4_000
+
+_CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00\x1b]")
+_COMMAND = re.compile(r"<command-name>([^<]*)<.*?<command-args>([^<]*)", re.DOTALL)
+# Agents print `.env` files and headers, whose values have no known format. Each pattern starts with a
+# literal, which keeps the search fast.
+_VALUE = r"""["']?(?![$<{(\[]|[A-Za-z_.]+[(\[])[^\s"',;]{8,}"""
+_NAMED = [
+    re.compile(rf"""(=(?:(?<=TOKEN=)|(?<=SECRET=)|(?<=PASSWORD=)|(?<=PASSWD=)|(?<=_KEY=))){_VALUE}["']?"""),
+    re.compile(r"(Bearer )[\w.~+/=-]{16,}"),
+    re.compile(r"(aws_secret_access_key ?= ?)\S{8,}"),
+]
+
+
+def scrub(text: str) -> str:
+    if "\x1b" in text or "\0" in text:
+        text = _CONTROL.sub("", text)
+    text = redact(text)
+    for pattern in _NAMED:
+        if pattern.search(text):
+            text = pattern.sub(rf"\1{REDACTED}", text)
+    return text
+
+
+def fit(text: str, limit: int) -> str:
+    """Scrubbed text. If it is too long, its start and its end, cut between words so that no secret is halved."""
+    if len(text) > limit and "PRIVATE KEY" in text:
+        text = redact(text)
+    if len(text) > limit:
+        head = "".join(("x " + text[: limit // 2] + "x").rsplit(None, 1)[:1])[2:]
+        tail = "".join(("x" + text[-limit // 2 :]).split(None, 1)[1:])
+        text = (
+            f"{head}\n[… {len(text) - len(head) - len(tail):,} characters are only in the archive …]\n{tail}"
+        )
+    return scrub(text)
+
+
+def flatten(value: Any, depth: int = 0) -> str:
+    """A tool's arguments as `name: value` lines, with strings as they are and not as JSON escapes them."""
+    if isinstance(value, str):
+        return value
+    if depth > 20:
+        return "…"
+    if isinstance(value, dict):
+        return "\n".join(f"{name}: {flatten(inner, depth + 1)}" for name, inner in value.items())
+    if isinstance(value, list):
+        return "\n".join(flatten(inner, depth + 1) for inner in value)
+    return "" if value is None else str(value)
+
+
+def one_line(text: str, limit: int) -> str:
+    words = " ".join(text[: limit * 8].split())
+    return words if len(words) <= limit else words[: limit - 1].rstrip() + "…"
+
+
+def headline(prompt: str, limit: int) -> str:
+    """A prompt as a title. A slash command is stored as markup, and is shown as it was typed."""
+    if command := _COMMAND.search(prompt[:2000]):
+        prompt = f"{command[1]} {command[2]}"
+    return one_line(prompt, limit)
