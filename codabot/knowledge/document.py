@@ -63,12 +63,16 @@ class Document:
     problem: str = ""
     problem_line: int = 0
 
+    @property
+    def superseded(self) -> bool:
+        return self.status == "superseded" or bool(self.meta.get("superseded_by"))
+
 
 def parse(path: str, text: str, settings: KnowledgeSettings | None = None) -> Document:
     """Never raises: what can be read of bad frontmatter is kept, and `problem` says what was wrong."""
-    text = _unix(text)
+    text = unix(text)
     try:
-        return _parse(path, text, settings or _defaults())
+        return parse_or_refuse(path, text, settings or _defaults())
     except Refused as refusal:
         span = header.locate(text)
         body = text[span.body if span else 0 :]
@@ -80,7 +84,7 @@ def read(
 ) -> Document:
     """`path` is the name that the repo knows `file` by. Raises Refused."""
     settings = settings or _defaults()
-    return _parse(path, _unix(read_text(file, path, settings.max_file_bytes, errors)), settings)
+    return parse_or_refuse(path, unix(read_text(file, path, settings.max_file_bytes, errors)), settings)
 
 
 def read_text(file: Path, path: str, limit: int, errors: str = "strict") -> str:
@@ -158,12 +162,14 @@ def _defaults() -> KnowledgeSettings:
     return KnowledgeSettings()
 
 
-def _unix(text: str) -> str:
+def unix(text: str) -> str:
+    """Without a BOM, and with Unix line endings."""
     text = text.removeprefix("\ufeff")
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
-def _parse(path: str, text: str, settings: KnowledgeSettings) -> Document:
+def parse_or_refuse(path: str, text: str, settings: KnowledgeSettings) -> Document:
+    """Like `parse`, for text that is already `unix`, but it raises Refused for YAML aliases."""
     if (span := header.locate(text)) is None:
         if header.is_unclosed(text):
             return _document(path, {}, text, settings, "the frontmatter has no closing `---`", 1)
@@ -193,7 +199,7 @@ def _document(
         path=path,
         title=unicodedata.normalize("NFC", " ".join(title.split()))[:LONGEST_TITLE],
         kind=kind,
-        category=label(next(texts(meta.get("category")), "")) or label(folder),
+        category=label(next(texts(meta.get("category")), "")).rpartition("/")[2] or label(folder),
         tags=list(dict.fromkeys(filter(None, tags))),
         status=status_of(next(texts(meta.get("status")), "")),
         meta=meta,

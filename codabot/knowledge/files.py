@@ -48,32 +48,42 @@ def walk(
     pending = [name for name in settings.indexed if is_inside(root, root / name)]
     while pending:
         folder = pending.pop()
-        try:
-            entries = list(os.scandir(f"{root}/{folder}"))
-        except OSError:
-            continue
-        if folders is not None:
-            folders.append(folder)
-        for entry in entries:
-            path = f"{folder}/{entry.name}"
-            if entry.name in SKIPPED or (excluded and excluded(path)) or not _is_text(entry.name):
+        for entry in _entries(root / folder):
+            name = entry.name
+            path = f"{folder}/{name}"
+            if (excluded and excluded(path)) or not (name.isascii() or _is_utf8(name)):
                 continue
             try:
-                if entry.is_dir(follow_symlinks=False) or (
-                    entry.is_symlink() and _leads_on(root, path, settings)
+                if entry.is_file(follow_symlinks=False):
+                    if name.lower().endswith(SUFFIXES):
+                        yield path, entry.stat()
+                elif name.lower().endswith(SUFFIXES) and is_markdown(root, root / path):
+                    yield path, entry.stat()
+                elif name not in SKIPPED and (
+                    entry.is_dir(follow_symlinks=False) or _leads_on(root, path, settings)
                 ):
                     pending.append(path)
-                elif entry.name.lower().endswith(SUFFIXES) and (
-                    entry.is_file(follow_symlinks=False) or is_markdown(root, entry.path)
-                ):
-                    yield path, entry.stat()
             except OSError:  # gone since it was listed
                 continue
+        if folders is not None and (root / folder).is_dir():
+            folders.append(folder)
 
 
-def _is_text(name: str) -> bool:
-    """SQLite can't hold a name that is not valid UTF-8."""
-    return name.isascii() or not re.search("[\ud800-\udfff]", name)
+def _entries(folder: Path) -> Iterator[os.DirEntry[str]]:
+    """Listed through a descriptor, so that each `stat` looks up one name and not a whole path."""
+    try:
+        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    except OSError:
+        return
+    try:
+        yield from list(os.scandir(descriptor))
+    finally:
+        os.close(descriptor)
+
+
+def _is_utf8(name: str) -> bool:
+    """SQLite can't hold any other name."""
+    return not re.search("[\ud800-\udfff]", name)
 
 
 def _leads_on(root: Path, path: str, settings: KnowledgeSettings) -> bool:

@@ -4,7 +4,7 @@ import os
 import sqlite3
 import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,15 +23,11 @@ BATCH_BYTES = 1_000_000
 BATCH_FILES = 200
 PASSES = 3
 CLOCK_TICK = 0.012
+_NOT_CONTENT = frozenset({"title", "category", "tags", "status", "date", "related_plan"})
 
 
-class Found(NamedTuple):
-    """`unmerged` is the task whose copy this is, or empty for the checkout's file."""
-
-    stamp: int
-    unmerged: str
-    size: int
-    changed: float
+Found = tuple[int, str, os.stat_result]
+"""A file's stamp, the task whose unmerged copy it is (or nothing), and its details."""
 
 
 @dataclass(frozen=True)
@@ -112,21 +108,21 @@ class Index:
         for task in ("", *tasks):  # ids start with the date, so the latest task's copy wins
             for path, stat in files.walk(self._home(task), settings):
                 stamp = hash((stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size, stat.st_ino, salt))
-                found[path] = Found(stamp, task, stat.st_size, stat.st_ctime)
+                found[path] = (stamp, task, stat)
         return found
 
     def _catch_up(self, progress: Progress | None) -> bool:
         settings = self.settings()
         known = dict(self.database.db.conn.execute("SELECT path, stamp FROM docs"))
         found = self._scan(settings)
-        stale = sorted(path for path, file in found.items() if known.get(path) != file.stamp)
-        gone = sorted(known.keys() - found.keys())
+        stale = sorted(path for path, (stamp, _, _) in found.items() if known.pop(path, None) != stamp)
+        gone = sorted(known)
         for start in range(0, len(gone), BATCH_FILES // 4):
             with self.database.write() as db:
                 for path in gone[start : start + BATCH_FILES // 4]:
                     _forget(db.conn, path)
         if stale:  # a second edit within the file clock's tick would leave the stamp as it is
-            age = time.time() - max(found[path].changed for path in stale)
+            age = time.time() - max(found[path][2].st_ctime for path in stale)
             time.sleep(min(max(CLOCK_TICK - age, 0), CLOCK_TICK))
         done = 0
         for batch in _batches(stale, found):
@@ -141,42 +137,49 @@ class Index:
         marks = ", ".join("?" * len(batch))
         stored = dict(self.rows(f"SELECT path, stamp FROM docs WHERE path IN ({marks})", [*batch]))
         rows = [
-            self._row(path, file, settings) for path, file in batch.items() if stored.get(path) != file.stamp
+            _row(self._home(task) / path, Row(path, stamp, task), settings)
+            for path, (stamp, task, _) in batch.items()
+            if stored.get(path) != stamp
         ]
         with self.database.write() as db:
             for row in rows:
-                _forget(db.conn, row.doc[0])
+                _forget(db.conn, row.path)
             for row in rows:
                 _insert(db.conn, row)
 
-    def _row(self, path: str, file: Found, settings: KnowledgeSettings) -> "Row":
-        try:
-            doc = document.read(self._home(file.unmerged) / path, path, settings, errors="replace")
-        except Refused as refusal:
-            return Row(
-                (path, file.stamp, file.unmerged, "", "", "", "", False, str(refusal)), None, [], set()
-            )
-        in_scope = doc.kind == "solution" or any(path.startswith(f"{f}/") for f in settings.recall_folders)
-        retired = doc.status == "superseded" or bool(doc.meta.get("superseded_by"))
-        recalled = in_scope and not retired and not files.matcher(settings.recall_exclude)(path)
-        fields = {key: value for key, value in doc.meta.items() if key not in ("title", "category", "tags")}
-        content = "\n".join((doc.body, *document.texts(fields)))
-        text = (path, doc.title, doc.category, " ".join(doc.tags), content)
-        return Row(
-            (path, file.stamp, file.unmerged, doc.title, doc.kind, doc.category, doc.status, recalled, ""),
-            tuple(map(words.indexable, text)),
-            doc.tags,
-            words.mentions(content) if recalled else set(),
-        )
-
 
 class Row(NamedTuple):
-    """What the tables hold for one document. A refused file has no `text`."""
+    """What the tables hold for one document. A refused file has a warning, and no text."""
 
-    doc: tuple[Any, ...]
-    text: tuple[str, ...] | None
-    tags: list[str]
-    mentions: set[str]
+    path: str
+    stamp: int
+    unmerged: str
+    title: str = ""
+    kind: str = ""
+    category: str = ""
+    status: str = ""
+    recalled: bool = False
+    warning: str = ""
+    text: tuple[str, ...] = ()
+    tags: Collection[str] = ()
+    mentions: Collection[str] = ()
+
+
+def _row(file: Path, empty: Row, settings: KnowledgeSettings) -> Row:
+    path = empty.path
+    try:
+        doc = document.read(file, path, settings, errors="replace")
+    except Refused as refusal:
+        return empty._replace(warning=str(refusal))
+    in_scope = doc.kind == "solution" or any(path.startswith(f"{f}/") for f in settings.recall_folders)
+    recalled = in_scope and not doc.superseded and not files.matcher(settings.recall_exclude)(path)
+    fields = {key: value for key, value in doc.meta.items() if key not in _NOT_CONTENT}
+    content = "\n".join((doc.body, *document.texts(fields)))
+    text = tuple(map(words.indexable, (path, doc.title, doc.category, " ".join(doc.tags), content)))
+    listed = map(words.file_name, document.texts(doc.meta.get("files")))
+    mentions = {*words.mentions(content), *listed} - {words.file_name(path)} if recalled else set()
+    facts = (doc.title, doc.kind, doc.category, doc.status, recalled)
+    return Row(*empty[:3], *facts, text=text, tags=doc.tags, mentions=sorted(mentions))
 
 
 def _batches(paths: list[str], found: dict[str, Found]) -> Iterator[list[str]]:
@@ -184,7 +187,7 @@ def _batches(paths: list[str], found: dict[str, Found]) -> Iterator[list[str]]:
     size = 0
     for path in paths:
         batch.append(path)
-        size += found[path].size
+        size += found[path][2].st_size
         if size >= BATCH_BYTES or len(batch) >= BATCH_FILES:
             yield batch
             batch, size = [], 0
@@ -201,7 +204,11 @@ def _forget(connection: sqlite3.Connection, path: str) -> None:
 
 
 def _insert(connection: sqlite3.Connection, row: Row) -> None:
-    doc = connection.execute("INSERT INTO docs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row.doc).lastrowid
+    doc = connection.execute(
+        "INSERT INTO docs (path, stamp, unmerged, title, kind, category, status, recalled, warning, name, mentions)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (*row[:9], words.file_name(row.path), len(row.mentions)),
+    ).lastrowid
     if row.text:
         sql = "INSERT INTO docs_fts (rowid, path, title, category, tags, content) VALUES (?, ?, ?, ?, ?, ?)"
         connection.execute(sql, (doc, *row.text))

@@ -1,19 +1,18 @@
 """A person's search: ranked documents, each with the passage that matched."""
 
-import re
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-from codabot.config.secrets import redact
 from codabot.knowledge import document, words
+from codabot.knowledge.passage import Passages
 from codabot.model import CodaError
 
 Rows = Callable[[str, list[Any]], list[Any]]
 
 BM25 = "bm25(docs_fts, 2, 5, 1, 3, 1)"
-SNIPPET_WORDS = 24
-_START, _END = "\x02", "\x03"
+MOST_HITS = 100_000
 
 
 @dataclass(frozen=True)
@@ -59,45 +58,50 @@ class Filters:
 def search(rows: Rows, text: str, filters: Filters, limit: int) -> list[Hit]:
     if limit < 1:
         raise CodaError(f"A limit of {limit} would show nothing.", "Use 1 or more.")
-    limit = min(limit, 1_000_000)
+    phrases = words.phrases(text)
+    if text.strip():
+        query, found = _ranked(rows, text, phrases, filters, min(limit, MOST_HITS))
+    else:
+        where, values = filters.sql()
+        sql = f"SELECT id FROM docs WHERE {where} ORDER BY path LIMIT ?"
+        query, found = "", [doc for (doc,) in rows(sql, [*values, min(limit, MOST_HITS)])]
+    sql = (
+        "SELECT docs.path, docs.title, kind, docs.category, status, tags, unmerged, content"
+        " FROM docs CROSS JOIN docs_fts ON docs_fts.rowid = id WHERE id = ?"
+    )
+    with closing(Passages(query)) as passages:
+        return [
+            Hit(
+                path,
+                title,
+                kind,
+                category,
+                status,
+                words.readable(tags).split(),
+                bool(task),
+                passages.parts(body),
+            )
+            for doc in found
+            for path, title, kind, category, status, tags, task, body in rows(sql, [doc])
+        ]
+
+
+def _ranked(rows: Rows, text: str, phrases: list[str], filters: Filters, limit: int) -> tuple[str, list[int]]:
+    """The query to highlight, and the documents in order."""
     where, values = filters.sql()
-    if not text.strip():
-        listed = rows(f"SELECT id FROM docs WHERE {where} ORDER BY path LIMIT ?", [*values, limit])
-        return [hit for (doc,) in listed for hit in _hit(rows, doc, "")]
-    ranked = (
-        f"SELECT id FROM docs_fts CROSS JOIN docs ON id = docs_fts.rowid WHERE docs_fts MATCH ? AND {where}"
+    sql = (
+        f"SELECT id FROM docs_fts(?) CROSS JOIN docs ON id = docs_fts.rowid WHERE {where}"
         f" ORDER BY {BM25}, docs.path LIMIT ?"
     )
-    phrases = words.phrases(text)
-    found: dict[int, str] = {}
-    some = words.query(phrases)
-    for query in dict.fromkeys([words.query(phrases, "AND"), some]):
-        if query and len(found) < limit:
-            found |= {doc: some for (doc,) in rows(ranked, [query, *values, limit])}
-    if not found and (
-        pairs := words.query([term for term in words.terms(text) if " " in term][: words.MAX_TERMS])
-    ):
-        found = {doc: pairs for (doc,) in rows(ranked, [pairs, *values, limit])}
-    return [hit for doc, query in list(found.items())[:limit] for hit in _hit(rows, doc, query)]
 
+    def best(query: str) -> list[int]:
+        return [doc for (doc,) in rows(sql, [query, *values, limit])] if query else []
 
-def _hit(rows: Rows, doc: int, query: str) -> list[Hit]:
-    """Empty if the document has left the index since it was ranked."""
-    passage = f"snippet(docs_fts, 4, '{_START}', '{_END}', '…', {SNIPPET_WORDS})" if query else "''"
-    sql = (
-        f"SELECT docs.path, docs.title, kind, docs.category, status, docs_fts.tags, unmerged, {passage}"
-        f" FROM docs_fts CROSS JOIN docs ON id = docs_fts.rowid WHERE docs_fts.rowid = ?"
-    )
-    found = rows(f"{sql} AND docs_fts MATCH ?", [doc, query]) if query else rows(sql, [doc])
-    return [
-        Hit(path, title, kind, category, status, words.readable(tags).split(), bool(task), _parts(snippet))
-        for path, title, kind, category, status, tags, task, snippet in found
-    ]
-
-
-def _parts(snippet: str) -> list[str]:
-    marked = " ".join(words.readable(snippet).split()).replace(_END + _START, "")
-    parts = re.split(f"[{_START}{_END}]", marked)
-    plain = "".join(parts)
-    safe = redact(plain)  # here, because a highlight inside a secret would hide it from later redaction
-    return parts if safe == plain else [safe]
+    query = words.query(phrases)
+    found = best(words.query(phrases, "AND"))
+    if len(found) < limit and len(phrases) > 1:
+        found = list(dict.fromkeys(found + best(query)))[:limit]
+    if not found:  # a sentence without spaces is one phrase, which few documents hold whole
+        query = words.query([term for term in words.terms(text) if " " in term][: words.MAX_TERMS])
+        found = best(query)
+    return query, found

@@ -4,46 +4,101 @@ import logging
 import os
 import sqlite3
 import threading
+from contextlib import closing
 from pathlib import Path
 
 from codabot.knowledge import files
 from codabot.knowledge.index import Index
 from codabot.model import CodaError
 
+QUIET_MS = 200
+TICK_MS = 1000
 RETRY_SECONDS = 30
 log = logging.getLogger(__name__)
 
 
 def follow(index: Index, stop: threading.Event) -> None:
     """Refresh the index now and after every change, until `stop` is set."""
-    while not stop.is_set():
-        try:
-            _follow_folders(index, stop)
-        except FileNotFoundError:  # a folder went away between being listed and being watched
-            stop.wait(0.2)
-        except (CodaError, OSError, RuntimeError, sqlite3.Error) as error:
-            log.warning("Can't follow the documents in %s, and will try again: %s", index.root, error)
-            stop.wait(RETRY_SECONDS)
+    logging.getLogger("watchfiles").setLevel(logging.WARNING)
+    said = ""
+    with closing(index.database):
+        while not stop.is_set():
+            try:
+                _refresh(index, stop)
+                _follow_folders(index, stop)
+            except _Stopped:
+                return
+            except FileNotFoundError:  # a folder went away between being listed and being watched
+                stop.wait(QUIET_MS / 1000)
+            except (CodaError, OSError, RuntimeError, sqlite3.Error) as error:
+                if said != str(error):
+                    said = str(error)
+                    log.warning(
+                        "Can't watch %s, so it is read every %d s: %s", index.root, RETRY_SECONDS, said
+                    )
+                stop.wait(RETRY_SECONDS)
+
+
+class _Stopped(Exception):
+    """The bot is closing in the middle of a long build."""
+
+
+def _refresh(index: Index, stop: threading.Event) -> None:
+    def progress(done: int, total: int) -> None:
+        if stop.is_set():
+            raise _Stopped
+        if total >= 1000 and (done == total or done // 1000 > logged[-1] // 1000):
+            logged.append(done)
+            log.info("Indexed %d of %d documents in %s", done, total, index.root)
+
+    logged = [0]
+    index.refresh(progress)
 
 
 def _follow_folders(index: Index, stop: threading.Event) -> None:
-    """Returns when the folders to watch are no longer the same."""
+    """Returns when other folders need watching. No watch is recursive, so none enters node_modules."""
     import watchfiles
 
-    folders = _folders(index)
-    started = False
+    settings = index.settings()
+    holding, awaited = folders = _folders(index)
+    watched = holding | {path.parent for path in awaited if path.parent.is_dir()}
+
+    def matters(_: object, name: str) -> bool:
+        path = Path(name)
+        if path in awaited or path in holding:
+            return True
+        return path.parent in holding and (name.lower().endswith(files.SUFFIXES) or path.is_dir())
+
+    behind = True  # files may have changed before the watches were set
     for changes in watchfiles.watch(
-        *folders, recursive=False, watch_filter=None, stop_event=stop, step=100,
-        rust_timeout=1000, yield_on_timeout=True, raise_interrupt=False,
-    ):  # fmt: skip
-        if changes or not started:
-            started = True
-            index.refresh()
+        *watched,
+        recursive=False,
+        watch_filter=matters,
+        stop_event=stop,
+        step=QUIET_MS,
+        rust_timeout=TICK_MS,
+        yield_on_timeout=True,
+        ignore_permission_denied=True,
+    ):
+        # A branch switch may delete a folder and make it again, which ends its watch.
+        if any(Path(name) in watched for _, name in changes) or index.settings() != settings:
+            return
+        if changes or behind:
+            behind = False
+            _refresh(index, stop)
             if _folders(index) != folders:
                 return
 
 
-def _folders(index: Index) -> dict[Path, int]:
+def _folders(index: Index) -> tuple[set[Path], set[Path]]:
+    """The folders that hold documents, and the paths on the way to them, which may not exist yet."""
+    settings = index.settings()
+    root, unmerged = index.root.resolve(), index.unmerged.resolve()
     names: list[str] = []
-    list(files.walk(index.root, index.settings(), names))
-    return {path: os.stat(path).st_ino for path in [index.root, *(index.root / name for name in names)]}
+    linked = [root / path for path, _ in files.walk(root, settings, names) if (root / path).is_symlink()]
+    holding = {(root / name).resolve() for name in names} | {link.resolve().parent for link in linked}
+    holding |= {Path(folder) for folder, _, _ in os.walk(unmerged)}
+    awaited = {root / step for name in settings.indexed for step in (Path(name), *Path(name).parents[:-1])}
+    if not unmerged.is_dir():
+        awaited.add(next(path for path in (unmerged, *unmerged.parents) if path.parent.is_dir()))
+    return holding, awaited

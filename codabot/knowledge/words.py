@@ -21,7 +21,12 @@ _WORD = re.compile(r"(?:[^\W_]|[\ue000\ue001])+")
 _PLUSES = re.compile(r"\+\+(?<=\b[CcGg]\+\+)")
 _SHARP = re.compile(r"#(?<=\b[CcFf]#)(?!\w)")
 _MARKS = str.maketrans("", "", _GAP + "".join(_SIGN.values()))
-_EXTENSION = re.compile(r"\.(?<=[\w\]]\.)[A-Za-z][A-Za-z0-9]{0,6}(?![\w(/-]|\.\w)")
+_EXTENSION = re.compile(
+    r"\.(?:mdx?|[cm]?[jt]sx?|pyi?|rb|erb|go|rs|java|kts?|scala|swift|[chm]|cc|[ch]pp|cs|php|exs?|clj|hs|lua|dart"
+    r"|zig|vue|svelte|astro|s?css|html|sql|prisma|graphql|proto|tf|nix|sh|ps1|json|ya?ml|toml|xml|ini|gradle)"
+    r"(?![\w(-]|\.\w)"
+)
+_STEM = re.compile(r"[\w.-]{1,200}")
 
 
 def indexable(text: str) -> str:
@@ -60,10 +65,20 @@ def query(parts: list[str], operator: str = "OR") -> str:
 
 
 def mentions(text: str) -> set[str]:
-    """The names of the files that a text mentions, without their folders."""
-    return set()
+    """The names of the files that a text mentions, without their folders, which change more often."""
+    # Finding each extension and reading back from it is several times faster than trying every word.
+    backwards = text[::-1]
+    return {
+        stem[0][::-1] + extension[0]
+        for extension in _EXTENSION.finditer(text)
+        if (stem := _STEM.match(backwards, len(text) - extension.start()))
+    }
 
 
 def storable(text: str) -> str:
     """A terminal can pass bytes that are not UTF-8, which SQLite refuses."""
     return text.encode(errors="replace").decode()
+
+
+def file_name(path: str) -> str:
+    return storable(path).strip().rstrip("/").rpartition("/")[2]

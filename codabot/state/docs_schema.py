@@ -2,17 +2,21 @@
 
 from sqlite_utils import Database, Migrations
 
+TOKENIZER = "porter unicode61 remove_diacritics 2"
+
 migrations = Migrations("docs")
 
 # A document's `id` is its rowid in docs_fts. Filters join on it, as FTS5 has no index on a column's value.
 STATEMENTS = (
     "CREATE VIRTUAL TABLE docs_fts USING fts5"
-    "(path, title, category, tags, content, tokenize = 'porter unicode61 remove_diacritics 2')",
+    f"(path, title, category, tags, content, tokenize = '{TOKENIZER}')",
     """CREATE TABLE docs (
         id INTEGER PRIMARY KEY, path TEXT NOT NULL UNIQUE, stamp INTEGER NOT NULL, unmerged TEXT NOT NULL,
         title TEXT NOT NULL, kind TEXT NOT NULL, category TEXT NOT NULL COLLATE NOCASE, status TEXT NOT NULL,
-        recalled INTEGER NOT NULL, warning TEXT NOT NULL
+        recalled INTEGER NOT NULL, name TEXT NOT NULL, mentions INTEGER NOT NULL, warning TEXT NOT NULL
     )""",
+    "CREATE INDEX docs_by_name ON docs (name)",
+    "CREATE INDEX docs_recalled ON docs (recalled)",
     "CREATE INDEX docs_by_kind ON docs (kind)",
     "CREATE INDEX docs_by_category ON docs (category)",
     "CREATE INDEX docs_by_status ON docs (status)",
