@@ -6,8 +6,6 @@ import threading
 from collections.abc import Iterable
 from pathlib import Path
 
-from dotenv import dotenv_values
-
 from codabot.config import paths
 from codabot.model import CodaError
 
@@ -41,6 +39,18 @@ _KEY_FORMATS = re.compile(
     """,
     re.VERBOSE | re.ASCII,
 )
+# Every format above shows one of these. Each starts with a rare literal, so text without any passes
+# several times faster, which an import of transcripts depends on.
+_KEY_SIGNS = [
+    re.compile(sign, re.ASCII).search
+    for sign in (
+        r"-(?:-BEGIN|(?<=xox.-)|(?<=xapp-)|(?<=glpat-)|(?<=\bsk-)|(?<=pypi-))",
+        r"_(?:(?<=gh._)|(?<=github_)|(?<=\b[sr]k_)|(?<=lin_)|(?<=npm_)|(?<=hf_))",
+        r"A(?:KIA|SIA|Iza|TATT)",
+        r"J(?<=eyJ)",
+        r"\.slack\.com/",
+    )
+]
 _URL_PASSWORD = re.compile(r"(://[^\s:/@]{1,200}:)[^\s/@]{1,500}(?=@)")
 
 _known: tuple[str, ...] = ()
@@ -48,6 +58,10 @@ _known_lock = threading.Lock()
 
 
 def read_env_file(path: Path) -> dict[str, str]:
+    if not path.exists():
+        return {}
+    from dotenv import dotenv_values
+
     try:
         values = dotenv_values(path, interpolate=False, encoding="utf-8-sig")
     except UnicodeDecodeError:
@@ -78,4 +92,8 @@ def remember(values: Iterable[str]) -> None:
 def redact(text: str) -> str:
     for secret in _known:
         text = text.replace(secret, REDACTED)
-    return _URL_PASSWORD.sub(rf"\1{REDACTED}", _KEY_FORMATS.sub(REDACTED, text))
+    for sign in _KEY_SIGNS:
+        if sign(text):
+            text = _KEY_FORMATS.sub(REDACTED, text)
+            break
+    return _URL_PASSWORD.sub(rf"\1{REDACTED}", text) if "@" in text else text
