@@ -176,6 +176,10 @@ def parse_or_refuse(path: str, text: str, settings: KnowledgeSettings) -> Docume
         return _document(path, {}, text, settings)
     source, body = text[span.start : span.end], text[span.body :]
     first = text.count("\n", 0, span.start) + 1
+    if len(source) > header.MAX_CHARACTERS:
+        raise Refused(
+            path, f"the frontmatter is over {header.MAX_CHARACTERS:,} characters", "Move text to the body."
+        )
     try:
         try:
             return _document(path, header.load(source), body, settings)

@@ -12,6 +12,7 @@ import yaml
 from frontmatter.default_handlers import SafeLoader, YAMLHandler
 
 MAX_DEPTH = 20
+MAX_CHARACTERS = 100_000
 NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 STYLE: dict[str, Any] = {"sort_keys": False, "width": 2**30}
 NEWLINE = re.compile(r"\r\n|\r|\n")
@@ -19,6 +20,7 @@ LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
 _OPENING = re.compile(r"\ufeff?(?:[ \t]*(?:\r\n|\r(?!\n)|\n))*+-{3,}[ \t]*(?:\r\n|\r|\n)")
 _CLOSING = re.compile(r"(?<=[\r\n])(?:-{3,}|\.\.\.)[ \t]*(?:\r\n|\r|\n|\Z)")
+_PLAIN_KEY = re.compile(r"(?<=[\r\n])[a-z_]+:\s")
 _KEY = re.compile(r"""(?:"([^"\r\n]+)"|'([^'\r\n]+)'|(\w[\w .\-/]{0,60}?))[ \t]*:(?=\s|$)""")
 
 
@@ -63,6 +65,7 @@ def locate(text: str) -> Span | None:
         is_yaml = "#" not in text[opening.end() : closing.start()]
     else:
         is_yaml = bool(re.match(r"\{|[\w-]+:", first) or _KEY.match(first))
+        is_yaml = is_yaml or len(_PLAIN_KEY.findall(text, opening.end(), closing.start())) > 1
     return Span(opening.end(), closing.start(), closing.end()) if is_yaml else None
 
 
@@ -90,15 +93,15 @@ def load(source: str) -> dict[str, Any]:
     for event in events(source):
         if isinstance(event, yaml.AliasEvent):
             if event.anchor in anchors:
-                raise Alias("YAML aliases are not supported", event.start_mark.line)
-            raise Invalid("a value starts with `*`", event.start_mark.line)
+                raise Alias("YAML aliases are not supported", _line(event))
+            raise Invalid("a value starts with `*`", _line(event))
         anchors.add(getattr(event, "anchor", None))
         if isinstance(event, yaml.ScalarEvent):
             stack[-1].append(None if not event.style and event.value in NULLS else event.value)
         elif isinstance(event, yaml.CollectionStartEvent):
             stack.append([])
             if len(stack) > MAX_DEPTH:
-                raise Invalid("it is nested too deeply", event.start_mark.line)
+                raise Invalid("it is nested too deeply", _line(event))
         elif isinstance(event, yaml.SequenceEndEvent):
             items = stack.pop()
             stack[-1].append(items)
@@ -111,9 +114,14 @@ def load(source: str) -> dict[str, Any]:
     return root
 
 
+def _line(event: Any) -> int:
+    return int(event.start_mark.line)
+
+
 def salvage(source: str) -> dict[str, Any]:
     """Read invalid YAML key by key, so that one bad line costs nothing but its own structure."""
     values: dict[str, Any] = {}
+    source = source.replace("\xa0", " ")  # pasted from a web page
     for entry in entries(source):
         try:
             values |= load(source[entry.start : entry.end])
@@ -180,7 +188,7 @@ def _ending(entry: str) -> str:
     """What follows an entry's value: a comment, and the line break."""
     end = len(entry.rstrip("\r\n"))
     try:
-        ends = [e.end_mark.index for e in events(entry) if isinstance(e, yaml.ScalarEvent) and e.value]
+        ends = [e.end_mark.index for e in events(entry) if getattr(e, "value", "")]
     except Invalid:
         return entry[end:]
     comment = re.compile(r"[ \t]+#\s.*", re.DOTALL).search(entry, max(ends, default=0))

@@ -178,8 +178,16 @@ def _row(file: Path, empty: Row, settings: KnowledgeSettings) -> Row:
     text = tuple(map(words.indexable, (path, doc.title, doc.category, " ".join(doc.tags), content)))
     listed = map(words.file_name, document.texts(doc.meta.get("files")))
     mentions = {*words.mentions(content), *listed} - {words.file_name(path)} if recalled else set()
-    facts = (doc.title, doc.kind, doc.category, doc.status, recalled)
-    return Row(*empty[:3], *facts, text=text, tags=doc.tags, mentions=sorted(mentions))
+    return empty._replace(
+        title=doc.title,
+        kind=doc.kind,
+        category=doc.category,
+        status=doc.status,
+        recalled=recalled,
+        text=text,
+        tags=doc.tags,
+        mentions=sorted(mentions),
+    )
 
 
 def _batches(paths: list[str], found: dict[str, Found]) -> Iterator[list[str]]:
@@ -205,7 +213,8 @@ def _forget(connection: sqlite3.Connection, path: str) -> None:
 
 def _insert(connection: sqlite3.Connection, row: Row) -> None:
     doc = connection.execute(
-        "INSERT INTO docs (path, stamp, unmerged, title, kind, category, status, recalled, warning, name, mentions)"
+        "INSERT INTO docs"
+        " (path, stamp, unmerged, title, kind, category, status, recalled, warning, name, mentions)"
         " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         (*row[:9], words.file_name(row.path), len(row.mentions)),
     ).lastrowid

@@ -14,7 +14,7 @@ _PIECE = re.compile(r".{1,2000}(?:\n|\Z)|.{1,2000}[\s\u200b]|.{1,2000}", re.DOTA
 
 
 class Passages:
-    """FTS5's `snippet` takes time by the square of a document's matches, so it is given the best piece alone."""
+    """FTS5's `snippet` takes time by the square of a text's matches, so it gets the best piece alone."""
 
     def __init__(self, query: str) -> None:
         self._query = query

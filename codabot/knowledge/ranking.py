@@ -59,8 +59,8 @@ def _by_words(index: Index, text: str, total: int) -> Scores:
 
 def _by_files(index: Index, names: set[str], total: int) -> Scores:
     """A file says more when few notes name it, and when the note names few others."""
-    sql = f"SELECT m.name, id, mentions FROM docs_mentions m JOIN docs ON id = doc WHERE m.name {_AMONG} ORDER BY 1"
-    rows = index.rows(sql, [json.dumps([*names])])
+    sql = "SELECT m.name, id, mentions FROM docs_mentions m JOIN docs ON id = doc"
+    rows = index.rows(f"{sql} WHERE m.name {_AMONG} ORDER BY 1", [json.dumps([*names])])
     notes = Counter(name for name, _, _ in rows)
     scores: Scores = defaultdict(float)
     for name, doc, mentions in rows:

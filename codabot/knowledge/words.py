@@ -6,11 +6,11 @@ import unicodedata
 MAX_CHARACTERS = 20_000
 MAX_TERMS = 200
 STOPWORDS = frozenset(
-    """a about after all also an and any are as at be because been before being both but by can could did do
-    does each for from had has have he her his how i if in into is it its just may me more most must my no nor
-    not of on once only or other our out over same she should so some such than that the their them then there
-    these they this those through to too under until up us very was we were what when where which while who why
-    will with would you your s t""".split()  # noqa: SIM905
+    """a about after all also an and any are as at be because been before being both but by can could did
+    do does each for from had has have he her his how i if in into is it its just may me more most must my
+    no nor not of on once only or other our out over same she should so some such than that the their them
+    then there these they this those through to too under until up us very was we were what when where
+    which while who why will with would you your s t""".split()  # noqa: SIM905
 )
 
 _GAP = "\u200b"  # ends a token

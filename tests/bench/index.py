@@ -91,9 +91,8 @@ def main():
         ):
             times = [(timed(ask, text), timed(ripgrep, root, text)) for text in texts]
             compare(name, *map(median, zip(*times, strict=True)), "rg -il")
-        print(
-            f"longest wait for another writer: {longest_wait(codabot_index(root, root / 'again')) * 1000:.0f} ms"
-        )
+        wait = longest_wait(codabot_index(root, root / "again"))
+        print(f"longest wait for another writer: {wait * 1000:.0f} ms")
 
 
 if __name__ == "__main__":

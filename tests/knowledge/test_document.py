@@ -60,6 +60,12 @@ def test_title(text, title):
     assert (parse(PATH, text).title, parse(PATH, text).problem) == (title, "")
 
 
+@pytest.mark.parametrize("pasted", [NOTE.replace(": ", ":\xa0"), NOTE.replace("title", "!!\ntitle")])
+def test_pasted_frontmatter_is_read_and_flagged(pasted):
+    assert facts(pasted)[:-1] == facts(NOTE)[:-1]
+    assert "not valid YAML" in parse(PATH, pasted).problem
+
+
 def test_prose_between_two_rules_is_kept():
     assert "Some prose" in parse(PATH, "---\nSome prose here.\n---\nMore").body
 

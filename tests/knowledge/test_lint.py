@@ -59,8 +59,10 @@ def test_sound_documents_pass(base):
     base.note(
         "a",
         "---\ntitle: 'Fix #12'  # why\nlanguage: C#\nfiles: [src/a b.py]\n---\n"
-        "[a](b.md#top) [b](/src/a%20b.py:12) [c](<../../../src/a b.py>) [d](https://example.com/x.md) [e](#x)\n"
-        "[f](b) [g](/guide/intro) [h](../../../../issues/3) [i](mailto:a@example.com) `[j](gone.md)` [k]({url})\n"
+        "[a](b.md#top) [b](/src/a%20b.py:12) [c](<../../../src/a b.py>) "
+        "[d](https://example.com/x.md) [e](#x)\n"
+        "[f](b) [g](/guide/intro) [h](../../../../issues/3) [i](mailto:a@example.com) "
+        "`[j](gone.md)` [k]({url})\n"
         "```\n[l](gone.md)\n```\n\n[^1]: gone.md\n",
     )
     assert found(base) == []
@@ -87,6 +89,14 @@ def test_links_to_a_moved_document_are_mended(base):
 def test_a_status_at_odds_with_its_folder(base, folder, status, at_odds):
     base.write(f"docs/plans/{folder}/a.md", saved(f"status: {status}"))
     assert found(base, fix=True) == [(3, "status", False)] * at_odds
+
+
+def test_prose_counts_only_if_its_files_were_the_repos_and_none_is_left(base):
+    base.write("src/kept.py", "")
+    base.note("example", "Say `src/example.py`.")
+    base.note("moved", "From `src/old.py` to `src/kept.py`.")
+    base.note("stale", "# Stale\n\nIn `src/old.py:12`.")
+    assert found(base, deleted=lambda: {"src/old.py"}) == [(3, "missing-source", False)]
 
 
 def test_unclosed_frontmatter(base):

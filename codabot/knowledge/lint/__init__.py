@@ -2,7 +2,7 @@
 
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,10 +33,19 @@ _AT_ODDS = {
 }
 
 
-def lint(root: Path, settings: KnowledgeSettings, *, fix: bool = False) -> Iterator[Problem]:
-    """Every problem, by path and line. With `fix`, those that were mended come marked as fixed."""
+def lint(
+    root: Path,
+    settings: KnowledgeSettings,
+    *,
+    fix: bool = False,
+    deleted: Callable[[], Collection[str]] = tuple,
+) -> Iterator[Problem]:
+    """Every problem, by path and line. With `fix`, those that were mended come marked as fixed.
+
+    `deleted` gives the paths that git has seen deleted, and is called only if they are needed.
+    """
     paths = sorted(path for path, _ in files.walk(root, settings))
-    links = Links(root, paths)
+    links = Links(root, paths, deleted)
     for path in paths:
         fixed: list[Problem] = []
         text, problems = _check(root, path, settings, links)

@@ -4,7 +4,8 @@ import os
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -24,7 +25,8 @@ _PATH_IN_CODE = re.compile(r"`([\w.-]+(?:/[\w.-]+)+\.\w{1,7})(?::[\d,-]+)?`")
 
 
 class Links:
-    def __init__(self, root: Path, documents: Iterable[str]) -> None:
+    def __init__(self, root: Path, documents: Iterable[str], deleted: Callable[[], Collection[str]]) -> None:
+        self._deleted = cache(deleted)
         self._root = root
         self._named: dict[str, list[str]] = defaultdict(list)
         for path in documents:
@@ -116,14 +118,13 @@ class Links:
                 yield Problem(doc.path, _line_of(name, lines), "missing-source", f"{name} is gone. {fix}")
         if listed:
             return
-        # Prose also names examples and other projects' files, so it counts only if none of the repo's is left.
-        named = [
-            p for p in _PATH_IN_CODE.findall(doc.body) if not p.endswith(".md") and not p.startswith(".")
-        ]
-        ours = [path for path in named if self._exists(path.partition("/")[0])]
-        if ours and not any(map(self._exists, named)):
-            message = f"every source file that this note names is gone, such as {ours[0]}. {fix}"
-            yield Problem(doc.path, _line_of(ours[0], lines), "missing-source", message)
+        # Prose also names examples and other projects' files, so only git can tell which were the repo's.
+        named = [path for path in _PATH_IN_CODE.findall(doc.body) if not path.endswith(files.SUFFIXES)]
+        if not any(map(self._exists, named)) and (
+            gone := [path for path in named if path in self._deleted()]
+        ):
+            message = f"every source file that this note names is gone, such as {gone[0]}. {fix}"
+            yield Problem(doc.path, _line_of(gone[0], lines), "missing-source", message)
 
     def _exists(self, path: str) -> bool:
         return os.path.exists(self._root / path)  # noqa: PTH110 - Path.exists raises for a name that is too long

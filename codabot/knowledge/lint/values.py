@@ -12,7 +12,7 @@ from codabot.knowledge.document import Document
 from codabot.knowledge.lint.problem import Problem
 
 MOST_MENDS = 50
-_VALUE = re.compile(r"[ \t]*(?:- +|[\w.-]+: +)(\S.*?)[ \t]*")
+_VALUE = re.compile(r"[ \t]*(?:- +|[\w.-]+: +)(\S(?:.*\S)?)[ \t]*")
 _CUT = re.compile(r"[ \t]+#[^\s#].*")
 
 
@@ -24,6 +24,10 @@ def check(doc: Document, text: str) -> Iterator[Problem]:
     if not doc.problem:
         yield from _cut(doc.path, source, first)
         yield from _keys(doc, source, first)
+    elif "\xa0" in source:
+        line = first + source.count("\n", 0, source.index("\xa0"))
+        message = f"{doc.problem}. This line has a non-breaking space; type an ordinary one."
+        yield Problem(doc.path, line, "frontmatter", message)
     elif span and (mends := _quotings(source)):
         for line, mend in mends.items():
             message = "this value is not valid YAML. Put quotes around it."
