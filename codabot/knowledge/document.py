@@ -15,7 +15,7 @@ from codabot.knowledge import header
 from codabot.knowledge.header import with_keys
 from codabot.model import CodaError
 
-__all__ = ["Document", "parse", "read", "render", "slug", "with_keys"]
+__all__ = ["Document", "parse", "read", "render", "slug", "with_body", "with_keys"]
 
 Kind = Literal["solution", "plan", "brainstorm", "doc"]
 KINDS: tuple[Kind, ...] = ("solution", "plan", "brainstorm", "doc")
@@ -110,6 +110,14 @@ def render(meta: Mapping[str, Any], body: str) -> str:
     post = frontmatter.Post(body.strip("\n"))
     post.metadata.update(meta)
     return f"{frontmatter.dumps(post, Dumper=header.Dumper, **header.STYLE)}\n"
+
+
+def with_body(text: str, body: str) -> str:
+    """Replace the body. The frontmatter stays byte for byte, and the file keeps its line endings."""
+    span = header.locate(text)
+    newline = found[0] if (found := header.NEWLINE.search(text)) else "\n"
+    above = text[: span.body].rstrip("\r\n") + newline * 2 if span else ""
+    return above + f"{unix(body).strip()}\n".replace("\n", newline)
 
 
 def slug(text: str, limit: int = 48) -> str:
