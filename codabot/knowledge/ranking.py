@@ -13,6 +13,7 @@ from codabot.knowledge.index import Index
 
 Scores = dict[int, float]
 
+LABELS = 0.4
 SHARED_FILES = 0.5
 LINKS = 0.5
 VOTERS = 30
@@ -29,9 +30,7 @@ def rank(index: Index, text: str, files: Sequence[str], limit: int) -> list[tupl
     """The best notes first, each as its path, its title and the task that holds it unmerged."""
     [(total,)] = index.rows("SELECT count(*) FROM docs WHERE recalled = 1", [])
     names = {*map(words.file_name, files), *words.mentions(text[: words.MAX_CHARACTERS])}
-    direct = _blend(
-        _best(_by_words(index, text, total), CANDIDATES), _by_files(index, names, total), SHARED_FILES
-    )
+    direct = _blend(_by_words(index, text, total), _by_files(index, names, total), SHARED_FILES)
     scores = _blend(direct, _by_links(index, _best(direct, VOTERS)), LINKS)
     scores |= dict.fromkeys(_best(direct, 1), math.inf)  # no well-linked note displaces the closest one
     best = _best(scores, limit)
@@ -46,15 +45,17 @@ def _by_words(index: Index, text: str, total: int) -> Scores:
     So each word is scored by itself, and dividing by its highest possible score takes FTS5's weight out.
     """
     scores: Scores = defaultdict(float)
+    labels: Scores = defaultdict(float)
     for term, count in Counter(words.terms(text)).most_common(words.MAX_TERMS):
         query = words.query([term])
         for (ceiling,) in index.rows(f"SELECT {_CEILING} FROM docs_fts(?) LIMIT 1", [query]):
-            sql = f"SELECT id, {_SATURATED} FROM {_MATCHING_NOTES}"
-            rows = index.rows(sql, [query])
-            weight = math.sqrt(count) * _rarity(len(rows), total) / ceiling
+            rows = index.rows(f"SELECT id, {_SATURATED} FROM {_MATCHING_NOTES}", [query])
+            weight = math.sqrt(count) * _rarity(len(rows), total)
             for doc, score in rows:
-                scores[doc] += weight * score
-    return scores
+                scores[doc] += weight * score / ceiling
+            for (doc,) in index.rows(f"SELECT id FROM {_MATCHING_NOTES}", [f"{{path title tags}}: {query}"]):
+                labels[doc] += weight
+    return _blend(_best(scores, CANDIDATES), _best(labels, CANDIDATES), LABELS)
 
 
 def _by_files(index: Index, names: set[str], total: int) -> Scores:

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from codabot.config.knowledge import KnowledgeSettings
-from codabot.knowledge.document import parse, read, render, slug, status_of, with_keys
+from codabot.knowledge.document import parse, read, render, slug, status_of, with_body, with_keys
 from codabot.model import CodaError, Status
 
 PATH = "docs/solutions/build-errors/cache.md"
@@ -151,6 +151,13 @@ def test_changing_a_key_leaves_the_rest(before, after, newline):
 
 def test_a_file_without_frontmatter_gains_some():
     assert with_keys("\ufeff# T\r\n", {"a": "b"}) == "\ufeff---\r\na: b\r\n---\r\n# T\r\n"
+
+
+def test_a_new_body_leaves_the_frontmatter():
+    assert (
+        with_body("---\r\na: 1  # b\r\n---\r\nOld", "New\nbody")
+        == "---\r\na: 1  # b\r\n---\r\n\r\nNew\r\nbody\r\n"
+    )
 
 
 def test_slug():
