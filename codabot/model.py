@@ -239,12 +239,13 @@ class Wait:
 
 @dataclass(frozen=True)
 class Block:
-    """`skippable` means that Continue anyway is on offer."""
+    """`skippable` offers Continue anyway. `for_work` means that Retry goes back to Work."""
 
     reason: str
     fix: str = ""
     detail: str = ""
     skippable: bool = False
+    for_work: bool = False
 
 
 @dataclass(frozen=True)
@@ -432,6 +433,8 @@ class Task:
     lesson: Lesson | None = None
     skipped: list[Step] = field(default_factory=list)
     answer: Answer | None = None
+    planned: bool = False
+    """A brainstorm whose recommendation has become a plan."""
     merged: bool = False
 
     place: Place | None = None
@@ -441,6 +444,11 @@ class Task:
     sync: Sync | None = None
     plan_title: str = ""
     """What the planner last called it. `title` may have come from the issue since."""
+
+    @property
+    def reference(self) -> str:
+        """What names the task among all repos."""
+        return f"{self.repo}/{self.id}"
 
     @property
     def due_at(self) -> datetime | None:

@@ -4,6 +4,7 @@ import json
 import re
 import sys
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -51,7 +52,7 @@ def complain(error: Exception) -> None:
 
 
 def print_json(rows: Sequence[Mapping[str, Any]]) -> None:
-    click.echo(json.dumps(rows, indent=2, default=lambda value: value.isoformat()))
+    click.echo(redact(json.dumps(rows, indent=2, default=lambda value: value.isoformat())))
 
 
 def print_markdown(text: str) -> None:
@@ -69,6 +70,8 @@ def print_table(rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> No
     from rich.cells import cell_len
 
     def cell(value: Any) -> str:
+        if isinstance(value, datetime):
+            return f"{value.astimezone():%b %d %H:%M:%S}"
         return "" if value is None else " ".join(printable(str(value)).split())
 
     table = [[name.upper().replace("_", " ") for name in columns]]

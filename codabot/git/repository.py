@@ -121,9 +121,25 @@ class Repository:
         sha = remote if remote and (not local or self.contains(remote, local)) else local
         return Base(branch, sha or self._missing(branch), not online)
 
-    def _missing(self, branch: str) -> str:
+    def require_commit(self) -> None:
         if not self.git("for-each-ref", "--count=1", "refs/heads", "refs/remotes"):
             raise CodaError(f"{self.root.name} has no commit yet.", "Make a first commit, and try again.")
+
+    def is_branch_name(self, name: str) -> bool:
+        plain = name.isprintable() and not name.startswith("-")
+        return plain and self.git.succeeds("check-ref-format", f"refs/heads/{name}")
+
+    def branches(self) -> dict[str, str]:
+        """Every branch's tip. A local branch wins over the remote's of the same name."""
+        tips = {}
+        for prefix in (f"refs/remotes/{self.remote}/", "refs/heads/"):
+            for line in self.git("for-each-ref", "--format=%(objectname) %(refname)", prefix).splitlines():
+                sha, _, ref = line.partition(" ")
+                tips[ref.removeprefix(prefix)] = sha
+        return tips
+
+    def _missing(self, branch: str) -> str:
+        self.require_commit()
         raise CodaError(
             f"There is no branch `{branch}`.", "Check the name, or set `base_branch` in .coda/config.yaml."
         )

@@ -35,7 +35,7 @@ class Dispatcher:
         self._paused = paused
         self._wake = wake
         self._awake = StayAwake()
-        self._lock = threading.Lock()
+        self._lock = threading.Condition()
         self._driving: set[Key] = set()
         self._resting: dict[Key, datetime] = {}
 
@@ -43,7 +43,12 @@ class Dispatcher:
     def busy(self) -> int:
         return len(self._driving)
 
-    def dispatch(self, now: datetime) -> None:
+    def wait_until_idle(self, seconds: float) -> None:
+        with self._lock:
+            self._lock.wait_for(lambda: not self._driving, seconds)
+
+    def dispatch(self, now: datetime) -> bool:
+        """Returns whether any task is still due, or soon will be."""
         settings = self._engine.settings.get()
         soon = [(r, task) for r in self._engine.repos() for task in queries.due(r.tasks, now + AWAKE_FOR)]
         paused, ahead = self._paused(), 0
@@ -67,6 +72,7 @@ class Dispatcher:
                     repo.report(task.id, Progress(why, queued=True))
                     ahead += 1
             self._awake.set(settings.keep_awake and bool(self._driving or (soon and not paused)))
+        return bool(soon)
 
     def _drive(self, repo: Repo, task_id: str) -> None:
         rest = timedelta()
@@ -80,6 +86,7 @@ class Dispatcher:
         with self._lock:
             self._driving.discard((repo.key, task_id))
             self._resting[repo.key, task_id] = self._engine.clock() + rest
+            self._lock.notify_all()
         self._wake()
 
 

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import logging
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from codabot.loop import agent_step, workspace
 from codabot.loop.answers import clean
@@ -11,7 +12,7 @@ from codabot.loop.repo import Repo
 from codabot.loop.steps import checks, compound, finish, plan, prepare, review, talk, work
 from codabot.loop.turn import Detached, Engine, Interrupted, Turn
 from codabot.loop.workspace import SetupFailed
-from codabot.model import Block, CodaError, Progress, Stale, Step
+from codabot.model import Block, CodaError, Progress, Stale, Step, Task
 from codabot.runner import process
 from codabot.state.disk import locked
 
@@ -49,10 +50,22 @@ def drive(engine: Engine, repo: Repo, task_id: str) -> None:
             turn = Turn(engine, repo, task)
             if first:
                 turn.doing("")
-                workspace.remember_copied_secrets(turn)
+                workspace.remember_copied_secrets(repo)
                 first = False
             _take(turn)
         repo.report(task_id, Progress())
+
+
+def hand_over(engine: Engine, repo: Repo, task_id: str) -> tuple[Task, Path]:
+    """Wait until nothing of a paused task is running, and give its worktree."""
+    stop_processes(engine, repo, task_id)
+    with driving(repo, task_id, wait=True):
+        turn = Turn(engine, repo, repo.tasks.get(task_id))
+        if turn.task.run and turn.task.run.status == "running":
+            agent_step.collect(turn, turn.task.run)
+        workspace.open_on_branch(turn)
+        turn.worktree.mark("prepared")
+        return repo.tasks.get(task_id), turn.worktree.path
 
 
 def stop_processes(engine: Engine, repo: Repo, task_id: str) -> None:

@@ -44,7 +44,7 @@ class Host(Protocol):
         """The agents that can run here. Raises CodaError if none can."""
 
     def run(self, folder: Path, worktree: Worktree, watch: Watch) -> Exit:
-        """Start the job, or re-attach to it, and return when it has ended. Its edits are then in `worktree`."""
+        """Start the job or re-attach to it, and return when it has ended, with its edits in `worktree`."""
 
     def stop(self, folder: Path) -> None:
         """Stop the job if it is going, and return when nothing of it is left."""

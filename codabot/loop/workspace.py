@@ -11,6 +11,7 @@ from codabot.git.worktree import Worktree, included_files
 from codabot.loop import paperwork
 from codabot.loop.answers import clean
 from codabot.loop.host import Job
+from codabot.loop.repo import Repo
 from codabot.loop.turn import Interrupted, Turn
 from codabot.model import Change, CodaError
 from codabot.runner import process
@@ -22,7 +23,8 @@ SENSITIVE = re.compile(
       \.github/(workflows|actions)/ | \.(circleci|buildkite|ci|husky|coda|claude|codex)/
     | (conftest\.py|pytest\.ini|tox\.ini|noxfile\.py|setup\.cfg|pyproject\.toml|\.?ruff\.toml|\.?mypy\.ini
       |\.coveragerc|package\.json|Makefile|justfile|Jenkinsfile|phpunit\.xml|\.rspec|\.mcp\.json)$
-    | (\.gitlab-ci|\.travis|\.golangci|\.pre-commit-config|azure-pipelines|bitbucket-pipelines|\.?codecov)\.ya?ml$
+    | (\.gitlab-ci|\.travis|\.golangci|\.pre-commit-config
+      |azure-pipelines|bitbucket-pipelines|\.?codecov)\.ya?ml$
     | (jest|vitest|playwright|cypress|eslint|karma)\.conf(ig)?\.\w+$ | \.(mocharc|eslintrc|nycrc)[\w.]*$
     )""",
     re.VERBOSE,
@@ -99,10 +101,10 @@ def set_up(turn: Turn, worktree: Worktree, name: str = "setup") -> None:
     worktree.mark("setup")
 
 
-def remember_copied_secrets(turn: Turn) -> None:
+def remember_copied_secrets(repo: Repo) -> None:
     """The values in the files that worktrees get from the checkout are redacted from now on."""
-    for name in included_files(turn.git):
-        with (turn.repo.root / name).open(errors="replace") as file:
+    for name in included_files(repo.git):
+        with (repo.root / name).open(errors="replace") as file:
             text = file.read(100_000)
         assigned = re.findall(r"""^[^=:\n]*[=:]\s*["']?(.*?)["']?,?\s*(?:\s#.*)?$""", text, re.MULTILINE)
         secrets.remember([*assigned, *(line.strip() for line in text.splitlines() if len(line.split()) == 1)])

@@ -19,6 +19,7 @@ from codabot.model import (
     Finding,
     Grant,
     Lesson,
+    Place,
     Plan,
     PullRequest,
     Run,
@@ -66,13 +67,19 @@ def apply(task: Task, entry: Entry) -> None:
     """Change the task as the entry says, or raise Stale if it can't follow the present state."""
     rule = TRANSITIONS[entry.type]
     if task.status not in rule.after:
-        raise Stale(f"{task.id} {describe(task)}.", f"See `status {task.id}`.")
+        raise moved_on(task)
     task.position, task.updated_at = entry.position, entry.at
     task.found = task.found and entry.by.source == "orchestrator"
-    before = (task.status, task.wait, task.plan)
+    before = (task.status, task.wait, task.plan, task.planned)
     rule.effect(task, entry)
-    if (task.status, task.wait, task.plan) != before:
+    if (task.status, task.wait, task.plan, task.planned) != before:
         task.state_position = entry.position
+
+
+def moved_on(task: Task) -> Stale:
+    if task.status is Status.REVIEW and task.plan and task.plan.revision > 1:
+        return Stale(f"{task.id} is waiting for a decision on revision {task.plan.revision} of its plan.")
+    return Stale(f"{task.id} {describe(task)}.", f"See `status {task.id}`.")
 
 
 def describe(task: Task) -> str:
@@ -152,7 +159,8 @@ def _plan_created(task: Task, entry: Entry) -> None:
 
 def _plan_adopted(task: Task, entry: Entry) -> None:
     task.adopted, task.inbox = _take(entry, "adopted", Adopted), []
-    task.plan = None
+    task.plan, task.quick = None, entry.data["quick"]
+    task.place = task.place or msgspec.convert(entry.data["place"], Place | None)
     _begin(task, Step.PLAN)
 
 
@@ -174,6 +182,15 @@ def _plan_approved(task: Task, entry: Entry) -> None:
 def _plan_rejected(task: Task, entry: Entry) -> None:
     task.decision = Decision("rejected", entry.by, entry.at, entry.data["reason"])
     _rest(task, Status.REJECTED, Step.RELEASE)
+
+
+def _rejection_explained(task: Task, entry: Entry) -> None:
+    assert task.decision is not None
+    task.decision = replace(task.decision, reason=entry.data["reason"])
+
+
+def _brainstorm_chosen(task: Task, entry: Entry) -> None:
+    task.planned = True
 
 
 def _task_cancelled(task: Task, entry: Entry) -> None:
@@ -327,7 +344,7 @@ def _follow_up_requested(task: Task, entry: Entry) -> None:
     fixing = entry.data.get("findings", [])
     task.findings = [replace(f, state="fixing") if f.id in fixing else f for f in task.findings]
     task.inbox, task.merge_base = [entry.data["text"]], entry.data.get("merge_base", False)
-    task.rounds, task.shown_red = 0, False
+    task.rounds, task.shown_red, task.planned = 0, False, False
     task.follow_ups += 1
     _begin(task, Step.PREPARE if task.kind == "change" else FIRST_STEP[task.kind])
 
@@ -356,6 +373,8 @@ TRANSITIONS: dict[str, Rule] = {
     "changes_requested": Rule(REVIEW, _changes_requested),
     "plan_approved": Rule(REVIEW, _plan_approved),
     "plan_rejected": Rule(REVIEW, _plan_rejected),
+    "rejection_explained": Rule(frozenset({Status.REJECTED}), _rejection_explained),
+    "brainstorm_chosen": Rule(COMPLETED, _brainstorm_chosen),
     "task_cancelled": Rule(OPEN, _task_cancelled),
     "steered": Rule(ACTIVE, _steered),
     "task_retried": Rule(ACTIVE | BLOCKED, _task_retried),

@@ -77,6 +77,10 @@ class Tasks:
             self.database.set_aside()
             return self._select(sql, parameters)
 
+    def verify(self) -> None:
+        """Catch up now, so that a newer format is refused before anything else is done."""
+        self.select("SELECT 1")
+
     def rebuild(self) -> None:
         """Throw the projection away, and make it again."""
         with locked(self._lock):

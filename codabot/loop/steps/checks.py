@@ -33,7 +33,9 @@ def run_checks(turn: Turn) -> None:
     failed = [check for check in checks if check.verdict == "failed"]
     if failed and task.rounds >= turn.settings.fix_rounds:
         reason = f"`{failed[0].command}` still fails after {rounds(task.rounds)}."
-        block = Block(reason, "Retry with a note, or continue anyway.", failed[0].output, skippable=True)
+        block = Block(
+            reason, "Retry with a note, or continue anyway.", failed[0].output, skippable=True, for_work=True
+        )
         turn.block(block, message=message, **results)
     elif failed:
         turn.record("fix_requested", message=message, **results)

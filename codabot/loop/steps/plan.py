@@ -10,6 +10,7 @@ from codabot.model import CodaError, NoteRef, Plan
 from codabot.state import queries
 
 LESSONS = 12
+FEEDBACK = ("plan_rejected", "rejection_explained", "changes_requested")
 
 
 class PlanStep(AgentStep[PlanAnswer]):
@@ -72,12 +73,10 @@ def _notes(turn: Turn, named: list[str]) -> list[NoteRef]:
 def _past_feedback(turn: Turn) -> list[str]:
     """Why other plans here were rejected or sent back, newest first."""
     tasks, lessons = turn.repo.tasks, []
-    for entry in reversed(
-        queries.latest_events(tasks, 4 * LESSONS, types=("plan_rejected", "changes_requested"))
-    ):
+    for entry in reversed(queries.latest_events(tasks, 4 * LESSONS, types=FEEDBACK)):
         why = entry.data.get("reason") or entry.data.get("text")
         if why and entry.task != turn.task.id:
-            verdict = "Rejected" if entry.type == "plan_rejected" else "Sent back"
+            verdict = "Sent back" if entry.type == "changes_requested" else "Rejected"
             lessons.append(
                 f"- {verdict}, “{entry.data.get('title', entry.task)}”: {paperwork.one_line(why, 500)}"
             )

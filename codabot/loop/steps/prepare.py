@@ -22,7 +22,7 @@ def prepare(turn: Turn) -> None:
     message = None
     if turn.worktree.merging:
         files = ", ".join(turn.worktree.conflict_markers()) or "see `git status`"
-        message = f"A merge is under way in your worktree. Settle its conflicts, keeping both sides' intent: {files}"
+        message = f"A merge is under way. Settle its conflicts, keeping both sides' intent: {files}"
     else:  # with conflict markers in its manifests, setup would fail; the checks will run it
         workspace.set_up(turn, turn.worktree)
     turn.record("work_prepared", message=message)

@@ -48,7 +48,13 @@ class ReviewStep(AgentStep[ReviewAnswer]):
             turn.record("fix_requested", message=message, **results)
         else:
             reason = f"Review still finds a P1 after {rounds(task.rounds)}: {serious[0].title}"
-            block = Block(reason, "Retry with a note, or continue anyway.", serious[0].detail, skippable=True)
+            block = Block(
+                reason,
+                "Retry with a note, or continue anyway.",
+                serious[0].detail,
+                skippable=True,
+                for_work=True,
+            )
             turn.block(block, message=message, **results)
 
 

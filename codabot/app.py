@@ -1,0 +1,122 @@
+"""Builds the bot from its parts, and runs it until it is told to stop."""
+
+import importlib
+import logging
+import signal
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from codabot.loop.dispatch import Dispatcher
+from codabot.loop.repo import Repo
+from codabot.loop.workspace import remember_copied_secrets
+from codabot.model import CodaError, utcnow
+from codabot.service import presence, upkeep
+from codabot.service.jobs import Jobs
+from codabot.service.service import Service
+
+log = logging.getLogger(__name__)
+PULSE_SECONDS = 1.0
+"""How often the tasks are looked at while something waits on the clock. Any append wakes the bot at once."""
+IDLE_PULSE_SECONDS = 5.0
+
+PARTS: dict[str, Callable[[Service], object]] = {
+    "codabot.slack.bot": lambda service: service.secrets.get("SLACK_BOT_TOKEN"),
+    "codabot.service.hooks": lambda service: True,
+}
+"""Modules with an `attach(service, jobs)`, and when each is wanted. One that isn't is never imported."""
+
+
+def run(service: Service, *, stop_agents: bool, ready: Callable[[], None]) -> int:
+    """Serve until SIGINT or SIGTERM. Returns how many tasks were being driven then."""
+    jobs, engine = Jobs(), service.engine
+    engine.stop_agents_on_exit = stop_agents
+    dispatcher = Dispatcher(
+        engine, partial(jobs.soon, executor="steps"), lambda: service.paused, service.doorbell.ring
+    )
+    service.doorbell.listen()
+    for repo in service.repos:
+        repo.tasks.verify()
+    asked_to_stop = _on_signals(service)
+    jobs.start()
+    try:
+        attached: set[str] = set()
+        _attach(service, jobs, attached)
+        jobs.soon(partial(_warm_up, service))
+        jobs.every(300, partial(_notice_merges, service))
+        ready()
+        rung, settings = True, service.settings
+        while not asked_to_stop:
+            if rung:
+                jobs.changed()
+            try:
+                _check_settings(service)
+                if rung or settings is not service.settings:
+                    settings = service.settings
+                    _attach(service, jobs, attached)
+                waiting = dispatcher.dispatch(utcnow())
+            except Exception:
+                log.exception("tasks can't be started for now")
+                waiting = False
+            rung = service.doorbell.wait(PULSE_SECONDS if waiting else IDLE_PULSE_SECONDS)
+        return dispatcher.busy
+    finally:
+        engine.exiting.set()
+        dispatcher.wait_until_idle(20 if stop_agents else 3)
+        jobs.stop()
+
+
+def _on_signals(service: Service) -> list[int]:
+    received: list[int] = []
+
+    def stop(number: int, _frame: object) -> None:
+        received.append(number)
+        service.doorbell.ring()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, stop)
+    return received
+
+
+def _attach(service: Service, jobs: Jobs, attached: set[str]) -> None:
+    """Start whatever the settings call for and isn't running yet."""
+    for name, wanted in PARTS.items():
+        if name not in attached and wanted(service):
+            attached.add(name)
+            importlib.import_module(name).attach(service, jobs)
+    for repo in service.repos:
+        if repo.key not in attached:
+            attached.add(repo.key)
+            jobs.thread(f"index-{repo.name}", partial(_follow_docs, repo))
+    presence.announce(repos=[repo.key for repo in service.repos])
+
+
+def _follow_docs(repo: Repo, stop: threading.Event) -> None:
+    from codabot.knowledge.watch import follow
+
+    with suppress(CodaError, OSError):
+        remember_copied_secrets(repo)
+    follow(repo.index, stop)
+
+
+def _check_settings(service: Service) -> None:
+    for file in (service.settings_file, *(repo.settings_file for repo in service.repos)):
+        with suppress(CodaError):
+            file.get()
+        text = file.error and f"Settings not applied. {file.error}"
+        if presence.trouble(str(file.path), text) and text:
+            log.warning("%s", text)
+    for path, error in service.unserved.items():
+        presence.trouble(str(path), f"Not serving {path}. {error}")
+
+
+def _warm_up(service: Service) -> None:
+    """Find out who is signed in before the first task has to wait for it."""
+    with suppress(CodaError):
+        service.engine.host.agents()
+
+
+def _notice_merges(service: Service) -> None:
+    for repo in service.repos:
+        upkeep.notice_merges(repo, service.settings.time_limits.git.total_seconds())

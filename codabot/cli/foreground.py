@@ -1,0 +1,117 @@
+"""Sees a task through from the terminal: driving it if no bot does, and showing its progress."""
+
+import contextlib
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+
+import click
+
+from codabot.cli import terminal
+from codabot.cli.task_view import print_task
+from codabot.loop.repo import Repo
+from codabot.model import ENDED, Status, Step, Task, utcnow
+from codabot.service import presence, wording
+from codabot.service.service import Service
+
+REFRESH_SECONDS = 0.1
+
+
+def see_through(service: Service, task: Task) -> None:
+    repo, bot = service.repo(task.repo), presence.running()
+    served = bot is not None and repo.key in bot.repos
+    if service.paused and task.step is not Step.RELEASE:
+        terminal.say("The queue is paused, so it waits. `codabot resume` lets it run.")
+        return
+    if served and not sys.stdout.isatty():
+        terminal.say(f"The running bot has it. Follow it with `codabot status {task.id}`.")
+        return
+    try:
+        task = _follow(repo, task, None if served else lambda: _drive(service, repo, task.id))
+    except KeyboardInterrupt:
+        service.engine.exiting.set()
+        again = "" if served else f" Go on with `codabot retry {task.id}`, or `codabot start`."
+        terminal.say(f"\nThe task goes on; `codabot cancel {task.id}` would stop it.{again}", stderr=True)
+        raise click.exceptions.Exit(130) from None
+    if task.status in ENDED - {Status.COMPLETED}:
+        return
+    if body := (
+        task.answer.text
+        if task.answer
+        else task.plan.body
+        if task.plan and task.status is Status.REVIEW
+        else ""
+    ):
+        terminal.print_markdown(f"\n{body}")
+    click.echo()
+    print_task(repo, task)
+    if task.status is Status.BLOCKED:
+        raise click.exceptions.Exit(1)
+
+
+def _drive(service: Service, repo: Repo, task_id: str) -> None:
+    from codabot.loop.driver import drive
+
+    while _is_going(task := repo.tasks.get(task_id)) and not service.engine.exiting.is_set():
+        if task.wait is None or (task.due_at and task.due_at <= utcnow()):
+            with contextlib.suppress(BlockingIOError):  # another command is driving it
+                drive(service.engine, repo, task_id)
+                continue
+        time.sleep(REFRESH_SECONDS)
+
+
+def _is_going(task: Task) -> bool:
+    """A short wait is sat out. One that may last hours is left to the bot, or to `retry`."""
+    running = task.run is not None and task.run.status == "running"
+    return task.due_at is not None and (running or task.wait is None or task.wait.kind == "backoff")
+
+
+def _follow(repo: Repo, task: Task, driver: Callable[[], None] | None) -> Task:
+    driven: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            driven.set_result(driver() if driver else None)
+        except BaseException as error:
+            driven.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    with _progress_line(repo) as show:
+        while not driven.done() or _is_going(task := repo.tasks.get(task.id)):
+            if driven.done():
+                driven.result()
+                time.sleep(REFRESH_SECONDS)
+            show(repo.tasks.get(task.id))
+            with contextlib.suppress(TimeoutError):
+                driven.result(REFRESH_SECONDS)
+    return task
+
+
+@contextlib.contextmanager
+def _progress_line(repo: Repo) -> Iterator[Callable[[Task], None]]:
+    """A spinner on a terminal. Anywhere else, one line on stderr for each phase."""
+    from rich.text import Text
+
+    console, began, last = terminal.console(stderr=True), utcnow(), ""
+
+    def show(task: Task) -> None:
+        nonlocal last
+        progress = repo.progress(task.id)
+        phase = wording.phase(task, progress)
+        if phase != last and task.due_at and task.step is not Step.RELEASE:
+            console.print(f"{(last := phase)}…", style="dim")
+        agent = wording.AGENT_LABELS[task.run.agent] if task.run else ""
+        parts = (
+            agent,
+            wording.span(utcnow() - began),
+            wording.cost(task.usage + progress.usage),
+            progress.activity,
+        )
+        spinner.update(
+            Text(terminal.printable(" · ".join(filter(None, parts))), no_wrap=True, overflow="ellipsis")
+        )
+
+    with console.status("") as spinner:
+        yield show

@@ -1,0 +1,36 @@
+"""`codabot take`."""
+
+import subprocess
+
+import click
+
+from codabot.cli import terminal
+from codabot.cli.verbs import complete_task, open_service
+from codabot.config.secrets import child_environment
+
+
+@click.command()
+@click.argument("reference", metavar="ID", shell_complete=complete_task)
+@click.option("--no-agent", is_flag=True, help="Only pause the task and print its worktree.")
+@terminal.repo_option
+def take(reference: str, no_agent: bool) -> None:
+    """Pause a task, and open its agent's session in its worktree.
+
+    Edit there as you like. `codabot retry ID` then goes on with your edits.
+    """
+    from codabot.agents.roster import AGENTS
+    from codabot.loop.driver import hand_over
+    from codabot.service.decisions import Decide
+
+    service = open_service()
+    repo, task = service.find(reference)
+    Decide(service, service.local_actor(), repo, task).take()
+    task, worktree = hand_over(service.engine, repo, task.id)
+    terminal.say(f"{task.id} is paused. Its worktree is {worktree}")
+    if not no_agent and click.get_text_stream("stdin").isatty():
+        session = task.sessions.get("work")
+        agent = AGENTS[session.agent if session else service.engine.host.agents()[0]]
+        subprocess.run(
+            agent.interactive(session and session.id), cwd=worktree, env=child_environment(), check=False
+        )
+    terminal.say(f"When you are done, `codabot retry {task.id}` goes on with your edits.")

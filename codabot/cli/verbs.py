@@ -1,0 +1,98 @@
+"""Makes terminal commands of the shared verbs."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from codabot.cli import terminal
+from codabot.git.repository import Repository
+from codabot.service.service import Service
+from codabot.service.verbs import VERBS
+from codabot.service.verbs.verb import Call, Param, Reply, Verb
+
+
+def open_service() -> Service:
+    """The service for the repo that the command was run in, or that `--repo` names."""
+    return Service(Repository.around(terminal.chosen_folder()))
+
+
+def command_for(name: str) -> click.Command | None:
+    if (verb := VERBS.get(name)) is None:
+        return None
+
+    def run(as_json: bool = False, **values: Any) -> None:
+        for param in verb.params:
+            if param.positional:
+                given = values[param.dest]
+                values[param.dest] = " ".join(given) if isinstance(given, tuple) else given or ""
+        service = open_service() if verb.needs_repo else Service(None, listed=True)
+        reply = verb(Call(service, service.local_actor(), folder=Path.cwd()), **values)
+        if as_json:
+            terminal.print_json(reply.rows)
+        else:
+            present(service, reply)
+
+    command = click.Command(
+        name,
+        callback=run,
+        params=[_parameter(param) for param in verb.params],
+        help=_help(verb),
+        short_help=verb.summary.partition(". ")[0].rstrip(".") + ".",
+        context_settings={"ignore_unknown_options": any(p.kind == "text" for p in verb.params)},
+    )
+    return terminal.repo_option(terminal.json_option(command) if verb.listing else command)
+
+
+def present(service: Service, reply: Reply) -> None:
+    if reply.text:
+        terminal.say(reply.text)
+    if reply.shown:
+        from codabot.cli.task_view import print_task
+
+        print_task(service.repo(reply.shown.repo), reply.shown)
+    if reply.markdown:
+        terminal.print_markdown(("\n" if reply.shown else "") + reply.markdown)
+    if reply.code:
+        terminal.say(reply.code)
+    if reply.rows and reply.columns:
+        terminal.print_table(reply.rows, reply.columns)
+    if reply.footer:
+        terminal.say(f"\n{reply.footer}", fg="yellow")
+    if reply.moved:
+        from codabot.cli.foreground import see_through
+
+        see_through(service, reply.moved)
+
+
+def _help(verb: Verb) -> str:
+    return "\n\n".join([verb.help, *(f"{p.name}: {p.help}" for p in verb.params if p.positional)])
+
+
+def _parameter(param: Param) -> click.Parameter:
+    if param.positional:
+        return click.Argument(
+            [param.dest],
+            nargs=-1 if param.kind == "text" else 1,
+            required=param.required and param.kind != "text",
+            metavar=param.usage,
+            shell_complete=complete_task if param.name == "ID" else None,
+        )
+    declared = [f"--{param.name}", param.dest]
+    if param.kind == "flag":
+        return click.Option(declared, is_flag=True, help=param.help)
+    kind = click.IntRange(1, 10**9) if param.kind == "number" else click.STRING
+    metavar = param.usage.strip("[]").split()[1]
+    return click.Option(
+        declared, type=kind, default=param.default, show_default=True, metavar=metavar, help=param.help
+    )
+
+
+def complete_task(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+    from codabot.model import CodaError
+    from codabot.state import queries
+
+    try:
+        return queries.ids_containing(Service(Repository.around(Path())).repo().tasks, typed)[:50]
+    except CodaError:
+        return []

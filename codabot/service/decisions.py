@@ -1,0 +1,182 @@
+"""What people can do to a task. Each is one journal entry, so the first to arrive wins."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from codabot.loop.repo import Repo
+from codabot.model import ENDED, Actor, CodaError, Grant, Place, Stale, Status, Step, Task, Wait
+from codabot.service import access
+from codabot.service.access import Right
+from codabot.service.requests import Request, submit, words
+from codabot.service.service import Service
+from codabot.state import machine
+
+AFTER_TAKING = (
+    "A person has worked in your worktree. Keep their edits, and finish whatever the plan still needs."
+)
+
+
+@dataclass(frozen=True)
+class Decide:
+    """One person acting on a task as they saw it. If it has moved on since, they are told so."""
+
+    service: Service
+    actor: Actor
+    repo: Repo
+    task: Task
+
+    def approve(self, start_at: datetime | None = None) -> Task:
+        """Approve the very plan that was seen. With `start_at`, Work waits until then."""
+        wait = Wait("tonight", "Approved to run tonight.", start_at) if start_at else None
+        return self._record(
+            "plan_approved", "approve", hash=self.task.plan and self.task.plan.hash, wait=wait
+        )
+
+    def revise(self, text: str) -> Task:
+        text = words(text, "Say what should change in the plan.")
+        return self._record("changes_requested", "use", text=text, title=self.task.title)
+
+    def reject(self, reason: str = "") -> Task:
+        reason = reason.strip() and words(reason, "")
+        return self._record("plan_rejected", "use", reason=reason, title=self.task.title)
+
+    def explain(self, reason: str) -> Task:
+        """Add the reason to a rejection that was one click."""
+        reason = words(reason, "Say why the plan was rejected.")
+        return self._record("rejection_explained", "use", reason=reason, title=self.task.title)
+
+    def cancel(self) -> Task:
+        access.require(self.service, self.actor)
+        return self.repo.tasks.append(self.task.id, "task_cancelled", self.actor)
+
+    def retry(self, note: str = "") -> Task:
+        """Go on after a block or a wait."""
+        task, note = self.task, note.strip() and words(note, "")
+        right: Right = "approve" if note and task.approved_hash else "use"
+        if task.status in ENDED or task.status is Status.REVIEW:
+            raise Stale(f"{task.id} {machine.describe(task)}, so there is nothing to retry.")
+        if task.wait and task.wait.kind == "question":
+            raise CodaError(f"{task.id} is waiting for an answer.", f"Give it with `answer {task.id} TEXT`.")
+        if task.wait and task.wait.kind == "taken":
+            note, to_work = f"{AFTER_TAKING}\n\n{note}".strip(), task.step is not Step.PREPARE
+            return self._record("task_retried", right, note=note, to_work=to_work)
+        if task.wait:
+            return self._record("task_resumed", right, message=note)
+        if task.status is not Status.BLOCKED:
+            return self.say(note) if note else task
+        needs_fixing = task.step in machine.AFTER_WORK and bool(note or (task.block and task.block.for_work))
+        return self._record("task_retried", right, note=note, to_work=needs_fixing)
+
+    def skip(self) -> Task:
+        return self._record("step_skipped", "approve")
+
+    def take(self) -> Task:
+        """Pause the task, so that a person can work in its worktree."""
+        if self.task.status is Status.COMPLETED:
+            raise Stale(
+                f"{self.task.id} is completed.", f"Its branch is free: `git switch {self.task.branch}`."
+            )
+        if self.task.approved_hash is None:
+            raise Stale(f"{self.task.id} has no approved plan, so there is no work to take over.")
+        return self._record("task_taken", "own", wait=Wait("taken", f"{self.actor.name} has taken over."))
+
+    def answer(self, text: str) -> Task:
+        """Answer the agent's question. To a request for permission, words alone are a refusal."""
+        question = self.task.wait.question if self.task.wait else None
+        if question is None:
+            raise Stale(f"{self.task.id} is not waiting for an answer.")
+        text = words(text, "Give your answer.")
+        if question.tool:
+            return self.permit(None, text)
+        if text.isdecimal() and 0 < int(text[:9]) <= len(question.options) and text not in question.options:
+            text = question.options[int(text) - 1]
+        message = f"You asked: {question.text}\n\nThe answer: {text}"
+        return self._record("task_resumed", self._to_direct, message=message, answer=text)
+
+    def pick(self, index: str) -> Task:
+        options = self.task.wait.question.options if self.task.wait and self.task.wait.question else []
+        if index not in map(str, range(len(options))):
+            raise Stale("That option is not on offer.")
+        return self.answer(options[int(index)])
+
+    def permit(self, once: bool | None, why: str = "") -> Task:
+        """Allow the exact command once, or for the whole task, or with None deny it."""
+        question = self.task.wait.question if self.task.wait else None
+        if question is None or question.tool is None or question.command is None:
+            raise Stale(f"{self.task.id} is not waiting for permission.")
+        asked = f"You were paused when you tried to use {question.tool} with:\n\n{question.command}\n\n"
+        if once is None:
+            message = f"{asked}That was denied. Go on without it, or answer `stuck`. {why}".strip()
+            return self._record(
+                "task_resumed", self._to_direct if why else "use", message=message, answer="Deny"
+            )
+        message = f"{asked}That is now allowed. Make exactly the same call again, and go on."
+        grant, label = Grant(question.tool, question.command, once), "once" if once else "for this task"
+        return self._record("task_resumed", "approve", message=message, grant=grant, answer=f"Allow {label}")
+
+    def say(self, text: str) -> Task:
+        """A message about the task, which means whatever it can mean at this point."""
+        task = self.task
+        if task.status is Status.REVIEW:
+            return self.revise(text)
+        if task.wait and task.wait.question:
+            return self.answer(text)
+        if task.status is Status.BLOCKED:
+            return self.retry(words(text, "Say what it should do."))
+        if task.status is Status.COMPLETED:
+            return self.follow_up(text)
+        access.require(self.service, self.actor, self._to_direct)
+
+        def same_side_of_approval(now: Task) -> None:
+            if now.approved_hash != task.approved_hash:
+                raise Stale(f"{task.id} was approved meanwhile.", "Say it again if it still applies.")
+
+        text = words(text, "Say what the agent should do.")
+        return self.repo.tasks.append(task.id, "steered", self.actor, same_side_of_approval, text=text)
+
+    def follow_up(self, text: str, **details: Any) -> Task:
+        return self._record(
+            "follow_up_requested", self._to_direct, text=words(text, "Say what to do."), **details
+        )
+
+    def fix(self, finding_id: str | None = None) -> Task:
+        """Send one open finding back to Work, or all of them."""
+        from codabot.loop.prompting import fill
+
+        findings = [f for f in self.task.findings if f.state == "open" and finding_id in (None, f.id)]
+        if not findings:
+            raise Stale("That finding is no longer open.")
+        return self.follow_up(
+            fill("fix_findings", findings=findings)[:20_000], findings=[f.id for f in findings]
+        )
+
+    def dismiss(self, finding_id: str) -> Task:
+        if not any(f.id == finding_id and f.state == "open" for f in self.task.findings):
+            raise Stale("That finding is no longer open.")
+        return self._record("finding_dismissed", "use", finding=finding_id)
+
+    def plan_brainstorm(self, place: Place | None = None) -> Task:
+        """Plan what a brainstorm recommends. Its document goes along, to be merged with the change."""
+        task, answer = self.task, self.task.answer
+        if answer is None or answer.path is None or task.planned:
+            raise Stale(f"{task.id} has been planned already." if task.planned else "It is not a brainstorm.")
+        text = self.repo.git.read(task.branch, answer.path) if self.repo.git.tip(task.branch) else None
+        documents = {answer.path: text} if text else {}
+        self._record("brainstorm_chosen", "use")
+        request = Request(answer.request, context=answer.text, documents=documents, place=place or task.place)
+        return submit(self.service, self.actor, self.repo, request)
+
+    @property
+    def _to_direct(self) -> Right:
+        """Telling an agent what to do with the code takes the right to approve a plan."""
+        return "approve" if self.task.approved_hash else "use"
+
+    def _record(self, kind: str, right: Right, **data: Any) -> Task:
+        access.require(self.service, self.actor, right)
+
+        def as_seen(now: Task) -> None:
+            if now.state_position != self.task.state_position:
+                raise machine.moved_on(now)
+
+        return self.repo.tasks.append(self.task.id, kind, self.actor, as_seen, **data)

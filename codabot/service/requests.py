@@ -1,0 +1,144 @@
+"""New tasks: from words, or from a plan that someone wrote."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from codabot.knowledge import document
+from codabot.loop.answers import clean
+from codabot.loop.paperwork import one_line
+from codabot.loop.repo import Repo
+from codabot.model import Actor, Adopted, CodaError, Issue, Kind, Place, Status, Task, utcnow
+from codabot.service import access
+from codabot.service.service import Service
+from codabot.state import queries
+from codabot.state.disk import write_whole
+
+LONGEST_REQUEST = 20_000
+LONGEST_CONTEXT = 100_000
+LARGEST_PLAN_BYTES = 200_000
+LONGEST_QUEUE = 200
+
+
+@dataclass(frozen=True)
+class Request:
+    """`text` is the person's own words. `context` is other people's, and is quoted to the agent."""
+
+    text: str
+    kind: Kind = "change"
+    context: str = ""
+    attachments: Mapping[str, bytes] = field(default_factory=dict)
+    documents: Mapping[str, str] = field(default_factory=dict)
+    quick: bool = False
+    from_branch: str | None = None
+    place: Place | None = None
+    issue: Issue | None = None
+
+
+def words(text: str, missing: str) -> str:
+    """What a person typed, checked. `missing` says what to do if they typed nothing."""
+    if len(text) > LONGEST_REQUEST:
+        raise CodaError(
+            f"That is {len(text):,} characters, and the limit is {LONGEST_REQUEST:,}.",
+            "Shorten it, or put the detail in a file in the repo and name the file.",
+        )
+    if not (text := clean(text)):
+        raise CodaError("There is nothing to go on.", missing)
+    return text
+
+
+def submit(service: Service, actor: Actor, repo: Repo, request: Request) -> Task:
+    access.require(service, actor)
+    text = words(request.text, "Say what you want, as in `plan add retries to the uploader`.")
+    _check_ready(repo, request.from_branch)
+    attached = _keep_attachments(repo, request.attachments)
+    fields = {
+        "kind": request.kind,
+        "title": one_line(text.partition("\n")[0], 100),
+        "request": text,
+        "context": clean(request.context[-LONGEST_CONTEXT:]),
+        "attachments": attached,
+        "documents": dict(request.documents),
+        "quick": request.quick,
+        "from_branch": request.from_branch,
+        "place": request.place,
+        "issue": request.issue,
+    }
+    return _create(repo, actor, _name(f"{request.issue.key} {text}" if request.issue else text), fields)
+
+
+def adopt(
+    service: Service, actor: Actor, repo: Repo, file: Path, place: Place | None, *, quick: bool
+) -> Task:
+    """Make a task of a hand-written plan. Whatever its frontmatter says, it still needs approval."""
+    access.require(service, actor)
+    file = file.resolve()
+    path = file.relative_to(repo.root).as_posix() if file.is_relative_to(repo.root) else None
+    if file.suffix.lower() not in (".md", ".markdown", ".txt") or (path is None and actor.source != "cli"):
+        raise CodaError("A plan must be a markdown file in the repo.", "Give its path, like docs/plans/x.md.")
+    text = (
+        clean(document.read_text(file, path or str(file), LARGEST_PLAN_BYTES).removeprefix("\ufeff")) + "\n"
+    )
+    written = document.parse(path or file.name, text)
+    if written.problem:
+        raise CodaError(
+            f"{path or file}:{written.problem_line}: {written.problem}.", "Mend it, and try again."
+        )
+    if not written.body.strip():
+        raise CodaError(f"{path or file} has no plan in it.", "Write the goal and the steps, and try again.")
+    _check_ready(repo, None)
+    adopted, title = Adopted(path, text), one_line(written.title, 100)
+    for known in queries.with_status(repo.tasks, [Status.REVIEW]):
+        if path and known.adopted and known.adopted.path == path:
+            return repo.tasks.append(
+                known.id, "plan_adopted", actor, adopted=adopted, place=place, quick=quick
+            )
+    fields = {"kind": "change", "title": title, "request": title, "adopted": adopted, "place": place}
+    dated = re.match(r"\d{4}-\d\d-\d\d-", file.stem)
+    return _create(
+        repo, actor, document.slug(file.stem, 70) if dated else _name(title), fields | {"quick": quick}
+    )
+
+
+def _check_ready(repo: Repo, from_branch: str | None) -> None:
+    """Refuse now what would only block the task a moment later."""
+    _ = repo.settings
+    if from_branch and not repo.git.is_branch_name(from_branch):
+        raise CodaError(
+            f"`{from_branch[:100]}` is not a branch name.", "Give one like `--from feature/login`."
+        )
+    repo.git.require_commit()
+    if queries.count_due(repo.tasks) >= LONGEST_QUEUE:
+        raise CodaError(
+            f"{LONGEST_QUEUE} tasks are queued already.", "Wait for some to finish, or cancel some."
+        )
+
+
+def _name(text: str) -> str:
+    slug = document.slug(text[:500], 40) or f"task-{hashlib.sha256(text.encode()).hexdigest()[:6]}"
+    return f"{utcnow().astimezone():%Y-%m-%d}-{slug}"
+
+
+def _create(repo: Repo, actor: Actor, name: str, fields: dict[str, Any]) -> Task:
+    def if_free(task_id: str) -> dict[str, Any] | None:
+        """An id that another device has used is taken too."""
+        branch = repo.settings.branch.format(id=task_id)
+        completed = repo.root / repo.plan_path(task_id, completed=True)
+        if repo.git.tip(branch) or repo.git.remote_tip(branch) or completed.exists():
+            return None
+        return fields | {"branch": branch}
+
+    return repo.tasks.create(name, actor, if_free)
+
+
+def _keep_attachments(repo: Repo, attachments: Mapping[str, bytes]) -> list[str]:
+    folder = repo.folder / "attachments" / f"{utcnow():%Y%m%dT%H%M%S%f}"
+    kept = []
+    for number, (name, data) in enumerate(attachments.items(), 1):
+        stem, suffix = (document.slug(part) for part in (Path(name).stem, Path(name).suffix))
+        write_whole(path := folder / f"{number}-{stem or 'file'}.{suffix or 'bin'}", data)
+        kept.append(str(path))
+    return kept

@@ -1,0 +1,136 @@
+"""The repos that this process serves, and the means to find things in them."""
+
+import getpass
+import logging
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from codabot.config import paths, secrets
+from codabot.config.files import LiveFile
+from codabot.config.settings import UserSettings
+from codabot.git.repository import Repository
+from codabot.loop.repo import Repo
+from codabot.model import Actor, CodaError, NotFound, Source, Task
+from codabot.state import queries
+from codabot.state.disk import private_dir
+from codabot.state.doorbell import Doorbell
+from codabot.state.store import open_store
+
+if TYPE_CHECKING:
+    from codabot.loop.turn import Engine
+
+log = logging.getLogger(__name__)
+
+
+class WhichRepo(CodaError):
+    def __init__(self, repos: Sequence[Repo]) -> None:
+        names = ", ".join(repo.name for repo in repos)
+        super().__init__("It isn't clear which repo you mean.", f"Add `--repo NAME`, one of: {names}.")
+        self.repos = repos
+
+
+class Service:
+    """A command serves the one repo it is run in. The bot (`listed`) also serves those under `repos:`."""
+
+    def __init__(self, home: Repository | None, *, listed: bool = False) -> None:
+        self.secrets = secrets.load()
+        self.settings_file = LiveFile(paths.user_settings_file(), UserSettings)
+        self.doorbell = Doorbell(paths.state_dir() / "doorbell")
+        self.store = open_store()
+        self.unserved: dict[Path, CodaError] = {}
+        """Entries of `repos:` that can't be served, and why."""
+        self._listed = listed
+        self._home = [self._open(home)] if home else []
+        self._by_path = {repo.root: repo for repo in self._home}
+
+    @property
+    def settings(self) -> UserSettings:
+        return self.settings_file.get()
+
+    @property
+    def repos(self) -> list[Repo]:
+        listed = [self._at(served.path) for served in self.settings.repos] if self._listed else []
+        return list(dict.fromkeys([*self._home, *filter(None, listed)]))
+
+    @cached_property
+    def engine(self) -> "Engine":
+        from codabot.loop.host import LocalHost
+        from codabot.loop.turn import Engine
+
+        return Engine(self.settings_file, LocalHost(self.settings_file), lambda: self.repos)
+
+    def repo(self, name: str | None = None, channel: str | None = None) -> Repo:
+        """The repo with this name or key; or else the channel's; or else the only one."""
+        repos = self.repos
+        if name:
+            if not (named := [r for r in repos if name.lower() in (r.key.lower(), r.name.lower())]):
+                raise NotFound(f"No repo here is called {name}.", f"Try: {', '.join(r.name for r in repos)}.")
+            repos = named
+        elif channel:
+            own = [self._at(served.path) for served in self.settings.repos if channel in served.channels]
+            repos = [repo for repo in repos if repo in own] or repos
+        if not repos:
+            raise NotFound("No repo is being served.", "Start codabot in one, or list some under `repos:`.")
+        if len(repos) > 1:
+            raise WhichRepo(repos)
+        return repos[0]
+
+    def find(self, reference: str, repo_name: str | None = None) -> tuple[Repo, Task]:
+        """A task by any unique part of its id, with `REPO/` before it where that is needed."""
+        named, _, part = reference.strip().strip("`").rpartition("/")
+        repos = [self.repo(named or repo_name)] if repo_name or self._is_repo(named) else self.repos
+        part = part.removesuffix(".md").lower()
+        found = [(repo, task_id) for repo in repos for task_id in queries.ids_containing(repo.tasks, part)]
+        exact = [pair for pair in found if pair[1] == part]
+        found = exact or [pair for pair in found if pair[1][len("2026-01-01-") :] == part] or found
+        if not part or not found:
+            raise NotFound(f"No task has `{part[:100]}` in its id.", "`status` lists them.")
+        if len(found) > 1:
+            ids = [f"{r.name}/{task_id}" if len(repos) > 1 else task_id for r, task_id in found[:6]]
+            raise NotFound(f"`{part}` fits {len(found)} tasks: {', '.join(ids)}.", "Give more of the id.")
+        repo, task_id = found[0]
+        return repo, repo.tasks.get(task_id)
+
+    def get(self, reference: str) -> tuple[Repo, Task]:
+        """A task by its exact `Task.reference`, as buttons and links carry it."""
+        key, _, task_id = reference.partition("/")
+        repo = self.repo(key)
+        return repo, repo.tasks.get(task_id)
+
+    def local_actor(self, source: Source = "cli") -> Actor:
+        """Whoever is at this machine."""
+        name = self._home[0].git.setting("user.name") if self._home else ""
+        return Actor(source, name=name or getpass.getuser())
+
+    @property
+    def paused(self) -> bool:
+        return (paths.state_dir() / "paused").exists()
+
+    @paused.setter
+    def paused(self, value: bool) -> None:
+        flag = private_dir(paths.state_dir()) / "paused"
+        flag.touch() if value else flag.unlink(missing_ok=True)
+        self.doorbell.ring()
+
+    def _is_repo(self, name: str) -> bool:
+        return any(name.lower() in (repo.key.lower(), repo.name.lower()) for repo in self.repos)
+
+    def _at(self, path: Path) -> Repo | None:
+        if path not in self._by_path and path not in self.unserved:
+            try:
+                git = Repository.around(path)
+                self._by_path[path] = self._by_path[git.root] = self._by_path.get(git.root) or self._open(git)
+            except CodaError as error:
+                self.unserved[path] = error
+                log.warning("not serving %s: %s", path, error)
+        return self._by_path.get(path)
+
+    def _open(self, git: Repository) -> Repo:
+        repo = Repo(git, self.doorbell)
+        if not repo.tasks.journals.is_dir():  # this device has never seen the repo
+            from codabot.service.finding import find_plans
+
+            find_plans(repo)
+        return repo

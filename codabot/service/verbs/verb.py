@@ -1,0 +1,120 @@
+"""How a verb is declared once, for both Slack and the terminal."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from codabot.loop.repo import Repo
+from codabot.model import Actor, Json, Place, Task
+from codabot.service import access
+from codabot.service.access import Right
+from codabot.service.service import Service
+
+
+@dataclass(frozen=True)
+class Param:
+    """A `word` is one positional argument, and `text` is all the rest. `dest` is its name in Python."""
+
+    name: str
+    kind: Literal["word", "text", "option", "number", "flag"]
+    help: str = ""
+    required: bool = False
+    default: Any = None
+
+    @property
+    def positional(self) -> bool:
+        return self.kind in ("word", "text")
+
+    @property
+    def dest(self) -> str:
+        name = self.name.lower().replace("-", "_")
+        return f"{name}_" if name in ("id", "from", "all") else name
+
+    @property
+    def usage(self) -> str:
+        value = {"option": f" {self.name.upper()}", "number": " N"}.get(self.kind, "")
+        shown = self.name if self.positional else f"--{self.name}{value}"
+        return shown if self.required else f"[{shown}]"
+
+
+@dataclass(frozen=True)
+class Call:
+    """Who is asking, and from where. `folder` is where a terminal's relative paths start."""
+
+    service: Service
+    actor: Actor
+    place: Place | None = None
+    repo_name: str | None = None
+    folder: Path | None = None
+
+    @property
+    def repo(self) -> Repo:
+        return self.service.repo(self.repo_name, self.place.channel if self.place else None)
+
+    @property
+    def repos(self) -> list[Repo]:
+        return [self.repo] if self.repo_name else self.service.repos
+
+    def find(self, reference: str) -> tuple[Repo, Task]:
+        return self.service.find(reference, self.repo_name)
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What a verb has to say, in no surface's terms. All of it is text, and is escaped when shown.
+
+    `text` is plain but for `code spans`. `rows` are the answer to `--json`; people see their `columns`.
+    `moved` is a task that now has work to do, and `shown` one to present as a card.
+    """
+
+    text: str = ""
+    markdown: str = ""
+    code: str = ""
+    rows: Sequence[Json] = ()
+    columns: Sequence[str] = ()
+    footer: str = ""
+    moved: Task | None = None
+    shown: Task | None = None
+
+
+@dataclass(frozen=True)
+class Verb:
+    name: str
+    help: str
+    function: Callable[..., Reply]
+    params: Sequence[Param] = field(default_factory=tuple)
+    listing: bool = False
+    right: Right = "use"
+    needs_repo: bool = True
+
+    @property
+    def summary(self) -> str:
+        return self.help.partition("\n")[0]
+
+    @property
+    def usage(self) -> str:
+        return " ".join([self.name, *(param.usage for param in self.params)])
+
+    def __call__(self, call: Call, **values: Any) -> Reply:
+        access.require(call.service, call.actor, self.right)
+        return self.function(call, **values)
+
+
+VERBS: dict[str, Verb] = {}
+
+
+def verb(
+    name: str, *params: Param, listing: bool = False, right: Right = "use", needs_repo: bool = True
+) -> Callable[[Callable[..., Reply]], Verb]:
+    """Register a function of a Call and these parameters. Its docstring is the verb's help."""
+
+    def register(function: Callable[..., Reply]) -> Verb:
+        text = "\n".join(line.strip() for line in (function.__doc__ or "").strip().splitlines())
+        VERBS[name] = Verb(name, text, function, params, listing, right, needs_repo)
+        return VERBS[name]
+
+    return register
+
+
+ID = Param("ID", "word", "The task: any unique part of its id.", required=True)

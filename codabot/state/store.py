@@ -1,0 +1,38 @@
+"""The bot's own store: what belongs to no one repo, such as what it has yet to send."""
+
+from sqlite_utils import Database, Migrations
+
+from codabot.config import paths
+from codabot.state.database import SharedDatabase
+
+migrations = Migrations("bot")
+
+
+@migrations()
+def create_store(db: Database) -> None:
+    for statement in (
+        # The last event that each follower has dealt with.
+        """CREATE TABLE cursors (
+            follower TEXT NOT NULL, repo TEXT NOT NULL, event INTEGER NOT NULL, PRIMARY KEY (follower, repo))""",
+        # What Slack has delivered. `body` is cleared once it has been acted on; the key stays.
+        "CREATE TABLE inbox (key TEXT PRIMARY KEY, received REAL NOT NULL, handler TEXT NOT NULL, body JSON)",
+        "CREATE INDEX inbox_waiting ON inbox (received) WHERE body IS NOT NULL",
+        # Messages to post. `tried` is set before each attempt, so a row that has it may have arrived.
+        """CREATE TABLE outbox (
+            id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, created REAL NOT NULL, message JSON NOT NULL,
+            state TEXT NOT NULL DEFAULT 'waiting', not_before REAL NOT NULL DEFAULT 0, tried REAL,
+            failures INTEGER NOT NULL DEFAULT 0, error TEXT, channel TEXT, ts TEXT)""",
+        "CREATE INDEX outbox_waiting ON outbox (id) WHERE state = 'waiting'",
+        # Posted messages that are rendered from tasks, and which tasks each one shows.
+        """CREATE TABLE live (
+            channel TEXT NOT NULL, ts TEXT NOT NULL, view JSON NOT NULL, shown TEXT NOT NULL DEFAULT '',
+            stale INTEGER NOT NULL DEFAULT 0, updated REAL NOT NULL DEFAULT 0, PRIMARY KEY (channel, ts))""",
+        "CREATE INDEX live_stale ON live (stale) WHERE stale",
+        """CREATE TABLE live_tasks (
+            task TEXT NOT NULL, channel TEXT NOT NULL, ts TEXT NOT NULL, PRIMARY KEY (task, channel, ts))""",
+    ):
+        db.execute(statement)
+
+
+def open_store() -> SharedDatabase:
+    return SharedDatabase(paths.state_dir() / "bot.db", [migrations])
