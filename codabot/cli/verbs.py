@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from codabot.cli import terminal
+from codabot.cli.knowledge import print_hits, show_indexing
 from codabot.git.repository import Repository
 from codabot.service.service import Service
 from codabot.service.verbs import VERBS
@@ -27,9 +28,12 @@ def command_for(name: str) -> click.Command | None:
                 given = values[param.dest]
                 values[param.dest] = " ".join(given) if isinstance(given, tuple) else given or ""
         service = open_service() if verb.needs_repo else Service(None, listed=True)
-        reply = verb(Call(service, service.local_actor(), folder=Path.cwd()), **values)
+        call = Call(service, service.local_actor(), folder=Path.cwd(), progress=show_indexing)
+        reply = verb(call, **values)
         if as_json:
             terminal.print_json(reply.rows)
+            if reply.footer and name == "search":
+                terminal.say(reply.footer, stderr=True)
         else:
             present(service, reply)
 
@@ -51,7 +55,9 @@ def present(service: Service, reply: Reply) -> None:
         from codabot.cli.task_view import print_task
 
         print_task(service.repo(reply.shown.repo), reply.shown)
-    if reply.markdown:
+    if reply.hits:
+        print_hits(reply.hits)
+    elif reply.markdown:
         terminal.print_markdown(("\n" if reply.shown else "") + reply.markdown)
     if reply.code:
         terminal.say(reply.code)

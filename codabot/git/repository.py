@@ -47,6 +47,18 @@ class Repository:
         root, directory = (Path(line).resolve() for line in found.split("\n"))
         return cls(directory.parent if directory.name == ".git" else root, directory)
 
+    @classmethod
+    def checkout_around(cls, folder: Path) -> "Repository":
+        """Like `around`, but a linked worktree stands for itself."""
+        cls.around(folder)
+        found = Git(None, folder)("rev-parse", "--show-toplevel", "--absolute-git-dir")
+        return cls(*(Path(line).resolve() for line in found.split("\n")))
+
+    def deleted_paths(self) -> set[str]:
+        """Every path that a commit leading to HEAD deleted or renamed."""
+        options = ("--diff-filter=D", "--no-renames", "--name-only", "--format=", "-z")
+        return set(self.git.names("log", *options, "HEAD", "--")) if self.resolve("HEAD") else set()
+
     def hide(self, pattern: str) -> None:
         """Keep files out of `git status` without touching the checkout."""
         exclude = self.directory / "info" / "exclude"

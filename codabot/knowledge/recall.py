@@ -27,6 +27,15 @@ class Recall:
     notes: list[Note]
     more: list[Note]
 
+    def as_text(self) -> str:
+        def heading(note: Note) -> str:
+            return f"{note.path}{' (unmerged)' * note.unmerged}: {note.title}"
+
+        sections = [f"=== {heading(note)}\n\n{note.text}" for note in self.notes]
+        if self.more:
+            sections.append("\n".join(["=== More notes", *(f"- {heading(note)}" for note in self.more)]))
+        return "\n\n".join(sections) or "No solution note bears on this."
+
 
 def recall(index: Index, text: str, files: Sequence[str] = (), limit: int | None = None) -> Recall:
     """`files` are those that the work touches. `limit` counts both lists. Refresh the index first."""

@@ -32,6 +32,10 @@ class Hit:
     def snippet(self) -> str:
         return "".join(self.parts)
 
+    @property
+    def labels(self) -> str:
+        return " · ".join(filter(None, (self.kind, self.status, "unmerged" * self.unmerged)))
+
 
 @dataclass(frozen=True)
 class Filters:

@@ -3,13 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from codabot.loop.repo import Repo
 from codabot.model import Actor, Json, Place, Task
 from codabot.service import access
 from codabot.service.access import Right
 from codabot.service.service import Service
+
+if TYPE_CHECKING:
+    from codabot.knowledge.search import Hit
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ class Call:
     place: Place | None = None
     repo_name: str | None = None
     folder: Path | None = None
+    progress: Callable[[int, int], None] | None = None
 
     @property
     def repo(self) -> Repo:
@@ -66,6 +70,7 @@ class Reply:
 
     `text` is plain but for `code spans`. `rows` are the answer to `--json`; people see their `columns`.
     `moved` is a task that now has work to do, and `shown` one to present as a card.
+    `hits` are what `markdown` lists, for a surface that highlights in its own way.
     """
 
     text: str = ""
@@ -76,6 +81,7 @@ class Reply:
     footer: str = ""
     moved: Task | None = None
     shown: Task | None = None
+    hits: Sequence["Hit"] = ()
 
 
 @dataclass(frozen=True)
