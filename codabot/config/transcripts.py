@@ -58,6 +58,9 @@ class TranscriptSettings(Section):
     `transcripts import` with no path, or `transcripts install`."""
     exclude: Annotated[list[UserPath], OneOrMany] = []
     """Folders whose everyday sessions are never archived and get no primer. `*` matches any text."""
+    tool_characters: int = Field(1500, ge=200, le=200_000)
+    """How much of a long tool call or result is searchable: half from its start, and half from its end.
+    The archive keeps all of it, and `transcripts reindex` applies a change."""
     hooks: dict[Annotated[HookEvent, BeforeValidator(_event)], HookActions] = Field(DEFAULT_HOOKS)
     """Claude Code's events, mapped to the plugin's actions: `record`, `archive` and `recall`. An event that
     you leave out keeps its default, and `[]` turns it off."""

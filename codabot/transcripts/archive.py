@@ -8,14 +8,15 @@ A file that grows gets another chunk, and one that was rewritten another version
 own versions, so that two machines can share a bucket.
 """
 
+# Paths are strings where there is one for every file: pathlib would be a tenth of an import.
+# ruff: noqa: PTH105, PTH123
 import hashlib
-import json
 import os
 import re
 import shutil
 import struct
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, TypeVar, cast
@@ -24,7 +25,7 @@ import msgspec
 import zstandard
 
 from codabot.model import AgentName, CodaError
-from codabot.state.disk import private_dir, write_whole
+from codabot.state.disk import locked, private_dir
 from codabot.transcripts.layout import Layout, files_in
 from codabot.transcripts.records import SESSION_ID, SessionKey
 
@@ -47,8 +48,7 @@ class Damaged(CodaError):
         self.name = name
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(msgspec.Struct):
     """Where a file came from. `path` is relative to its CLI's folder."""
 
     path: str
@@ -56,8 +56,7 @@ class Origin:
     repo: str
 
 
-@dataclass(frozen=True)
-class TaskLink:
+class TaskLink(msgspec.Struct):
     task: str
     repo: str
 
@@ -104,7 +103,8 @@ def tombstone(key: SessionKey) -> str:
 def verify(name: str, stored: bytes) -> None:
     """Raise Damaged unless these bytes are what a file of this name must hold."""
     if match := _CHUNK_NAME.fullmatch(name.rpartition("/")[2]):
-        _unpack(Chunk(name, int(match[4]), int(match[5]), match[6]), stored)
+        if _digest(_unpack(Chunk(name, int(match[4]), int(match[5]), match[6]), stored)) != match[6]:
+            raise Damaged(name)
     elif name.endswith("/task.json"):
         _decode(name, stored, TaskLink)
 
@@ -115,12 +115,14 @@ class Archive:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
         self.root = layout.archive
+        self._compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
 
     @cached_property
     def device(self) -> str:
         path = self._layout.root / "device"
-        if not path.exists():
-            write_whole(path, os.urandom(16).hex().encode())
+        with locked(path):
+            if not path.stat().st_size:
+                path.write_text(os.urandom(16).hex())
         return _digest(path.read_bytes())[:8]
 
     def sessions(self) -> list[SessionKey]:
@@ -130,25 +132,29 @@ class Archive:
         return self._keys(self.root / "forgotten")
 
     def is_forgotten(self, key: SessionKey) -> bool:
-        return (self.root / tombstone(key)).exists()
+        return os.access(f"{self.root}/{tombstone(key)}", os.F_OK)
 
     def names(self, key: SessionKey) -> list[str]:
-        names = (f"{key.agent}/{key.id}/{name}" for name in files_in(self.root.joinpath(*key)))
+        names = (f"{key.agent}/{key.id}/{name}" for name in files_in(f"{self.root}/{key.agent}/{key.id}"))
         return [name for name in names if is_archive_name(name)]
+
+    def stored(self, name: str, limit: int = -1) -> bytes:
+        with open(f"{self.root}/{name}", "rb") as file:
+            return file.read(limit)
 
     def holds(self, name: str) -> bool:
         """Whether this file is here, and sound."""
         try:
-            verify(name, (self.root / name).read_bytes())
+            verify(name, self.stored(name))
         except (FileNotFoundError, Damaged):
             return False
         return True
 
-    def copies(self, key: SessionKey) -> list[Copy]:
+    def copies(self, key: SessionKey, file: str = "") -> list[Copy]:
         """Each file's versions, oldest first. A version ends where a chunk is missing."""
         found: dict[tuple[str, int, str], Copy] = {}
-        for name in files_in(self.root.joinpath(*key)):
-            if match := _CHUNK_NAME.fullmatch(name):
+        for name in files_in(f"{self.root}/{key.agent}/{key.id}"):
+            if name.startswith(file) and (match := _CHUNK_NAME.fullmatch(name)):
                 identity = (match[1], int(match[2]), match[3])
                 copy = found.setdefault(identity, Copy(*identity))
                 if int(match[4]) == copy.size:
@@ -159,38 +165,46 @@ class Archive:
 
     def origin(self, copy: Copy) -> Origin:
         name = copy.chunks[0].name
-        with (self.root / name).open("rb") as file:
-            return _split(name, file.read(1 << 16))[0]
+        return _split(name, self.stored(name, 1 << 15))[0]
 
     def read(self, copy: Copy, start: int = 0) -> Iterator[bytes]:
         for chunk in copy.chunks:
             if chunk.start + chunk.size > start:
-                yield _unpack(chunk, (self.root / chunk.name).read_bytes())[max(start - chunk.start, 0) :]
+                yield _unpack(chunk, self.stored(chunk.name))[max(start - chunk.start, 0) :]
 
-    def store(self, key: SessionKey, name: str, origin: Origin, source: BinaryIO) -> int:
-        """Keep whatever of this file isn't kept yet, and return how many bytes that was."""
+    def store(self, key: SessionKey, name: str, origin: Origin, source: BinaryIO) -> tuple[Copy, int]:
+        """Keep whatever of this file isn't kept yet. Returns the copy that holds it, and the new bytes."""
         file, size = _digest(os.fsencode(name))[:12], os.fstat(source.fileno()).st_size
-        versions = [copy for copy in self.copies(key) if copy.file == file]
+        versions = self.copies(key, file)
         target = Copy(file, versions[-1].version + 1 if versions else 1, self.device)
         for copy in versions:
             if self._agrees(copy, source):
                 if size <= copy.size:
-                    return 0
+                    return copy, 0
                 if copy.device == self.device:
                     target = copy
         start = position = source.seek(target.size)
-        compressor = zstandard.ZstdCompressor(level=3, write_checksum=True)
         while position < size and (data := source.read(min(CHUNK_BYTES, size - position))):
-            about = json.dumps(asdict(origin)).encode()
+            about = msgspec.json.encode(origin)
             head = b"" if position else _FRAME.pack(_SKIPPABLE, len(about)) + about
-            chunk = f"{target.name}.{position:012d}-{len(data)}-{_digest(data)}.zst"
-            self.add(f"{key.agent}/{key.id}/{chunk}", head + compressor.compress(data))
+            digest = _digest(data)
+            chunk = f"{key.agent}/{key.id}/{target.name}.{position:012d}-{len(data)}-{digest}.zst"
+            self.add(chunk, head + self._compressor.compress(data))
+            target.chunks.append(Chunk(chunk, position, len(data), digest))
             position += len(data)
-        return position - start
+        return target, position - start
 
     def add(self, name: str, stored: bytes) -> None:
-        self._changing(session_of(name))
-        write_whole(self.root / name, stored)
+        self._queue_upload(session_of(name))
+        # As `write_whole`, in a third of the time: there is one writer, and no link to follow.
+        folder, _, file = f"{self.root}/{name}".rpartition("/")
+        if not os.access(folder, os.F_OK):
+            private_dir(Path(folder))
+        with open(os.open(f"{folder}/.{file}", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as out:
+            out.write(stored)
+            out.flush()
+            os.fsync(out.fileno())
+        os.replace(f"{folder}/.{file}", f"{folder}/{file}")
 
     def task(self, key: SessionKey) -> TaskLink | None:
         name = f"{key.agent}/{key.id}/task.json"
@@ -200,7 +214,7 @@ class Archive:
     def link(self, key: SessionKey, link: TaskLink) -> None:
         name = f"{key.agent}/{key.id}/task.json"
         if not (self.root / name).exists():
-            self.add(name, json.dumps(asdict(link)).encode())
+            self.add(name, msgspec.json.encode(link))
 
     def forget(self, key: SessionKey) -> None:
         if not self.is_forgotten(key):
@@ -212,8 +226,10 @@ class Archive:
         """Make room for a good copy of a damaged file."""
         (self.root / name).replace(self.root / f"{name}.damaged")
 
-    def _changing(self, key: SessionKey) -> None:
-        (private_dir(self._layout.uploads) / f"{key.agent}.{key.id}").touch(0o600)
+    def _queue_upload(self, key: SessionKey) -> None:
+        """There is no queue before a bucket's first use, when everything is compared anyway."""
+        if os.access(self._layout.uploads, os.F_OK):
+            (self._layout.uploads / f"{key.agent}.{key.id}").touch(0o600)
 
     def _agrees(self, copy: Copy, source: BinaryIO) -> bool:
         """Whether the shorter of the two is how the longer begins."""
@@ -253,12 +269,13 @@ def _split(name: str, stored: bytes) -> tuple[Origin, bytes]:
 
 
 def _unpack(chunk: Chunk, stored: bytes) -> bytes:
+    """zstd checks its own checksum. `verify` also checks that this is the chunk that the name promises."""
     frame = stored if chunk.start else _split(chunk.name, stored)[1]
     try:
         sized = chunk.size > 0 and zstandard.frame_content_size(frame) == chunk.size
         data = zstandard.ZstdDecompressor().decompress(frame) if sized else b""
     except zstandard.ZstdError:
         raise Damaged(chunk.name) from None
-    if not data or _digest(data) != chunk.digest:
+    if not data:
         raise Damaged(chunk.name)
     return data

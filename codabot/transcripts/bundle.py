@@ -40,7 +40,7 @@ def export(transcripts: Transcripts, out: IO[bytes], only: Iterable[SessionKey] 
         keys = archive.sessions() if only is None else sorted(only)
         _add(tar, _ABOUT, json.dumps({"format": FORMAT, "codabot": version("codabot")}).encode())
         for name in _names(archive, keys, archive.forgotten() if only is None else []):
-            verify(name, stored := (archive.root / name).read_bytes())
+            verify(name, stored := archive.stored(name))
             _add(tar, name, stored)
             sums.append(_sum(name, stored))
             report.new_bytes += len(stored)

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from codabot.transcripts import text
-from codabot.transcripts.reader import Call, Count, Memory, Reader, key_of
+from codabot.transcripts.reader import Count, Reader, key_of
 from codabot.transcripts.records import TurnKind
 
 _FILE_ARGUMENTS = ("file_path", "notebook_path")
@@ -20,19 +20,19 @@ _NOT_TYPED = (
 )
 
 
-class Tokens(msgspec.Struct):
+class Tokens(msgspec.Struct, gc=False):
     input_tokens: Count = 0
     output_tokens: Count = 0
     cache_creation_input_tokens: Count = 0
     cache_read_input_tokens: Count = 0
 
 
-class Part(msgspec.Struct):
+class Part(msgspec.Struct, gc=False):
     type: str = ""
     text: str = ""
 
 
-class Block(msgspec.Struct):
+class Block(msgspec.Struct, gc=False):
     type: str = ""
     text: str = ""
     thinking: str = ""
@@ -44,18 +44,18 @@ class Block(msgspec.Struct):
     is_error: bool | None = False
 
 
-class Message(msgspec.Struct):
+class Message(msgspec.Struct, gc=False):
     id: str | None = None
     model: str | None = None
     content: str | list[Block | str] | None = None
     usage: Tokens | None = None
 
 
-class Progress(msgspec.Struct):
+class Progress(msgspec.Struct, gc=False):
     message: "Line | str | None" = None
 
 
-class Line(msgspec.Struct, rename="camel"):
+class Line(msgspec.Struct, rename="camel", gc=False):
     type: str = ""
     uuid: str | None = None
     timestamp: str | None = None
@@ -75,20 +75,21 @@ class ClaudeReader(Reader[Line]):
     READS = frozenset({"user", "assistant", "progress", "custom-title", "ai-title"})
     decoder = msgspec.json.Decoder(Line)
 
-    def __init__(self, memory: Memory, subagent: str) -> None:
-        super().__init__(memory, subagent)
-        self._whole_file = subagent
-
     def take(self, line: Line) -> None:
-        self.clock(line.timestamp)
         if line.message and line.type in ("user", "assistant"):
+            self.clock(line.timestamp)
             # Early versions wrote subagents' lines into the session's own file.
-            inline = text.fit(line.agent_id or "sidechain", 200) if line.is_sidechain else ""
-            self.subagent = self._whole_file or inline
+            inline = text.name(line.agent_id or "sidechain") if line.is_sidechain else ""
+            self.subagent = self.file_subagent or inline
             self.memory.branch = line.git_branch or self.memory.branch
             self._read(line, line.message)
-            self._count(line, sidechain=bool(self.subagent))
-        elif line.type == "progress" and line.data and isinstance(line.data.message, Line):
+            if line.message.usage:
+                self._count(line, sidechain=bool(self.subagent))
+            return
+        if not self.memory.born:
+            self.clock(line.timestamp)
+        if line.type == "progress" and line.data and isinstance(line.data.message, Line):
+            self.clock(line.timestamp)
             self._count(line.data.message, sidechain=True)
         elif line.custom_title:
             self.memory.title, self.memory.named = line.custom_title, True
@@ -120,11 +121,11 @@ class ClaudeReader(Reader[Line]):
             return
         if not sidechain:
             self.memory.model = message.model or self.memory.model
-        self.calls.append(
-            Call(
+        self.count(
+            (
                 key_of(message.id or line.uuid or f"{line.timestamp}:{usage}"),
                 line.request_id or "",
-                sidechain,
+                int(sidechain),
                 self.memory.at,
                 message.model or "",
                 usage.input_tokens or 0,

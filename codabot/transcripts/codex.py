@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from codabot.transcripts import text
-from codabot.transcripts.reader import Call, Count, Reader, key_of
+from codabot.transcripts.reader import Count, Reader, key_of
 
 _PATCHED = re.compile(r"\*\*\* (?:(?:Add|Update|Delete) File|Move to): ([^\n\\]+)")
 _FAILED = re.compile(r"(?:^Exit code:|^Process exited with code|\bexit_code:) -?[1-9]", re.MULTILINE)
@@ -150,9 +150,7 @@ class CodexReader(Reader[Line]):
         given, output, written, cached = counts
         fresh = max(given - cached - written, 0)
         memory = self.memory
-        self.calls.append(
-            Call(key_of(identity), "", False, memory.at, memory.model, fresh, output, written, cached)
-        )
+        self.count((key_of(identity), "", 0, memory.at, memory.model, fresh, output, written, cached))
 
 
 def _texts(parts: list[Part] | str | None) -> list[str]:

@@ -4,7 +4,7 @@ It runs in the agent's path, so it uses only the standard library, imports littl
 """
 
 # Importing pathlib would slow every event.
-# ruff: noqa: PTH100, PTH103, PTH105, PTH119, PTH120
+# ruff: noqa: PTH100, PTH103, PTH105, PTH119, PTH120, PTH123
 import json
 import os
 import signal

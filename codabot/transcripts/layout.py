@@ -19,6 +19,8 @@ class Layout:
         """A note for each session that a hook or a run wants archived."""
         self.uploads = root / "uploads"
         """An empty file for each session that has changed since it was last uploaded."""
+        self.uploaded_to = root / "uploaded-to"
+        """Names the bucket that holds all but those."""
         self.following = root / "following"
         """Exists once the user has opted in to archiving everyday sessions."""
 
@@ -26,7 +28,7 @@ class Layout:
         return self.following.exists() if setting is None else setting
 
 
-def files_in(folder: Path) -> list[str]:
+def files_in(folder: Path | str) -> list[str]:
     """The names in a folder that may not exist, without anyone's scratch files."""
     try:
         return sorted(name for name in os.listdir(folder) if not name.startswith("."))  # noqa: PTH208

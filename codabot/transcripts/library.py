@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from codabot.config import paths, secrets
-from codabot.transcripts import queries
+from codabot.transcripts import queries, schema
 from codabot.transcripts.layout import Layout, files_in
 from codabot.transcripts.records import Filter, Grouping, Hit, SessionInfo, Turn
 
@@ -94,25 +94,21 @@ class Transcripts:
         """The right to change the archive. With `anew`, the index is thrown away and made again first."""
         from codabot.transcripts.recorder import Recorder
 
-        return Recorder.open(self.layout, self.settings().transcripts.exclude, wait=wait, anew=anew)
+        return Recorder.open(self.layout, self.settings().transcripts, wait=wait, anew=anew)
 
     def _ask(self, query: Callable[..., T], *arguments: Any) -> T:
         if files_in(self.layout.inbox) or self.layout.behind.exists():
             self._catch_up()
-        try:
-            return self._run(query, arguments)
-        except sqlite3.DatabaseError as error:
-            from codabot.state.database import is_corruption
-
-            with self.recorder(anew=is_corruption(error)):
-                pass
-        return self._run(query, arguments)
-
-    def _run(self, query: Callable[..., T], arguments: Sequence[Any]) -> T:
-        address = f"{self.layout.index.absolute().as_uri()}?mode=rw"
-        with closing(sqlite3.connect(address, uri=True, timeout=60)) as sql:
-            sql.execute("BEGIN")
-            return query(sql, *arguments)
+        if sql := schema.open_current(self.layout.index):
+            try:
+                with closing(sql):
+                    sql.execute("BEGIN")
+                    return query(sql, *arguments)
+            except sqlite3.DatabaseError as error:
+                if not schema.is_corrupt(error):
+                    raise
+        with self.recorder(anew=sql is not None) as recorder:
+            return query(recorder.committed(), *arguments)
 
     def _catch_up(self) -> None:
         deadline = time.monotonic() + self._patience

@@ -1,10 +1,13 @@
 """Turns bytes into JSON records, and saves what it can of lines that aren't quite JSON."""
 
+import io
 import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
+
+import msgspec
 
 LONGEST_LINE = 64 << 20
 _ATTEMPTS = 200
@@ -19,29 +22,27 @@ def split(pieces: Iterable[bytes]) -> Iterator[tuple[bytes | None, int, bool]]:
     held: list[bytes] = []
     size = 0
     for piece in pieces:
-        *whole, rest = piece.split(b"\n")
-        for line in whole:
-            if size:
-                size += len(line)
-                joined = b"".join([*held, line]) if size <= LONGEST_LINE else None
+        for line in io.BytesIO(piece):
+            ended = line.endswith(b"\n")
+            if ended and not size:
+                yield line, len(line), True
+                continue
+            size += len(line)
+            held.append(line)
+            if size > LONGEST_LINE:
                 held.clear()
-                yield joined, size + 1, True
+            if ended:
+                whole, held = b"".join(held) or None, []
+                yield whole, size, True
                 size = 0
-            else:
-                yield line, len(line) + 1, True
-        size += len(rest)
-        held.append(rest)
-        if size > LONGEST_LINE:
-            held.clear()
     if size:
-        yield (b"".join(held) if size <= LONGEST_LINE else None), size, False
+        yield b"".join(held) or None, size, False
 
 
 def records(line: bytes) -> list[dict[str, Any]]:
     """The records in a line. Only a line that needs it pays for `salvage`."""
-    if b"\\ud" not in line and b"\\uD" not in line:
-        with suppress(ValueError, RecursionError):
-            return [record] if isinstance(record := json.loads(line.decode()), dict) else []
+    with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+        return [record] if isinstance(record := msgspec.json.decode(line), dict) else []
     return salvage(line)[0]
 
 

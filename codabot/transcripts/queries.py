@@ -95,9 +95,8 @@ def last_reply(sql: sqlite3.Connection, session: str) -> str:
 
 def relatives(sql: sqlite3.Connection, session: str) -> list[str]:
     rows = sql.execute(
-        """SELECT DISTINCT theirs.name FROM sessions ours, turns a, turns b, sessions theirs
-           WHERE ours.name = ? AND a.session = ours.id AND b.key = a.key AND b.session != a.session
-           AND theirs.id = b.session ORDER BY 1""",
+        """SELECT name FROM sessions WHERE name != ?1 AND id IN (SELECT session FROM turns WHERE key IN (
+           SELECT key FROM turns WHERE session = (SELECT id FROM sessions WHERE name = ?1))) ORDER BY 1""",
         [session],
     )
     return [row[0] for row in rows]

@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from datetime import UTC, datetime
-from hashlib import blake2b
-from typing import Annotated, Any, ClassVar, Generic, NamedTuple, TypeVar
+from datetime import datetime
+from hashlib import sha1
+from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
 import msgspec
 
@@ -13,35 +13,15 @@ from codabot.transcripts.records import TurnKind
 
 Line = TypeVar("Line")
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**40)] | None
-_LAST_YEAR = 9000
+_FAR_FUTURE = 1e11
 _OPEN_CALLS = 200
 
 
-class NewTurn(NamedTuple):
-    """`key` is the same wherever a fork or a rewrite repeats the turn."""
-
-    key: int
-    subagent: str
-    at: float
-    kind: TurnKind
-    text: str
-    tool: str
-    files: str
-    failed: bool
-
-
-class Call(NamedTuple):
-    """One request to a model. `input` excludes cached tokens."""
-
-    key: int
-    request: str
-    sidechain: bool
-    at: float
-    model: str
-    input: int
-    output: int
-    cache_write: int
-    cache_read: int
+# Plain tuples without bools cross to another process, and into SQLite, several times faster than named ones.
+NewTurn = tuple[int, str, float, TurnKind, str, str, str, int]
+"""Key, subagent, time, kind, text, tool, files, failed. A fork or a rewrite repeats a turn with the same key."""
+Call = tuple[int, str, int, float, str, int, int, int, int]
+"""A request to a model: key, request id, sidechain, time, model, and the four token counts."""
 
 
 class Memory(msgspec.Struct, omit_defaults=True):
@@ -68,7 +48,9 @@ class Reader(ABC, Generic[Line]):
     READS: ClassVar[frozenset[str]]
     decoder: "msgspec.json.Decoder[Line]"
 
-    def __init__(self, memory: Memory, subagent: str) -> None:
+    def __init__(self, memory: Memory, subagent: str, tool_characters: int) -> None:
+        self._tool_characters = tool_characters
+        self.file_subagent = subagent
         self.memory = memory
         self.subagent = subagent
         self.turns: list[NewTurn] = []
@@ -100,34 +82,41 @@ class Reader(ABC, Generic[Line]):
     def clock(self, timestamp: str | None) -> None:
         """A line without a usable time takes that of the line before."""
         try:
-            moment = datetime.fromisoformat(timestamp or "")
-        except ValueError:
+            at = datetime.fromisoformat(timestamp or "").timestamp()
+        except (ValueError, OverflowError):
             return
-        if 1970 < moment.year < _LAST_YEAR:
-            self.memory.at = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-            self.memory.born = self.memory.born or self.memory.at
+        if 0 < at < _FAR_FUTURE:
+            self.memory.at = at
+            self.memory.born = self.memory.born or at
 
     def say(self, identity: str, kind: TurnKind, body: str) -> None:
-        limit = text.LONGEST_TOOL_TEXT if kind == "context" else text.LONGEST_MESSAGE
+        limit = self._tool_characters if kind == "context" else text.LONGEST_MESSAGE
         if body and not body.isspace():
             self._add(identity, kind, text.fit(body, limit), "", "", False)
 
     def call_tool(self, identity: str, call_id: str, tool: str, body: str, files: Sequence[str]) -> None:
-        tool = text.fit(tool, 200)
+        tool = text.name(tool)
         if len(self.memory.tools) >= _OPEN_CALLS:
             del self.memory.tools[next(iter(self.memory.tools))]
         self.memory.tools[call_id] = tool
-        named = text.fit("\n".join(files), text.LONGEST_TOOL_TEXT) if files else ""
-        self._add(identity, "tool_call", text.fit(body, text.LONGEST_TOOL_TEXT), tool, named, False)
+        named = text.fit("\n".join(files), self._tool_characters) if files else ""
+        self._add(identity, "tool_call", text.fit(body, self._tool_characters), tool, named, False)
 
     def end_tool(self, identity: str, call_id: str, body: str, *, failed: bool) -> None:
         tool = self.memory.tools.pop(call_id, "")
-        self._add(identity, "tool_result", text.fit(body, text.LONGEST_TOOL_TEXT), tool, "", failed)
+        self._add(identity, "tool_result", text.fit(body, self._tool_characters), tool, "", failed)
+
+    def count(self, call: Call) -> None:
+        """A message repeats its usage on each of its lines. The index would merge them too, but more slowly."""
+        if not self.calls or self.calls[-1][:3] != call[:3]:
+            self.calls.append(call)
+        elif sum(call[5:]) > sum(self.calls[-1][5:]):
+            self.calls[-1] = (*self.calls[-1][:5], *call[5:])
 
     def _add(self, identity: str, kind: TurnKind, body: str, tool: str, files: str, failed: bool) -> None:
-        key = key_of(f"{identity}:{kind}:{body[:200]}")
-        self.turns.append(NewTurn(key, self.subagent, self.memory.at, kind, body, tool, files, failed))
+        key = key_of(f"{identity}:{kind}:{body[:100]}")
+        self.turns.append((key, self.subagent, self.memory.at, kind, body, tool, files, int(failed)))
 
 
 def key_of(identity: str) -> int:
-    return int.from_bytes(blake2b(identity.encode(), digest_size=8).digest(), signed=True)
+    return int.from_bytes(sha1(identity.encode()).digest()[:7])

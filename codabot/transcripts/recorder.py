@@ -1,65 +1,71 @@
 """Everything that changes the archive, and keeps the index level with it."""
 
 import sqlite3
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Literal, cast
+from typing import cast
 
 from codabot.config import secrets
+from codabot.config.transcripts import TranscriptSettings
 from codabot.model import AgentName, CodaError
-from codabot.state.database import is_corruption
 from codabot.state.disk import locked, write_whole
-from codabot.transcripts import inbox, sources
-from codabot.transcripts.archive import Archive, Damaged, Origin, TaskLink, session_of
+from codabot.transcripts import crew, inbox, schema, sources
+from codabot.transcripts.archive import Archive, Damaged, TaskLink, session_of
 from codabot.transcripts.index import Index
+from codabot.transcripts.intake import Batch, Event, Harm, Intake, Left, Rules, Stored
 from codabot.transcripts.layout import Layout
 from codabot.transcripts.records import Report, SessionKey
 
 Progress = Callable[[int, int], None]
 """Is told the bytes done, and the bytes in all."""
-_Outcome = tuple[SessionKey, int] | Literal["excluded", "foreign"] | OSError
-_AHEAD = 64
 
 
 class Recorder:
     """One writer at a time, over all processes. Use `Recorder.open`."""
 
-    def __init__(self, archive: Archive, index: Index, layout: Layout, exclude: Sequence[Path]) -> None:
+    def __init__(self, archive: Archive, index: Index, layout: Layout, settings: TranscriptSettings) -> None:
         self.archive = archive
         self.report = Report()
         self._index = index
         self._layout = layout
-        self._exclude = exclude
+        self._rules = Rules(settings.exclude, settings.tool_characters)
         self._changed: set[SessionKey] = set()
+        self._intake = Intake(archive, index.sql)
+        self._harmed: set[SessionKey] = set()
 
     @classmethod
     @contextmanager
-    def open(cls, layout: Layout, exclude: Sequence[Path], *, wait: bool, anew: bool) -> Iterator["Recorder"]:
+    def open(
+        cls, layout: Layout, settings: TranscriptSettings, *, wait: bool, anew: bool
+    ) -> Iterator["Recorder"]:
         """Starts with an index that is level. Without `wait`, another writer means BlockingIOError."""
         secrets.load()
         with locked(layout.lock, wait=wait):
             if anew:
-                layout.index.unlink(missing_ok=True)
-            behind = layout.behind.exists() or not layout.index.exists()
+                schema.discard(layout.index)
+            behind = layout.behind.exists()
             write_whole(layout.behind, b"")
             archive = Archive(layout)
             try:
-                with Index(layout, archive) as index:
-                    recorder = cls(archive, index, layout, exclude)
+                with Index(layout) as index:
+                    recorder = cls(archive, index, layout, settings)
                     if behind or index.is_empty():
                         recorder._level()
                     yield recorder
             except sqlite3.DatabaseError as error:
-                if is_corruption(error):
-                    layout.index.unlink(missing_ok=True)
+                if schema.is_corrupt(error):
+                    schema.discard(layout.index)
                     raise CodaError(
                         "The transcript index was corrupt.", "Run that again to rebuild it."
                     ) from None
                 raise CodaError(f"{layout.index} can't be written: {error}.", "Is the disk full?") from None
             layout.behind.unlink()
+
+    def committed(self) -> sqlite3.Connection:
+        """The index, for a query that must see all that was taken so far."""
+        self._index.commit()
+        return self._index.sql
 
     def take(self, places: Iterable[Path], progress: Progress | None = None, *, own: bool = False) -> None:
         """Archive and index what is new in these files and folders. Our `own` runs are never excluded."""
@@ -71,17 +77,17 @@ class Recorder:
             elif self._index.stamp(found.path) != found.stamp:
                 changed.append(found)
         done, total = 0, sum(found.size for found in changed)
-        for found, outcome in self._archived(changed, () if own else self._exclude):
-            if isinstance(outcome, OSError):
-                self.report.problems.append(f"{found.path} can't be read: {outcome.strerror}.")
-            elif outcome == "excluded":
-                self.report.excluded += 1
-            elif outcome == "foreign":
-                self.report.foreign += 1
-            else:
-                self._took(found, *outcome)
-            if progress:
-                progress(done := done + found.size, total)
+        rules = self._rules._replace(exclude=[]) if own else self._rules
+        if total > crew.WORTHWHILE_BYTES and len(changed) > 1:
+            self._index.commit()
+            events = crew.take(self._layout, changed, rules)
+        else:
+            events = (event for found in changed for event in self._intake.take(found, rules))
+        with closing(events):
+            for event in events:
+                self._apply(event)
+                if progress and isinstance(event, Stored | Left):
+                    progress(done := done + event.found.size, total)
 
     def take_inbox(self) -> None:
         with inbox.taken(self._layout) as notes:
@@ -124,58 +130,37 @@ class Recorder:
         for key in self.archive.sessions():
             self._read(key)
 
-    def _took(self, found: sources.Found, key: SessionKey, new_bytes: int) -> None:
-        if new_bytes and key not in self._changed:
-            self._changed.add(key)
-            self.report.sessions += 1
-        self.report.new_bytes += new_bytes
-        self._index.mark(found, key)
-        self._read(key)
-
     def _read(self, key: SessionKey) -> None:
         for copy in self.archive.copies(key):
-            with self._damage_noted(key):
-                self._index.read(key, copy, self.report)
-        with self._damage_noted(key):
-            self._index.link(key)
-
-    @contextmanager
-    def _damage_noted(self, key: SessionKey) -> Iterator[None]:
+            for event in self._intake.read(key, copy, self._rules):
+                self._apply(event)
         try:
-            yield
+            if link := self.archive.task(key):
+                self._index.link(key, link)
         except Damaged as damage:
-            self.archive.set_aside(damage.name)
-            self._index.unmark(key)
-            self.report.problems.append(str(damage))
+            self._apply(Harm(damage.name))
 
-    def _archived(
-        self, changed: list[sources.Found], exclude: Sequence[Path]
-    ) -> Iterator[tuple[sources.Found, _Outcome]]:
-        """Hashing, compressing and syncing need no interpreter lock, so a thread does them ahead of the index."""
-        pending: deque[tuple[sources.Found, Future[_Outcome]]] = deque()
-        pool = ThreadPoolExecutor(1, "archive")
-        try:
-            for found in changed:
-                pending.append((found, pool.submit(self._store, Path(found.path), exclude)))
-                if len(pending) > _AHEAD:
-                    oldest, future = pending.popleft()
-                    yield oldest, future.result()
-            yield from ((found, future.result()) for found, future in pending)
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-    def _store(self, path: Path, exclude: Sequence[Path]) -> _Outcome:
-        try:
-            source = sources.identify(path)
-            file = path.open("rb")
-        except OSError as error:
-            return error
-        with file:
-            if source is None:
-                return "foreign"
-            # A file that names no folder yet may turn out to be in an excluded one.
-            barred = exclude and (not source.cwd or sources.is_excluded(source.cwd, exclude))
-            if barred or self.archive.is_forgotten(source.key):
-                return "excluded"
-            origin = Origin(source.home_path, source.cwd, sources.repo_of(source.cwd))
-            return source.key, self.archive.store(source.key, source.name, origin, file)
+    def _apply(self, event: Event) -> None:
+        report = self.report
+        match event:
+            case Batch():
+                report.turns += self._index.write(event)
+                report.skipped += event.skipped
+                report.unfinished += event.unfinished
+            case Stored(found, key, new_bytes):
+                if key not in self._harmed:  # or else its sources are looked at again next time
+                    self._index.mark(found, key)
+                if new_bytes and key not in self._changed:
+                    self._changed.add(key)
+                    report.sessions += 1
+                report.new_bytes += new_bytes
+            case Left(found, "unreadable", detail):
+                report.problems.append(f"{found.path} can't be read: {detail}.")
+            case Left(_, why):
+                report.excluded += why == "excluded"
+                report.foreign += why == "foreign"
+            case Harm(name):
+                self.archive.set_aside(name)
+                self._harmed.add(session_of(name))
+                self._index.unmark(session_of(name))
+                report.problems.append(str(Damaged(name)))

@@ -8,7 +8,7 @@ from typing import TypeVar, cast
 from codabot.config.s3 import S3Settings
 from codabot.model import AgentName, CodaError
 from codabot.state.bucket import BadChecksum, Bucket
-from codabot.state.disk import locked, write_whole
+from codabot.state.disk import locked, private_dir, write_whole
 from codabot.transcripts.archive import Archive, Damaged, is_archive_name, session_of, tombstone, verify
 from codabot.transcripts.layout import files_in
 from codabot.transcripts.library import Transcripts
@@ -29,10 +29,12 @@ class Remote:
 
     def push(self, *, thorough: bool = False) -> Report:
         """Upload the queued sessions, or compare all of them. A session stays queued until it is all there."""
-        report, last = Report(), self._layout.root / "uploaded-to"
+        report, last = Report(), self._layout.uploaded_to
         with locked(self._layout.root / "upload.lock"):
-            keys = {_key(name) for name in files_in(self._layout.uploads)}
+            with locked(self._layout.lock):
+                keys = {_key(name) for name in files_in(private_dir(self._layout.uploads))}
             if thorough or not last.exists() or last.read_text() != self.address:
+                last.unlink(missing_ok=True)
                 keys |= {*self._archive.sessions(), *self._archive.forgotten()}
             forgotten = self._forget_with_the_bucket()
             everything = self._by_session(self._bucket.names()) if len(keys) > _LIST_ALL_ABOVE else None
@@ -78,7 +80,7 @@ class Remote:
         for name in self._archive.names(key):
             if name not in there:
                 try:
-                    verify(name, stored := (self._archive.root / name).read_bytes())
+                    verify(name, stored := self._archive.stored(name))
                 except (Damaged, FileNotFoundError) as error:
                     report.problems += [str(error)] if isinstance(error, Damaged) else []
                     continue

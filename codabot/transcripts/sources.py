@@ -1,5 +1,7 @@
 """Finds the CLIs' files, and tells whose session each belongs to."""
 
+# Paths are strings where there is one for every file: pathlib would be a tenth of an import.
+# ruff: noqa: PTH116, PTH123
 import fnmatch
 import hashlib
 import os
@@ -43,7 +45,7 @@ def find(places: Iterable[Path]) -> Iterator[Found]:
     for place in places:
         for path in _walk(str(place)) if place.is_dir() else [str(place)]:
             try:
-                status = os.stat(path)  # noqa: PTH116 - the bot does this for every file, every minute
+                status = os.stat(path)
             except OSError:
                 continue
             if S_ISREG(status.st_mode):
@@ -79,26 +81,32 @@ def delete(path: Path) -> None:
         path.unlink()
 
 
-def identify(path: Path) -> Source | None:
+def identify(path: str) -> Source | None:
     """None if this is no transcript of either CLI."""
-    if side := _SIDE_FOLDER.search(str(path)):
-        project, name = Path(str(path)[: side.start()]), plain(str(path)[side.start() + 1 :])
-        main = project / f"{side[1]}.jsonl"
-        cwd = _head(main if main.is_file() else path)[2]
-        return Source(SessionKey("claude", side[1]), name, f"projects/{plain(project.name)}/{name}", cwd)
+    if side := _SIDE_FOLDER.search(path):
+        project, name = path[: side.start()], plain(path[side.start() + 1 :])
+        main = f"{project}/{side[1]}.jsonl"
+        cwd = _head(main if Path(main).is_file() else path)[2]
+        return Source(SessionKey("claude", side[1]), name, _in_projects(project, name), cwd)
     agent, session, cwd = _head(path)
-    name, named = plain(path.name), _UUID.search(path.stem)
+    folder, _, name = plain(path).rpartition("/")
+    stem = name.rsplit(".", 1)[0]
+    named = _UUID.search(stem)
     if agent == "codex" or (agent is None and named and name.startswith("rollout-")):
         day = "/".join(dated.groups()) + "/" if (dated := _DATED.match(name)) else ""
-        key = SessionKey("codex", _safe(session or (named[0] if named else path.stem)))
+        key = SessionKey("codex", _safe(session or (named[0] if named else stem)))
         return Source(key, name, f"sessions/{day}{name}", cwd)
-    if _UUID.fullmatch(path.stem):  # a resumed session's first lines may carry the id of the one before
-        session = path.stem
+    if named and named[0] == stem:  # a resumed session's first lines may carry the id of the one before
+        session = stem
     elif agent is None:
         return None
-    key = SessionKey("claude", _safe(session or path.stem))
-    home_name = name if name.endswith(".jsonl") else f"{name}.jsonl"
-    return Source(key, name, f"projects/{plain(path.parent.name) or '-'}/{home_name}", cwd)
+    return Source(
+        SessionKey("claude", _safe(session or stem)), name, _in_projects(folder, f"{stem}.jsonl"), cwd
+    )
+
+
+def _in_projects(project: str, name: str) -> str:
+    return f"projects/{plain(project.rpartition('/')[2]) or '-'}/{name}"
 
 
 def subagent_of(home_path: str) -> str | None:
@@ -109,11 +117,11 @@ def subagent_of(home_path: str) -> str | None:
     return stem.removeprefix("agent-") if stem.startswith("agent-") else ""
 
 
-def _head(path: Path) -> tuple[AgentName | None, str, str]:
+def _head(path: str) -> tuple[AgentName | None, str, str]:
     """The agent, session and folder that a file's first lines name."""
     agent: AgentName | None = None
     session = ""
-    with path.open("rb") as file:
+    with open(path, "rb", buffering=0) as file:
         pieces = iter(lambda: file.read(1 << 14), b"")
         for _, (line, _, _) in zip(range(_HEAD_LINES), lines.split(pieces), strict=False):
             for record in lines.records(line or b""):
@@ -163,7 +171,7 @@ def is_excluded(folder: str, patterns: Iterable[Path]) -> bool:
 
 def plain(name: str) -> str:
     """A file's name as text that JSON and SQLite can hold."""
-    return os.fsencode(name).decode(errors="replace")
+    return name if name.isascii() else os.fsencode(name).decode(errors="replace")
 
 
 def _text(value: object) -> str:

@@ -1,38 +1,42 @@
 """Makes a turn's text fit for the index: no secrets, no control codes, and of bounded length."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from codabot.config.secrets import REDACTED, redact
 
 LONGEST_MESSAGE = 200_000
-LONGEST_TOOL_TEXT = 4_000
 
 _CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00\x1b]")
 _COMMAND = re.compile(r"<command-name>([^<]*)<.*?<command-args>([^<]*)", re.DOTALL)
-# Agents print `.env` files and headers, whose values have no known format. Each pattern starts with a
-# literal, which keeps the search fast.
+# Agents print `.env` files and headers, whose values have no known format. Each pattern is tried only
+# on text that has its first character.
 _VALUE = r"""["']?(?![$<{(\[]|[A-Za-z_.]+[(\[])[^\s"',;]{8,}"""
-_NAMED = [
-    re.compile(rf"""(=(?:(?<=TOKEN=)|(?<=SECRET=)|(?<=PASSWORD=)|(?<=PASSWD=)|(?<=_KEY=))){_VALUE}["']?"""),
-    re.compile(r"(Bearer )[\w.~+/=-]{16,}"),
-    re.compile(r"(aws_secret_access_key ?= ?)\S{8,}"),
-]
+_NAMED = {
+    "=": re.compile(
+        rf"""(=(?:(?<=TOKEN=)|(?<=SECRET=)|(?<=PASSWORD=)|(?<=PASSWD=)|(?<=_KEY=))){_VALUE}["']?"""
+    ),
+    "B": re.compile(r"(Bearer )[\w.~+/=-]{16,}"),
+    "_": re.compile(r"(_secret_access_key ?= ?)\S{8,}"),
+}
 
 
 def scrub(text: str) -> str:
     if "\x1b" in text or "\0" in text:
         text = _CONTROL.sub("", text)
     text = redact(text)
-    for pattern in _NAMED:
-        if pattern.search(text):
+    for sign, pattern in _NAMED.items():
+        if sign in text and pattern.search(text):
             text = pattern.sub(rf"\1{REDACTED}", text)
     return text
 
 
 def fit(text: str, limit: int) -> str:
     """Scrubbed text. If it is too long, its start and its end, cut between words so that no secret is halved."""
-    if len(text) > limit and "PRIVATE KEY" in text:
+    if len(text) <= limit:
+        return scrub(text)
+    if "PRIVATE KEY" in text:
         text = redact(text)
     if len(text) > limit:
         head = "".join(("x " + text[: limit // 2] + "x").rsplit(None, 1)[:1])[2:]
@@ -43,6 +47,11 @@ def fit(text: str, limit: int) -> str:
     return scrub(text)
 
 
+@lru_cache(256)
+def name(text: str) -> str:
+    return fit(text, 200)
+
+
 def flatten(value: Any, depth: int = 0) -> str:
     """A tool's arguments as `name: value` lines, with strings as they are and not as JSON escapes them."""
     if isinstance(value, str):
@@ -50,7 +59,7 @@ def flatten(value: Any, depth: int = 0) -> str:
     if depth > 20:
         return "…"
     if isinstance(value, dict):
-        return "\n".join(f"{name}: {flatten(inner, depth + 1)}" for name, inner in value.items())
+        return "\n".join(f"{key}: {flatten(inner, depth + 1)}" for key, inner in value.items())
     if isinstance(value, list):
         return "\n".join(flatten(inner, depth + 1) for inner in value)
     return "" if value is None else str(value)

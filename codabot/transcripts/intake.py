@@ -1,0 +1,135 @@
+"""The work on one file that needs no database: archive its new bytes, and read them into batches of turns."""
+
+import sqlite3
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from codabot.transcripts import lines, sources
+from codabot.transcripts.archive import Archive, Copy, Damaged, Origin
+from codabot.transcripts.claude import ClaudeReader
+from codabot.transcripts.codex import CodexReader
+from codabot.transcripts.reader import Call, Memory, NewTurn
+from codabot.transcripts.records import SessionKey
+
+READERS: dict[str, type[ClaudeReader | CodexReader]] = {"claude": ClaudeReader, "codex": CodexReader}
+_BATCH_BYTES = 256 << 10
+
+
+class Rules(NamedTuple):
+    exclude: list[Path]
+    tool_characters: int
+
+
+class Bookmark(NamedTuple):
+    """How far a copy is indexed. `position` stops before a last line that is still being written."""
+
+    size: int = 0
+    position: int = 0
+    memory: bytes = b"{}"
+
+
+class Batch(NamedTuple):
+    key: SessionKey
+    copy: str
+    origin: Origin
+    bookmark: Bookmark
+    turns: list[NewTurn]
+    calls: list[Call]
+    skipped: int = 0
+    unfinished: bool = False
+
+
+class Stored(NamedTuple):
+    found: sources.Found
+    key: SessionKey
+    new_bytes: int
+
+
+class Left(NamedTuple):
+    found: sources.Found
+    why: Literal["excluded", "foreign", "unreadable"]
+    detail: str = ""
+
+
+class Harm(NamedTuple):
+    """A damaged file of the archive."""
+
+    name: str
+
+
+Event = Batch | Stored | Left | Harm
+
+
+class Intake:
+    """`sql` is the index, which is only read here."""
+
+    def __init__(self, archive: Archive, sql: sqlite3.Connection) -> None:
+        self._archive = archive
+        self._sql = sql
+        self._repo_of = lru_cache(256)(sources.repo_of)
+
+    def take(self, found: sources.Found, rules: Rules) -> Iterator[Event]:
+        try:
+            source = sources.identify(found.path)
+            file = open(found.path, "rb")  # noqa: PTH123, SIM115
+        except OSError as error:
+            yield Left(found, "unreadable", error.strerror or "")
+            return
+        with file:
+            if source is None:
+                yield Left(found, "foreign")
+                return
+            # A file that names no folder yet may turn out to be in an excluded one.
+            barred = rules.exclude and (not source.cwd or sources.is_excluded(source.cwd, rules.exclude))
+            if barred or self._archive.is_forgotten(source.key):
+                yield Left(found, "excluded")
+                return
+            origin = Origin(source.home_path, source.cwd, self._repo_of(source.cwd))
+            copy, new_bytes = self._archive.store(source.key, source.name, origin, file)
+        yield from self.read(source.key, copy, rules)
+        yield Stored(found, source.key, new_bytes)
+
+    def read(self, key: SessionKey, copy: Copy, rules: Rules) -> Iterator[Batch | Harm]:
+        """What a copy holds beyond its bookmark."""
+        rows = self._sql.execute(
+            """SELECT size, position, memory FROM copies JOIN sessions ON id = session
+               WHERE agent = ? AND sessions.name = ? AND copies.name = ?""",
+            [*key, copy.name],
+        ).fetchall()
+        bookmark = Bookmark(*rows[0]) if rows else Bookmark()
+        try:
+            if bookmark.size < copy.size:
+                yield from self._batches(key, copy, bookmark, rules)
+        except Damaged as damage:
+            yield Harm(damage.name)
+
+    def _batches(self, key: SessionKey, copy: Copy, start: Bookmark, rules: Rules) -> Iterator[Batch]:
+        origin = self._archive.origin(copy)
+        if (subagent := sources.subagent_of(origin.path)) is None:
+            yield Batch(key, copy.name, origin, Bookmark(copy.size, copy.size), [], [])
+            return
+        reader = READERS[key.agent](
+            msgspec.json.decode(start.memory, type=Memory), subagent, rules.tool_characters
+        )
+        position = saved = start.position
+        skipped, unfinished = 0, False
+
+        def batch(size: int) -> Batch:
+            turns, calls, reader.turns, reader.calls = reader.turns, reader.calls, [], []
+            bookmark = Bookmark(size, position, msgspec.json.encode(reader.memory))
+            return Batch(key, copy.name, origin, bookmark, turns, calls, skipped, unfinished)
+
+        for line, size, ended in lines.split(self._archive.read(copy, position)):
+            if line is None or not reader.feed(line, ended=ended):
+                if unfinished := not ended:
+                    break
+                skipped += 1
+            position += size
+            if position - saved > _BATCH_BYTES:
+                yield batch(position)
+                saved, skipped = position, 0
+        yield batch(copy.size)
