@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from codabot.config.settings import RepoSettings
 from codabot.loop.dispatch import Dispatcher
 from codabot.loop.repo import Repo
 from codabot.loop.workspace import remember_copied_secrets
@@ -22,6 +23,7 @@ PULSE_SECONDS = 1.0
 IDLE_PULSE_SECONDS = 5.0
 
 PARTS: dict[str, Callable[[Service], object]] = {
+    "codabot.trackers.follower": lambda service: any(s.tracker for s in _repo_settings(service)),
     "codabot.slack.bot": lambda service: service.secrets.get("SLACK_BOT_TOKEN"),
     "codabot.service.hooks": lambda service: True,
 }
@@ -46,14 +48,14 @@ def run(service: Service, *, stop_agents: bool, ready: Callable[[], None]) -> in
         jobs.soon(partial(_warm_up, service))
         jobs.every(300, partial(_notice_merges, service))
         ready()
-        rung, settings = True, service.settings
+        rung, settings = True, (service.settings, _repo_settings(service))
         while not asked_to_stop:
             if rung:
                 jobs.changed()
             try:
                 _check_settings(service)
-                if rung or settings is not service.settings:
-                    settings = service.settings
+                before, settings = settings, (service.settings, _repo_settings(service))
+                if rung or settings != before:
                     _attach(service, jobs, attached)
                 waiting = dispatcher.dispatch(utcnow())
             except Exception:
@@ -90,6 +92,15 @@ def _attach(service: Service, jobs: Jobs, attached: set[str]) -> None:
             attached.add(repo.key)
             jobs.thread(f"index-{repo.name}", partial(_follow_docs, repo))
     presence.announce(repos=[repo.key for repo in service.repos])
+
+
+def _repo_settings(service: Service) -> list[RepoSettings]:
+    """Of the repos whose file can be read."""
+    found = []
+    for repo in service.repos:
+        with suppress(CodaError):
+            found.append(repo.settings)
+    return found
 
 
 def _follow_docs(repo: Repo, stop: threading.Event) -> None:

@@ -29,12 +29,14 @@ def see_through(service: Service, task: Task) -> None:
         terminal.say(f"The running bot has it. Follow it with `codabot status {task.id}`.")
         return
     try:
-        task = _follow(repo, task, None if served else lambda: _drive(service, repo, task.id))
+        with contextlib.nullcontext() if served else _syncing(service, repo, task):
+            task = _follow(repo, task, None if served else lambda: _drive(service, repo, task.id))
     except KeyboardInterrupt:
         service.engine.exiting.set()
         again = "" if served else f" Go on with `codabot retry {task.id}`, or `codabot start`."
         terminal.say(f"\nThe task goes on; `codabot cancel {task.id}` would stop it.{again}", stderr=True)
         raise click.exceptions.Exit(130) from None
+    task = repo.tasks.get(task.id)
     if task.status in ENDED - {Status.COMPLETED}:
         return
     if body := (
@@ -49,6 +51,23 @@ def see_through(service: Service, task: Task) -> None:
     print_task(repo, task)
     if task.status is Status.BLOCKED:
         raise click.exceptions.Exit(1)
+
+
+@contextlib.contextmanager
+def _syncing(service: Service, repo: Repo, task: Task) -> Iterator[None]:
+    """With no bot, the command that drives a task also keeps its issue up to date."""
+    if task.kind != "change" or repo.settings.tracker is None:
+        yield
+        return
+    from codabot.trackers.follower import alongside
+
+    with alongside(service, repo, task.id) as follower:
+        yield
+    sync = repo.tasks.get(task.id).sync
+    if trouble := follower.trouble or " ".join(sync.problems.values() if sync else ()):
+        terminal.say(
+            f"The tracker is behind; `codabot sync` catches it up. {trouble}", stderr=True, fg="yellow"
+        )
 
 
 def _drive(service: Service, repo: Repo, task_id: str) -> None:

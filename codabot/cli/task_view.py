@@ -47,6 +47,7 @@ def _facts(task: Task) -> dict[str, str]:
     facts["Mode"] = wording.QUICK * task.quick
     facts["Base"] = f"{task.base_branch} as last fetched: the remote could not be reached" * task.offline
     return facts | {
+        "Issue": f"{task.issue.key} {task.issue.url}" if task.issue else "",
         "Review at": task.pull_request.url if task.pull_request else "",
         "Cost": wording.cost(task.usage),
     }

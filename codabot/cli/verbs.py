@@ -8,6 +8,7 @@ import click
 from codabot.cli import terminal
 from codabot.cli.knowledge import print_hits, show_indexing
 from codabot.git.repository import Repository
+from codabot.model import Task
 from codabot.service.service import Service
 from codabot.service.verbs import VERBS
 from codabot.service.verbs.verb import Call, Param, Reply, Verb
@@ -15,7 +16,15 @@ from codabot.service.verbs.verb import Call, Param, Reply, Verb
 
 def open_service() -> Service:
     """The service for the repo that the command was run in, or that `--repo` names."""
-    return Service(Repository.around(terminal.chosen_folder()))
+    service = Service(Repository.around(terminal.chosen_folder()))
+    service.plan_issue = _plan_issue
+    return service
+
+
+def _plan_issue(*arguments: Any) -> Task | None:
+    from codabot.trackers.intake import plan_issue
+
+    return plan_issue(*arguments)
 
 
 def command_for(name: str) -> click.Command | None:

@@ -60,8 +60,10 @@ ACTIONS: dict[str, Callable[[Decide, str], Task]] = {
     "dismiss": Decide.dismiss,
     "plan_this": lambda decide, _: decide.plan_brainstorm(),
     "say": Decide.say,
+    "keep_coda": lambda decide, conflict: decide.keep("coda", conflict),
+    "keep_tracker": lambda decide, conflict: decide.keep("tracker", conflict),
 }
-TIMELESS = ("cancel", "dismiss", "fix")
+TIMELESS = ("cancel", "dismiss", "fix", "keep_coda", "keep_tracker")
 """These mean the same however far the task has come since the button was drawn."""
 
 
@@ -88,6 +90,17 @@ def _while_waiting(task: Task) -> list[Choice]:
 
 def for_finding(finding_id: str) -> list[Choice]:
     return [Choice("fix", "Fix", argument=finding_id), Choice("dismiss", "Dismiss", argument=finding_id)]
+
+
+def for_conflict(task: Task, conflict: int) -> list[Choice]:
+    """None once the conflict is settled, or a newer one has taken its place."""
+    conflicts = task.sync.conflicts.values() if task.sync else ()
+    if not task.issue or not any(c.id == conflict and c.keep is None for c in conflicts):
+        return []
+    return [
+        Choice("keep_coda", "Keep codabot's", argument=str(conflict)),
+        Choice("keep_tracker", f"Keep {task.issue.tracker.capitalize()}'s", argument=str(conflict)),
+    ]
 
 
 def check_fresh(task: Task, name: str, seen: int) -> None:

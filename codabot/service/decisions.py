@@ -156,6 +156,12 @@ class Decide:
             raise Stale("That finding is no longer open.")
         return self._record("finding_dismissed", "use", finding=finding_id)
 
+    def keep(self, side: str, conflict: str) -> Task:
+        """Settle a conflict with the task's issue, for `coda` or for the `tracker`."""
+        access.require(self.service, self.actor)
+        data: dict[str, Any] = {"keep": side, "conflict": int(conflict) if conflict.isdecimal() else 0}
+        return self.repo.tasks.append(self.task.id, "issue_conflict_settled", self.actor, **data)
+
     def plan_brainstorm(self, place: Place | None = None) -> Task:
         """Plan what a brainstorm recommends. Its document goes along, to be merged with the change."""
         task, answer = self.task, self.task.answer

@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 
 from codabot.knowledge import document
 from codabot.loop.answers import clean
+from codabot.loop.issue_branch import KEY_SUFFIX
 from codabot.loop.paperwork import one_line, plan_from_markdown
 from codabot.loop.repo import Repo
 from codabot.model import CODABOT, Adopted, CodaError, Json, Status
@@ -55,8 +56,8 @@ def _in_checkout(repo: Repo, state: str) -> Iterator[Found]:
 def _on_branches(repo: Repo) -> Iterator[Found]:
     before, _, after = repo.settings.branch.partition("{id}")
     for branch, tip in repo.git.branches().items():
-        if branch.startswith(before) and branch.endswith(after):
-            task_id = branch.removeprefix(before).removesuffix(after)
+        if (name := KEY_SUFFIX.sub("", branch)).startswith(before) and name.endswith(after):
+            task_id = name.removeprefix(before).removesuffix(after)
             for path in (repo.plan_path(task_id, completed=True), repo.plan_path(task_id)):
                 if (text := repo.git.read(tip, path)) and len(text) <= LARGEST_PLAN_BYTES:
                     yield path, text, tip
@@ -69,11 +70,14 @@ def _fields(repo: Repo, task_id: str, path: str, text: str, tip: str | None) -> 
         status = Status(written.status)
     title, link = one_line(written.title, 100), written.meta.get("tracker")
     linked = isinstance(link, dict) and link.get("tracker") in ("jira", "linear")
+    branch = repo.settings.branch.format(id=task_id)
+    if tip and not repo.git.tip(branch):
+        branch = next((name for name in repo.git.branches() if KEY_SUFFIX.sub("", name) == branch), branch)
     return {
         "kind": "change",
         "title": title,
         "request": title,
-        "branch": repo.settings.branch.format(id=task_id),
+        "branch": branch,
         "status": status,
         "found": True,
         "merged": status is Status.COMPLETED and tip is None,

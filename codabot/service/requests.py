@@ -11,7 +11,7 @@ from codabot.knowledge import document
 from codabot.loop.answers import clean
 from codabot.loop.paperwork import one_line
 from codabot.loop.repo import Repo
-from codabot.model import Actor, Adopted, CodaError, Issue, Kind, Place, Status, Task, utcnow
+from codabot.model import Actor, Adopted, CodaError, Issue, Kind, Place, Status, Sync, Task, utcnow
 from codabot.service import access
 from codabot.service.service import Service
 from codabot.state import queries
@@ -35,7 +35,9 @@ class Request:
     quick: bool = False
     from_branch: str | None = None
     place: Place | None = None
+    title: str = ""
     issue: Issue | None = None
+    sync: Sync | None = None
 
 
 def words(text: str, missing: str) -> str:
@@ -54,10 +56,13 @@ def submit(service: Service, actor: Actor, repo: Repo, request: Request) -> Task
     access.require(service, actor)
     text = words(request.text, "Say what you want, as in `plan add retries to the uploader`.")
     _check_ready(repo, request.from_branch)
+    may_name_issue = repo.settings.tracker and not request.title
+    if may_name_issue and service.plan_issue and (task := service.plan_issue(service, actor, repo, request)):
+        return task
     attached = _keep_attachments(repo, request.attachments)
     fields = {
         "kind": request.kind,
-        "title": one_line(text.partition("\n")[0], 100),
+        "title": request.title or one_line(text.partition("\n")[0], 100),
         "request": text,
         "context": clean(request.context[-LONGEST_CONTEXT:]),
         "attachments": attached,
@@ -66,8 +71,10 @@ def submit(service: Service, actor: Actor, repo: Repo, request: Request) -> Task
         "from_branch": request.from_branch,
         "place": request.place,
         "issue": request.issue,
+        "sync": request.sync,
     }
-    return _create(repo, actor, _name(f"{request.issue.key} {text}" if request.issue else text), fields)
+    about = request.title or text
+    return _create(repo, actor, _name(f"{request.issue.key} {about}" if request.issue else about), fields)
 
 
 def adopt(

@@ -2,7 +2,7 @@
 
 import getpass
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,6 +20,7 @@ from codabot.state.store import open_store
 
 if TYPE_CHECKING:
     from codabot.loop.turn import Engine
+    from codabot.service.requests import Request
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +42,8 @@ class Service:
         self.store = open_store()
         self.unserved: dict[Path, CodaError] = {}
         """Entries of `repos:` that can't be served, and why."""
+        self.plan_issue: Callable[[Service, Actor, Repo, Request], Task | None] | None = None
+        """Set where trackers are attached: starts a task from the issue that a request names, if any."""
         self._listed = listed
         self._home = [self._open(home)] if home else []
         self._by_path = {repo.root: repo for repo in self._home}

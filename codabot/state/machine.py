@@ -279,6 +279,7 @@ def _task_completed(task: Task, entry: Entry) -> None:
     _refuse_if_steered(task)
     _keep_results(task, entry)
     task.findings = [finding for finding in task.findings if finding.state != "fixing"]
+    task.branch = entry.data.get("branch", task.branch)
     _rest(task, Status.COMPLETED)
 
 

@@ -2,11 +2,18 @@
 
 from collections.abc import Mapping
 
+from codabot.config.secrets import load
 from codabot.config.trackers import TrackerHosts, TrackerSettings
 from codabot.model import CodaError
+from codabot.service.service import Service
 from codabot.trackers.jira import Jira
 from codabot.trackers.linear import Linear
 from codabot.trackers.tracker import Tracker
+
+
+def connect_for(service: Service, settings: TrackerSettings) -> Tracker:
+    """`.env` is read each time, so that a renewed token needs no restart."""
+    return connect(service.settings.trackers, settings, load())
 
 
 def connect(hosts: TrackerHosts, settings: TrackerSettings, secrets: Mapping[str, str]) -> Tracker:

@@ -3,10 +3,8 @@
 import secrets
 from datetime import datetime, timedelta
 
-import frontmatter
-import yaml
-
 from codabot.config.trackers import TrackerSettings
+from codabot.knowledge import document
 from codabot.model import ENDED, Agreed, Sync, Task
 from codabot.trackers import wording
 from codabot.trackers.ledger import Ledger
@@ -19,25 +17,31 @@ RECENT = timedelta(days=1)
 AFTER_REFUSAL = timedelta(hours=1)
 
 
+def is_linked(task: Task) -> bool:
+    """A plan that was found in the repo names its issue, but has yet to agree with it on anything."""
+    return bool(task.issue and task.sync and task.sync.title.ours)
+
+
 def wants_issue(task: Task, settings: TrackerSettings, now: datetime) -> bool:
-    if task.issue or task.kind != "change" or task.found:
+    if task.kind != "change" or task.found or (task.issue and task.issue.tracker != settings.kind):
         return False
     if task.sync and task.sync.tried_at:  # it may exist, whatever has happened since
         return True
     if task.status in DROPPED or (not task.sync and task.status in ENDED and now - task.updated_at > RECENT):
         return False
-    if named_in_plan(task):
+    if named_in_plan(task, settings):
         return True
     return settings.create == "on_request" or (settings.create == "on_approval" and bool(task.approved_hash))
 
 
-def named_in_plan(task: Task) -> str | None:
-    """Only the key is taken from the file. Where it is looked up is the user's choice."""
-    try:
-        key = frontmatter.loads(task.adopted.text.lstrip("\ufeff")).get("issue") if task.adopted else None
-    except yaml.YAMLError:
-        return None
-    return wording.key_in(key) if isinstance(key, str) else None
+def named_in_plan(task: Task, settings: TrackerSettings) -> str | None:
+    """The link that codabot wrote, or a person's `issue: ENG-42`. A file only ever gives the key."""
+    meta = document.parse("", task.adopted.text).meta if task.adopted else {}
+    link = meta.get("tracker")
+    if isinstance(link, dict) and link.get("tracker") == settings.kind:
+        return wording.key_in(str(link.get("key")))
+    key = wording.key_in(str(meta.get("issue")))
+    return key if key and key.startswith(f"{settings.project}-") else None
 
 
 def adoption(ticket: Ticket, settings: TrackerSettings, title: str, claim: str) -> Sync:
@@ -63,7 +67,7 @@ def open_issue(
 ) -> None:
     """`insist` tries again at once what the tracker refused before."""
     task, tried_at = ledger.task, ledger.sync.tried_at
-    if key := named_in_plan(task):
+    if key := named_in_plan(task, settings):
         _rejoin(ledger, tracker, settings, key)
         return
     if tried_at:

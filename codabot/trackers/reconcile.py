@@ -236,10 +236,12 @@ class Reconciler:
         policy = f"{asked.keep}_wins" if asked and asked.keep else self._settings.conflicts
         move = merge(ours_changed=ours_changed, theirs_changed=theirs_changed, same=same, policy=policy)
         key = self._issue.key
-        if move == "ask" and asked is None:
+        values = f"codabot has “{ours}”, and {self._tracker.name} has “{theirs}”"
+        if move == "ask" and asked:
+            self._ledger.note(f"The {field} awaits a choice: {values}.", "conflict")
+        elif move == "ask":
             conflict = Conflict(self._task.position + 1, ours, theirs)
             self._ledger.change(conflicts=self._sync.conflicts | {field: conflict})
-            values = f"codabot has “{ours}”, and {self._tracker.name} has “{theirs}”"
             self._ledger.tell(
                 f"Both sides changed the {field} of {key}: {values}.", "issue_conflict", conflict=conflict.id
             )

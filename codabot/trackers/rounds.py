@@ -28,11 +28,12 @@ class Round:
         tracker: Tracker,
         settings: TrackerSettings,
         now: datetime,
+        report: list[Line],
         *,
         insist: bool = False,
         dry_run: bool = False,
     ) -> None:
-        self.report: list[Line] = []
+        self._report = report
         self._tasks = tasks
         self._tracker = tracker
         self._settings = settings
@@ -47,7 +48,7 @@ class Round:
         for task in due:
             if task.sync is None:
                 with contextlib.suppress(Stale):
-                    opening.remember_wish(Ledger(self._tasks, task, self.report, dry_run=self._dry_run))
+                    opening.remember_wish(Ledger(self._tasks, task, self._report, dry_run=self._dry_run))
         for task in due:
             self._sync(task.id)
 
@@ -62,7 +63,9 @@ class Round:
                 self._sync(task.id)
 
     def _is_linked(self, task: Task) -> bool:
-        return bool(task.sync and task.issue and task.issue.tracker == self._settings.kind)
+        return (
+            opening.is_linked(task) and task.issue is not None and task.issue.tracker == self._settings.kind
+        )
 
     def _has_news(self, task: Task) -> bool:
         if not (task.sync and self._is_linked(task)):
@@ -82,11 +85,11 @@ class Round:
     def _sync(self, task_id: str) -> None:
         """A task that keeps changing underfoot is left to the next round."""
         for _ in range(RACES):
-            ledger = Ledger(self._tasks, self._tasks.get(task_id), self.report, dry_run=self._dry_run)
+            ledger = Ledger(self._tasks, self._tasks.get(task_id), self._report, dry_run=self._dry_run)
             with contextlib.suppress(Stale):
-                if ledger.task.issue is None:
+                if not self._is_linked(ledger.task):
                     self._open(ledger)
-                if ledger.task.issue is not None:
+                if ledger.task.issue and self._is_linked(ledger.task):
                     self._reconcile(ledger, ledger.task.issue.id, ledger.task.issue.key)
                 ledger.save()
                 return

@@ -15,6 +15,7 @@ TITLE_UNITS = 255
 BODY_BYTES = 30_000
 """Jira's limit is 32,767, and counts the ADF around the words."""
 CONTEXT_CHARACTERS = 40_000
+_KEY = r"^(?:https?://\S*(?:/browse/|/issue/|selectedIssue=))?([A-Z0-9_]{1,30}-\d{1,9})(?:$|[/?#&])"
 
 
 def title(text: str) -> str:
@@ -60,7 +61,7 @@ def context(ticket: Ticket, comments: Sequence[Comment]) -> str:
 
 def key_in(text: str) -> str | None:
     """ENG-42, from itself or from an issue's address."""
-    found = re.search(r"(?:^|/browse/|/issue/)([A-Z0-9_]{1,30}-\d{1,9})(?:$|[/?#])", text.strip(), re.I)
+    found = re.search(_KEY, text.strip(), re.I)
     return found[1].upper() if found else None
 
 

@@ -29,9 +29,10 @@ class Desk:
         self.settings = TrackerSettings(kind=self.site.kind, project="ENG", **settings)
 
     def sync(self, **options):
-        round = Round(self.tasks, self.tracker, self.settings, utcnow() + self.ahead, **options)
+        report = []
+        round = Round(self.tasks, self.tracker, self.settings, utcnow() + self.ahead, report, **options)
         round.poll(queries.with_status(self.tasks, set(Status)))
-        return round.report
+        return report
 
     def wait(self, **how_long):
         self.ahead += timedelta(**how_long)

@@ -308,3 +308,21 @@ def test_a_refused_creation_is_told_once_and_tried_again_when_asked(desk, site):
     site.required = []
     desk.sync(insist=True)
     assert desk.get(task).issue.key == "ENG-42"
+
+
+def test_a_revision_that_lands_during_a_sync_is_not_overwritten(desk, site):
+    task, row = linked(desk, conflicts="manual")
+    row.title = "Theirs"
+    desk.plan(task)
+
+    def revise(_):
+        site.fault = lambda _: None
+        desk.plan(task, "Ours")
+
+    site.fault = revise
+    desk.sync()
+    assert (desk.get(task).title, row.title, list(desk.get(task).sync.conflicts)) == (
+        "Ours",
+        "Theirs",
+        ["title"],
+    )

@@ -1,6 +1,6 @@
 """How a task ends: its paperwork is committed, and its branch is freed."""
 
-from codabot.loop import paperwork, workspace
+from codabot.loop import issue_branch, paperwork, workspace
 from codabot.loop.steps.checks import base_worktree
 from codabot.loop.steps.compound import keep_unmerged
 from codabot.loop.turn import Turn
@@ -18,7 +18,9 @@ def finish(turn: Turn) -> None:
     head = turn.branch.commit_files(turn.branch.tip or task.change.head, files, message)
     keep_unmerged(turn, notes)
     turn.worktree.remove()
-    turn.record("task_completed", change=workspace.measure(turn, head, task.change.summary))
+    change = workspace.measure(turn, head, task.change.summary)
+    with issue_branch.renamed(turn, head) as branch:
+        turn.record("task_completed", change=change, branch=branch)
 
 
 def release(turn: Turn) -> None:

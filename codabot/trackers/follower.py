@@ -1,0 +1,150 @@
+"""When syncing happens: at once for codabot's news, on a timer for the tracker's, never in a task's way."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import datetime, timedelta
+
+from codabot.config.trackers import TrackerSettings
+from codabot.loop.repo import Repo
+from codabot.model import CodaError, Status, Task, utcnow
+from codabot.service import presence
+from codabot.service.jobs import Jobs
+from codabot.service.service import Service
+from codabot.state import queries
+from codabot.state.disk import locked
+from codabot.trackers import intake
+from codabot.trackers.connect import connect_for
+from codabot.trackers.ledger import Line
+from codabot.trackers.merge import phase
+from codabot.trackers.reconcile import links, written
+from codabot.trackers.rounds import Round
+from codabot.trackers.tracker import Refused, Unavailable
+
+log = logging.getLogger(__name__)
+TICK_SECONDS = 5
+FIRST_RETRY = timedelta(seconds=5)
+MEMORY = timedelta(days=30)
+"""The bot looks no further back than this for finished tasks. `codabot sync` looks at all."""
+LAST_WORD_SECONDS = 5
+"""How long a command whose task is done waits for the tracker. What is left goes out with the next sync."""
+
+
+def attach(service: Service, jobs: Jobs) -> None:
+    service.plan_issue = intake.plan_issue
+    followers: dict[str, Follower] = {}
+
+    def tick() -> None:
+        for repo in service.repos:
+            follower = followers.setdefault(repo.key, Follower(service, repo))
+            follower.tick(utcnow())
+            text = follower.trouble and f"{repo.name} is not in step with its tracker. {follower.trouble}"
+            if presence.trouble(f"tracker {repo.key}", text) and text:
+                log.warning("%s", text)
+
+    jobs.every(min(TICK_SECONDS, service.settings.trackers.poll.total_seconds()), tick, on_change=True)
+
+
+@contextmanager
+def alongside(service: Service, repo: Repo, task_id: str) -> Iterator["Follower"]:
+    """Keep one task's issue up to date while a command drives it with no bot."""
+    follower, done = Follower(service, repo, only=task_id), threading.Event()
+
+    def follow() -> None:
+        follower.tick(utcnow())
+        while not done.wait(0.2):
+            follower.tick(utcnow())
+        follower.tick(utcnow())
+
+    thread = threading.Thread(target=follow, daemon=True)
+    thread.start()
+    yield follower
+    done.set()
+    thread.join(LAST_WORD_SECONDS)
+    if thread.is_alive():
+        follower.trouble = "The tracker is slow to answer."
+
+
+def sync_all(
+    service: Service, repo: Repo, settings: TrackerSettings, report: list[Line], *, dry_run: bool
+) -> None:
+    """Everything, now. What was done stays in `report` even if the tracker fails halfway."""
+    now = utcnow()
+    with closing(connect_for(service, settings)) as tracker, locked(repo.folder / "sync.lock"):
+        round_ = Round(repo.tasks, tracker, settings, now, report, insist=True, dry_run=dry_run)
+        round_.poll(queries.with_status(repo.tasks, list(Status)))
+        report.extend(intake.take_wanted(service, repo, tracker, settings, now, {}, dry_run=dry_run))
+
+
+class Follower:
+    """All that it remembers only saves requests: a new one finds the same work to do."""
+
+    def __init__(self, service: Service, repo: Repo, only: str | None = None) -> None:
+        self.trouble: str | None = None
+        self._service = service
+        self._repo = repo
+        self._only = only
+        self._polled_at: datetime | None = None
+        self._not_before: datetime | None = None
+        self._retry = FIRST_RETRY
+        self._event = 0
+        self._tried: dict[str, object] = {}
+        self._elsewhere: dict[str, datetime] = {}
+
+    def tick(self, now: datetime) -> None:
+        if self._not_before and now < self._not_before:
+            return
+        every = self._service.settings.trackers.poll
+        try:
+            if (settings := self._repo.settings.tracker) is None:
+                self.trouble = None
+            elif self._polled_at is None or not timedelta() <= now - self._polled_at < every:
+                self._poll(settings, now)
+            else:
+                self._push(settings, now)
+        except CodaError as error:
+            asked = error.wait if isinstance(error, Unavailable) else None
+            self._not_before, self._retry = (
+                now + (asked or min(self._retry, every)),
+                min(2 * self._retry, every),
+            )
+            self._polled_at, self.trouble = None, str(error)
+
+    def _poll(self, settings: TrackerSettings, now: datetime) -> None:
+        repo, trouble = self._repo, None
+        self._event = queries.last_event(repo.tasks)
+        if self._only:
+            tasks = [repo.tasks.get(self._only)]
+        else:
+            recent = [*queries.open_tasks(repo.tasks), *queries.changed_since(repo.tasks, now - MEMORY)]
+            tasks = list({task.id: task for task in recent}.values())
+        self._tried = {task.id: _news(task) for task in tasks}
+        with closing(connect_for(self._service, settings)) as tracker, locked(repo.folder / "sync.lock"):
+            Round(repo.tasks, tracker, settings, now, []).poll(tasks)
+            try:
+                if not self._only:
+                    list(
+                        intake.take_wanted(
+                            self._service, repo, tracker, settings, now, self._elsewhere, dry_run=False
+                        )
+                    )
+            except Refused as error:  # a bad filter; asking again sooner won't help
+                trouble = str(error)
+        self._polled_at, self._retry, self.trouble = now, FIRST_RETRY, trouble
+
+    def _push(self, settings: TrackerSettings, now: datetime) -> None:
+        repo, since = self._repo, self._event
+        self._event = queries.last_event(repo.tasks)
+        rows = repo.tasks.select("SELECT DISTINCT plan_id FROM events WHERE id > ?", [since])
+        moved = [repo.tasks.get(task_id) for (task_id,) in rows if self._only in (None, task_id)]
+        if tasks := [task for task in moved if self._tried.get(task.id) != _news(task)]:
+            self._tried |= {task.id: _news(task) for task in tasks}
+            with closing(connect_for(self._service, settings)) as tracker, locked(repo.folder / "sync.lock"):
+                Round(repo.tasks, tracker, settings, now, []).push(tasks)
+
+
+def _news(task: Task) -> object:
+    """What a tracker could care about. An agent's every step is an entry, and few of them change this."""
+    answers = [conflict for conflict in task.sync.conflicts.values() if conflict.keep] if task.sync else []
+    return task.title, phase(task), written(task), links(task), answers, task.found
