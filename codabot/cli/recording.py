@@ -213,7 +213,9 @@ def _opt_in(archive: Transcripts) -> None:
 
     if archive.settings().transcripts.follow is None and not archive.layout.following.exists():
         write_whole(archive.layout.following, b"")
-        say("From now on codabot archives new sessions of both CLIs; `transcripts uninstall` stops that.")
+        say(
+            "From now on codabot archives all your sessions of both CLIs; `transcripts uninstall` stops that."
+        )
 
 
 def _upload(archive: Transcripts, *, thorough: bool = False) -> None:

@@ -15,7 +15,7 @@ from codabot.model import NotFound, utcnow
 from codabot.transcripts import render
 from codabot.transcripts.library import Transcripts
 from codabot.transcripts.queries import COUNTS
-from codabot.transcripts.records import Filter, Grouping, SessionInfo, Turn, TurnKind, short_id
+from codabot.transcripts.records import Filter, Grouping, SessionInfo, Turn, TurnKind
 
 COUNT = click.IntRange(1, 10**9)
 _TOOL_LINES = 6
@@ -154,7 +154,10 @@ def _readable(
 def search(
     words: tuple[str, ...], only: Filter, session: str | None, limit: int, as_json: bool, **within: str | None
 ) -> None:
-    """Find the turns that hold every word, the best first. "Quotes" keep a phrase together, and word* is a prefix."""
+    """Find the turns that hold every word, the best first.
+
+    '"Quotes"' keep a phrase together, and word* is a prefix.
+    """
     if not words and not any(within.values()):
         raise click.UsageError("Give some words to search for, or --kind, --tool or --file.")
     archive = Transcripts()
@@ -167,12 +170,10 @@ def search(
     if not hits:
         _nothing("No turns")
     for hit in hits:
-        subagent = f" --subagent {hit.subagent}" if hit.subagent else ""
-        about = [f"{hit.at.astimezone():%Y-%m-%d}", hit.agent, Path(hit.repo).name, hit.title]
-        say(" · ".join(filter(None, about)), bold=True)
-        say(f"  {render.SPEAKERS[hit.kind]}{f' ({hit.tool})' if hit.tool else ''}: {hit.snippet}")
-        where = f"{short_id(hit.agent, hit.session)}{subagent} --from {hit.turn}"
-        say(f"  codabot transcripts show {where}\n  {hit.resume}\n", dim=True)
+        about, found, *commands = render.hit_lines(hit)
+        say(about, bold=True)
+        say(found)
+        say("\n".join([*commands, ""]), dim=True)
 
 
 @transcripts.command()

@@ -20,6 +20,10 @@ class S3Settings(Section):
     profile: str | None = None
     """An AWS profile to sign in with, instead of `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`."""
 
+    @property
+    def address(self) -> str:
+        return f"{self.endpoint or 's3:/'}/{self.bucket}/{self.prefix}".rstrip("/")
+
     @field_validator("bucket")
     @classmethod
     def _name_alone(cls, value: str) -> str:

@@ -58,7 +58,7 @@ class Bucket:
     def __init__(self, settings: S3Settings, folder: str) -> None:
         self._name = settings.bucket
         self._prefix = f"{settings.prefix}/{folder}/".lstrip("/")
-        self.address = f"{settings.endpoint or 's3:/'}/{self._name}/{self._prefix}"
+        self.address = f"{settings.address}/{folder}/"
         with self._explained():
             self._client = client(settings)
 

@@ -1,4 +1,4 @@
-"""The Claude Code plugin's hook: `python -I -S hook.py CONFIG_HOME DATA_HOME ACTION...`, with the event on stdin.
+"""The plugin's hook: `python -I -S hook.py CONFIG_HOME DATA_HOME ACTION...`, with the event on stdin.
 
 It runs in the agent's path, so it uses only the standard library, imports little, and always exits with 0.
 """

@@ -2,8 +2,12 @@
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from codabot.model import AgentName
+
+if TYPE_CHECKING:
+    from codabot.config.s3 import S3Settings
 
 
 class Layout:
@@ -23,6 +27,13 @@ class Layout:
         """Names the bucket that holds all but those."""
         self.following = root / "following"
         """Exists once the user has opted in to archiving everyday sessions."""
+
+    def owes(self, s3: "S3Settings") -> bool:
+        """Whether this bucket may lack something."""
+        return bool(files_in(self.uploads)) or not self.has_filled(s3)
+
+    def has_filled(self, s3: "S3Settings") -> bool:
+        return self.uploaded_to.exists() and self.uploaded_to.read_text() == s3.address
 
     def follows(self, setting: bool | None) -> bool:
         return self.following.exists() if setting is None else setting

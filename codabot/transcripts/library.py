@@ -24,7 +24,7 @@ _PAGE = 500
 class Transcripts:
     """Cheap to make, and safe to share between threads. All text that it returns is redacted.
 
-    A read first takes in the sessions that hooks and runs have noted, and rebuilds an index that is missing or
+    A read first takes in sessions that hooks and runs have noted, and rebuilds an index that is missing or
     corrupt. If another process is writing, it waits `patience` seconds, and then answers from what is there.
     """
 
@@ -37,9 +37,9 @@ class Transcripts:
         """The latest first. A negative limit is none."""
         return self._ask(queries.sessions, only, limit, offset)
 
-    def session(self, part: str) -> SessionInfo:
-        """By any unique part of its id."""
-        return self.sessions(Filter(session=self._ask(queries.resolve, part)))[0]
+    def session(self, part: str, *, own: bool = False) -> SessionInfo:
+        """By any unique part of its id. With `own`, only a task's run is found."""
+        return self.sessions(Filter(session=self._ask(queries.resolve, part, own)))[0]
 
     def turns(self, session: str, start: int = 1, limit: int = 200, subagent: str = "") -> list[Turn]:
         """A page of a conversation, from turn number `start`. Like those below, it takes a whole id."""
@@ -97,8 +97,7 @@ class Transcripts:
         return Recorder.open(self.layout, self.settings().transcripts, wait=wait, anew=anew)
 
     def _ask(self, query: Callable[..., T], *arguments: Any) -> T:
-        if files_in(self.layout.inbox) or self.layout.behind.exists():
-            self._catch_up()
+        self.catch_up()
         if sql := schema.open_current(self.layout.index):
             try:
                 with closing(sql):
@@ -110,7 +109,9 @@ class Transcripts:
         with self.recorder(anew=sql is not None) as recorder:
             return query(recorder.committed(), *arguments)
 
-    def _catch_up(self) -> None:
+    def catch_up(self) -> None:
+        if not (files_in(self.layout.inbox) or self.layout.behind.exists()):
+            return None
         deadline = time.monotonic() + self._patience
         while True:
             with suppress(BlockingIOError), self.recorder(wait=False) as recorder:

@@ -1,4 +1,4 @@
-"""The Claude Code plugin. It is one folder, which Claude Code loads by itself, so no settings file is edited."""
+"""The Claude Code plugin. It is a folder that Claude Code loads by itself, so no settings are edited."""
 
 import json
 import shlex

@@ -34,14 +34,14 @@ def compose(
     command: str,
     limit: int,
 ) -> str:
-    """Empty if there is nothing to tell. `notes` are titles and paths. Sessions and notes take turns at the room."""
+    """Empty if there is nothing to tell. Sessions and notes (title, path) take turns at the room."""
     lists = {
         "Recent sessions:": [_session(transcripts, session) for session in sessions],
         "Notes in this repo:": [
             redact(f"- {one_line(redact(title), 120)} ({path})") for title, path in notes
         ],
     }
-    closing = f'To find more: `{command} transcripts search "WORDS" --repo .`, then `transcripts show ID --from TURN`.'
+    closing = f'Find more with `{command} transcripts search "WORDS" --repo .`, or `transcripts show ID`.'
     kept: dict[str, list[str]] = {heading: [] for heading in lists}
     room = limit - len(_OPENING) - len(closing) - 1
     for pair in zip_longest(*lists.values()):

@@ -39,11 +39,12 @@ def sessions(sql: sqlite3.Connection, only: Filter, limit: int, offset: int) -> 
     return [SessionInfo._make([*_shown(row[:9]), _time(row[9]), _time(row[10]), *row[11:]]) for row in rows]
 
 
-def resolve(sql: sqlite3.Connection, part: str) -> str:
+def resolve(sql: sqlite3.Connection, part: str, own: bool) -> str:
     """The id that this is, or begins, or is part of."""
     part = _storable(part.strip())
+    where, _ = _where(Filter(own=own), "", "")
     for test in ("name = ?", "instr(lower(name), lower(?)) = 1", "instr(lower(name), lower(?))"):
-        query = f"SELECT DISTINCT name FROM sessions WHERE ended IS NOT NULL AND {test} LIMIT 6"
+        query = f"SELECT DISTINCT name FROM sessions s WHERE {where} AND {test} LIMIT 6"
         names: list[str] = [row[0] for row in sql.execute(query, [part])]
         if len(names) == 1 and part:
             return names[0]
@@ -132,9 +133,10 @@ def search(
         return []
     where, values = _where(only, "t.at", "t.at")
     weight = "iif(t.kind IN ('prompt', 'reply', 'summary'), 2, 1)"
+    tables = "turns_fts CROSS JOIN turns t ON t.id = turns_fts.rowid" if match else "turns t"
     ranked = sql.execute(
-        f"""SELECT t.id, t.key FROM {"turns_fts CROSS JOIN turns t ON t.id = turns_fts.rowid" if match else "turns t"}
-            CROSS JOIN sessions s ON s.id = t.session WHERE {" AND ".join([where, *(test for test, _ in wanted)])}
+        f"""SELECT t.id, t.key FROM {tables} CROSS JOIN sessions s ON s.id = t.session
+            WHERE {" AND ".join([where, *(test for test, _ in wanted)])}
             ORDER BY {f"bm25(turns_fts) * {weight}" if match else "-t.at"}, s.born, t.subagent != '', t.id""",
         [*values, *(value for _, value in wanted)],
     )

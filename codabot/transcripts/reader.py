@@ -19,7 +19,7 @@ _OPEN_CALLS = 200
 
 # Plain tuples without bools cross to another process, and into SQLite, several times faster than named ones.
 NewTurn = tuple[int, str, float, TurnKind, str, str, str, int]
-"""Key, subagent, time, kind, text, tool, files, failed. A fork or a rewrite repeats a turn with the same key."""
+"""Key, subagent, time, kind, text, tool, files, failed. A fork or a rewrite repeats the key."""
 Call = tuple[int, str, int, float, str, int, int, int, int]
 """A request to a model: key, request id, sidechain, time, model, and the four token counts."""
 
@@ -107,7 +107,7 @@ class Reader(ABC, Generic[Line]):
         self._add(identity, "tool_result", text.fit(body, self._tool_characters), tool, "", failed)
 
     def count(self, call: Call) -> None:
-        """A message repeats its usage on each of its lines. The index would merge them too, but more slowly."""
+        """A message repeats its usage on each of its lines. The index would merge them more slowly."""
         if not self.calls or self.calls[-1][:3] != call[:3]:
             self.calls.append(call)
         elif sum(call[5:]) > sum(self.calls[-1][5:]):

@@ -32,7 +32,7 @@ class Filter(NamedTuple):
 
 
 class SessionInfo(NamedTuple):
-    """`turns` counts the main conversation. The tokens include subagents', and not a fork's inherited ones."""
+    """`turns` counts the main conversation. Tokens include subagents', and not a fork's inherited ones."""
 
     id: str
     agent: AgentName

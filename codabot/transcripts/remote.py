@@ -15,6 +15,7 @@ from codabot.transcripts.library import Transcripts
 from codabot.transcripts.records import Report, SessionKey
 
 T = TypeVar("T")
+FOLDER = "transcripts/v1"
 _AT_ONCE = 8
 _LIST_ALL_ABOVE = 20
 
@@ -24,16 +25,17 @@ class Remote:
         self._transcripts = transcripts
         self._layout = transcripts.layout
         self._archive = Archive(self._layout)
-        self._bucket = Bucket(settings, "transcripts/v1")
+        self._bucket = Bucket(settings, FOLDER)
+        self._settings = settings
         self.address = self._bucket.address
 
     def push(self, *, thorough: bool = False) -> Report:
-        """Upload the queued sessions, or compare all of them. A session stays queued until it is all there."""
+        """Upload the queued sessions, or compare all of them. One stays queued until it is all there."""
         report, last = Report(), self._layout.uploaded_to
         with locked(self._layout.root / "upload.lock"):
             with locked(self._layout.lock):
                 keys = {_key(name) for name in files_in(private_dir(self._layout.uploads))}
-            if thorough or not last.exists() or last.read_text() != self.address:
+            if thorough or not self._layout.has_filled(self._settings):
                 last.unlink(missing_ok=True)
                 keys |= {*self._archive.sessions(), *self._archive.forgotten()}
             forgotten = self._forget_with_the_bucket()
@@ -42,7 +44,7 @@ class Remote:
                 with ThreadPoolExecutor(_AT_ONCE) as pool:
                     jobs = [pool.submit(self._push, key, key in forgotten, everything) for key in group]
                 self._settle(dict(zip(group, (job.result() for job in jobs), strict=True)), report)
-            write_whole(last, self.address.encode())
+            write_whole(last, self._settings.address.encode())
         return report
 
     def pull(self) -> Report:

@@ -1,8 +1,9 @@
 """A conversation as markdown, for people and agents to read."""
 
 import re
+import shlex
 
-from codabot.transcripts.records import SessionInfo, Turn
+from codabot.transcripts.records import Hit, SessionInfo, Turn, short_id
 
 SPEAKERS = {
     "prompt": "User",
@@ -23,6 +24,18 @@ def count(number: int, noun: str) -> str:
 def label(turn: Turn) -> str:
     tool = f": {turn.tool}" if turn.tool else ""
     return f"{turn.number}. {SPEAKERS[turn.kind]}{tool}{' (failed)' * turn.failed}"
+
+
+def hit_lines(hit: Hit) -> list[str]:
+    """Its session, what matched, and the commands that show it and resume it."""
+    about = [f"{hit.at.astimezone():%Y-%m-%d}", hit.agent, hit.repo.rpartition("/")[2], hit.title]
+    subagent = f" --subagent {shlex.quote(hit.subagent)}" if hit.subagent else ""
+    return [
+        " · ".join(filter(None, about)),
+        f"  {SPEAKERS[hit.kind]}{f' ({hit.tool})' if hit.tool else ''}: {hit.snippet}",
+        f"  codabot transcripts show {short_id(hit.agent, hit.session)}{subagent} --from {hit.turn}",
+        f"  {hit.resume}",
+    ]
 
 
 def facts(session: SessionInfo, subagents: dict[str, int], edited: list[str]) -> dict[str, str]:

@@ -33,7 +33,7 @@ def scrub(text: str) -> str:
 
 
 def fit(text: str, limit: int) -> str:
-    """Scrubbed text. If it is too long, its start and its end, cut between words so that no secret is halved."""
+    """Scrubbed text; or if too long, its start and end, cut between words so that no secret is halved."""
     if len(text) <= limit:
         return scrub(text)
     if "PRIVATE KEY" in text:
