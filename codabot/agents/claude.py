@@ -71,6 +71,8 @@ class Claude(Agent):
         allow = ["mcp__coda__ask", *(f"Read(/{path}/**)" for path in call.readable)]
         deny = [f"Read(/{confines.secrets}/**)", "AskUserQuestion", "EnterPlanMode", "EnterWorktree"]
         settings: Json = {"permissions": {"allow": allow, "deny": deny}}
+        # The plugin tells of the owner's everyday sessions, and others may read what this run says.
+        settings["enabledPlugins"] = {"codabot@skills-dir": False}
         if call.read_only:
             return settings | {"sandbox": {"autoAllowBashIfSandboxed": False}}
         if not self.has_sandbox():

@@ -37,6 +37,10 @@ def see_through(service: Service, task: Task) -> None:
         terminal.say(f"\nThe task goes on; `codabot cancel {task.id}` would stop it.{again}", stderr=True)
         raise click.exceptions.Exit(130) from None
     task = repo.tasks.get(task.id)
+    if not served:
+        from codabot.service.recording import archive_runs
+
+        archive_runs(service)
     if task.status in ENDED - {Status.COMPLETED}:
         return
     if body := (

@@ -20,6 +20,7 @@ from codabot.model import CODABOT, AgentName, Block, CodaError, Progress, Run, R
 from codabot.runner import process
 from codabot.runner.process import Exit
 from codabot.state.disk import private_dir
+from codabot.transcripts import inbox
 
 A = TypeVar("A", bound=BaseModel)
 IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
@@ -162,6 +163,9 @@ def _record_end(turn: Turn, run: Run, ended: Exit, report: Report, folder: Path)
     if report.session and (report.responded or earlier):
         session = Session(run.agent, report.session, str(turn.worktree.path), total)
     status: RunStatus = "timeout" if ended.ended in ("timeout", "stalled") else "failed"
+    if report.session:
+        with contextlib.suppress(OSError):  # a full disk must not lose the run's result
+            inbox.note_run(run.agent, report.session, turn.task.id, turn.repo.root)
     spent = []
     with contextlib.suppress(OSError, ValueError):
         spent = json.loads((folder / "spent.json").read_bytes())

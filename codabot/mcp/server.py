@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from functools import cache, wraps
 from pathlib import Path
-from typing import Annotated, Any, ParamSpec
+from typing import Annotated, Any
 
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
@@ -16,12 +16,12 @@ from codabot.git.repository import Repository
 from codabot.knowledge import document
 from codabot.knowledge import recall as recalling
 from codabot.knowledge.index import Index
+from codabot.mcp.transcripts import TranscriptTools
 from codabot.model import CodaError
 from codabot.service.service import Service
 from codabot.service.verbs import VERBS
 from codabot.service.verbs.verb import Call
 
-P = ParamSpec("P")
 PAGE_CHARACTERS = 30_000
 INSTRUCTIONS = (
     "This repo's solution notes, plans and codabot tasks. Before you plan or debug a change, call `recall` "
@@ -33,18 +33,20 @@ def build(folder: Path) -> MCPServer[Any]:
     server: MCPServer[Any] = MCPServer("codabot", instructions=INSTRUCTIONS, log_level="WARNING")
     tools = Tools(folder)
     read_only = ToolAnnotations(read_only_hint=True, destructive_hint=False, open_world_hint=False)
-    for tool in (tools.search, tools.recall, tools.read, tools.status):
+    history = TranscriptTools(folder)
+    of_the_repo = (tools.search, tools.recall, tools.read, tools.status)
+    for tool in (*of_the_repo, history.search_transcripts, history.read_transcript):
         server.add_tool(_for_an_agent(tool), annotations=read_only, structured_output=False)
     return server
 
 
-def _for_an_agent(tool: Callable[P, str]) -> Callable[P, str]:
+def _for_an_agent(tool: Callable[..., str]) -> Callable[..., str]:
     """The SDK hides any other error's message from the agent."""
 
     @wraps(tool)
-    def answer(*arguments: P.args, **options: P.kwargs) -> str:
+    def answer(**arguments: Any) -> str:
         try:
-            return redact(tool(*arguments, **options))
+            return redact(tool(**arguments))
         except (CodaError, OSError) as error:
             raise ToolError(redact(str(error))) from None
 

@@ -6,13 +6,16 @@ So the bot's memory holds neither a large transcript nor boto3.
 import logging
 import subprocess
 import time
+from typing import TYPE_CHECKING
 
 from codabot.config import paths
 from codabot.service import presence
-from codabot.service.jobs import Jobs
 from codabot.service.service import Service
 from codabot.transcripts import hook, sources
 from codabot.transcripts.layout import Layout, everyday_folders, files_in
+
+if TYPE_CHECKING:
+    from codabot.service.jobs import Jobs
 
 log = logging.getLogger(__name__)
 LOOK_SECONDS = 5
@@ -24,7 +27,7 @@ SCAN_SHARE = 0.002
 """The part of a core that looking through the CLIs' folders may take."""
 
 
-def attach(service: Service, jobs: Jobs) -> None:
+def attach(service: Service, jobs: "Jobs") -> None:
     follower = Follower(service)
     jobs.every(LOOK_SECONDS, lambda: follower.look(time.monotonic()))
 

@@ -6,9 +6,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from codabot.config import paths
+from codabot.model import AgentName
 from codabot.state.disk import write_whole
 from codabot.transcripts.layout import Layout, agent_homes, files_in
-from codabot.transcripts.records import SessionKey
 
 _TAKEN = ".taken"
 
@@ -23,10 +24,10 @@ class Note(NamedTuple):
     repo: str = ""
 
 
-def note_run(layout: Layout, key: SessionKey, task: str, repo: Path) -> None:
-    note = Note(str(agent_homes(key.agent)[0]), key.agent, key.id, task, str(repo))
-    name = "".join(c for c in key.id[:100] if c.isalnum())
-    write_whole(layout.inbox / f"run-{name}", json.dumps(note._asdict()).encode())
+def note_run(agent: AgentName, session: str, task: str, repo: Path) -> None:
+    note = Note(str(agent_homes(agent)[0]), agent, session, task, str(repo))
+    name = "".join(c for c in session[:100] if c.isalnum())
+    write_whole(Layout(paths.data_dir()).inbox / f"run-{name}", json.dumps(note._asdict()).encode())
 
 
 @contextmanager
