@@ -424,6 +424,7 @@ class Task:
     """The next Work starts by merging the base, to settle a conflict."""
     shown_red: bool = False
     usage: Usage = Usage()
+    seconds_worked: float = 0.0
     budget_from: Usage | None = None
     """Usage when a person last said to go on past a budget."""
 

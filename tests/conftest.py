@@ -19,3 +19,11 @@ def home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("LANG", "C.UTF-8")
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     return path
+
+
+@pytest.fixture
+def world(tmp_path):
+    from tests.support.world import World
+
+    with World(tmp_path) as world:
+        yield world

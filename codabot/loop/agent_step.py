@@ -178,6 +178,7 @@ def _record_end(turn: Turn, run: Run, ended: Exit, report: Report, folder: Path)
         status="completed" if report.answer is not None else status,
         exit_code=ended.code,
         ended=ended.ended,
+        seconds=round(ended.seconds, 1),
         usage=total.since(before),
         session=session,
         heard=report.responded,
@@ -189,5 +190,4 @@ def _record_end(turn: Turn, run: Run, ended: Exit, report: Report, folder: Path)
 def _readable(turn: Turn) -> list[str]:
     """Folders outside the worktree that the prompt may point to."""
     notes = (turn.repo.root / folder for folder in turn.settings.knowledge.indexed)
-    attached = {Path(path).parent for path in turn.task.attachments}
-    return [str(path) for path in (*notes, turn.repo.unmerged_notes, *attached)]
+    return [str(path) for path in (*notes, turn.repo.unmerged_notes, turn.repo.attachments)]

@@ -31,6 +31,7 @@ class Repo:
         self.key = paths.repo_key(git.root)
         self.folder = private_dir(paths.repo_state_dir(git.root))
         self.unmerged_notes = self.folder / "unmerged"
+        self.attachments = self.folder / "attachments"
         self.settings_file = LiveFile(paths.repo_settings_file(git.root), RepoSettings)
         git.hide("/.coda/state.db*")
         self.database = SharedDatabase(

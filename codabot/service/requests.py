@@ -59,7 +59,7 @@ def submit(service: Service, actor: Actor, repo: Repo, request: Request) -> Task
     may_name_issue = repo.settings.tracker and not request.title
     if may_name_issue and service.plan_issue and (task := service.plan_issue(service, actor, repo, request)):
         return task
-    attached = _keep_attachments(repo, request.attachments)
+    attached = keep_attachments(repo, request.attachments)
     fields = {
         "kind": request.kind,
         "title": request.title or one_line(text.partition("\n")[0], 100),
@@ -141,8 +141,8 @@ def _create(repo: Repo, actor: Actor, name: str, fields: dict[str, Any]) -> Task
     return repo.tasks.create(name, actor, if_free)
 
 
-def _keep_attachments(repo: Repo, attachments: Mapping[str, bytes]) -> list[str]:
-    folder = repo.folder / "attachments" / f"{utcnow():%Y%m%dT%H%M%S%f}"
+def keep_attachments(repo: Repo, attachments: Mapping[str, bytes]) -> list[str]:
+    folder = repo.attachments / f"{utcnow():%Y%m%dT%H%M%S%f}"
     kept = []
     for number, (name, data) in enumerate(attachments.items(), 1):
         stem, suffix = (document.slug(part) for part in (Path(name).stem, Path(name).suffix))

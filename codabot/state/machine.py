@@ -207,6 +207,7 @@ def _agent_finished(task: Task, entry: Entry) -> None:
     assert task.run is not None
     task.run = replace(task.run, status=entry.data["status"])
     task.usage += _take(entry, "usage", Usage)
+    task.seconds_worked += entry.data["seconds"]
     if entry.data["session"]:
         task.sessions[str(task.run.step)] = _take(entry, "session", Session)
     if entry.data["heard"]:

@@ -57,6 +57,10 @@ def due(tasks: Tasks, by: datetime) -> list[Task]:
     return _tasks(tasks, "WHERE due_at <= ? ORDER BY due_at", stamp(by))
 
 
+def due_ids(tasks: Tasks, by: datetime) -> list[str]:
+    return [row[0] for row in tasks.select("SELECT id FROM tasks WHERE due_at <= ?", [stamp(by)])]
+
+
 def count_due(tasks: Tasks) -> int:
     return int(tasks.select("SELECT count(*) FROM tasks WHERE due_at IS NOT NULL")[0][0])
 

@@ -1,0 +1,115 @@
+"""Block Kit, within Slack's limits. Every string given here must be escaped already."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from codabot.model import Json, Task
+from codabot.service.choices import Choice
+from codabot.slack.text import SECTION, clip, line, pieces
+
+MESSAGE_BLOCKS = 45
+MESSAGE_WEIGHT = 11_000
+"""Slack refuses a message's blocks from about 13,000 characters of JSON, which it doesn't document."""
+VIEW_BLOCKS = 100
+VIEW_WEIGHT = 200_000
+
+
+@dataclass(frozen=True)
+class Payload:
+    """`text` is what a notification shows."""
+
+    text: str
+    blocks: list[Json]
+
+    @classmethod
+    def of(cls, escaped: str) -> "Payload":
+        return cls(clip(escaped, 300), [section(escaped)])
+
+
+def plain(escaped: str, limit: int) -> Json:
+    return {"type": "plain_text", "text": clip(escaped, limit) or " ", "emoji": False}
+
+
+def mrkdwn(escaped: str, limit: int = SECTION) -> Json:
+    return {"type": "mrkdwn", "text": clip(escaped, limit) or " ", "verbatim": True}
+
+
+def header(escaped: str) -> Json:
+    return {"type": "header", "text": plain(escaped, 150)}
+
+
+def section(escaped: str) -> Json:
+    return {"type": "section", "text": mrkdwn(escaped), "expand": True}
+
+
+def sections(escaped: str) -> list[Json]:
+    """Text of any length."""
+    return [section(piece) for piece in pieces(escaped)]
+
+
+def fields(values: dict[str, str]) -> Json:
+    return {"type": "section", "fields": [mrkdwn(f"*{k}*\n{v}", 400) for k, v in values.items() if v]}
+
+
+def context(*parts: str) -> Json:
+    return {"type": "context", "elements": [mrkdwn("  ·  ".join(filter(None, parts)), 1000)]}
+
+
+def button(label: str, action: str, value: object, style: str | None = None) -> Json:
+    element = {"type": "button", "text": plain(label, 75), "action_id": action, "value": json.dumps(value)}
+    return element | ({"style": style} if style else {})
+
+
+def actions(elements: Sequence[Json]) -> list[Json]:
+    """A row of buttons, or nothing for none. Slack wants their ids distinct, so each gets its place."""
+    numbered = [element | {"action_id": f"{element['action_id']}:{n}"} for n, element in enumerate(elements)]
+    return [{"type": "actions", "elements": numbered[:25]}] if elements else []
+
+
+def choice_button(task: Task, choice: Choice) -> Json:
+    value = [
+        task.reference,
+        choice.name,
+        task.state_position,
+        choice.argument,
+        choice.prompt,
+        choice.label[:24],
+    ]
+    element = button(line(choice.label, 75), choice.name, value, choice.style)
+    if choice.name == "cancel":
+        element["confirm"] = {
+            "title": plain("Cancel this task?", 100),
+            "text": plain("Its agent is stopped for good. Unfinished work stays on its branch.", 300),
+            "confirm": plain("Cancel the task", 30),
+            "deny": plain("Keep going", 30),
+            "style": "danger",
+        }
+    return element
+
+
+def weight(blocks: object) -> int:
+    return len(json.dumps(blocks))
+
+
+def split(
+    blocks: Iterable[Json], most: int = MESSAGE_BLOCKS, heaviest: int = MESSAGE_WEIGHT
+) -> list[list[Json]]:
+    """As few messages as hold all the blocks."""
+    messages: list[list[Json]] = []
+    for block in blocks:
+        if not messages or len(messages[-1]) >= most or weight([*messages[-1], block]) > heaviest:
+            messages.append([])
+        messages[-1].append(block)
+    return messages
+
+
+def payloads(text: str, blocks: Iterable[Json]) -> list[Payload]:
+    return [Payload(clip(text, 280) + " (continued)" * (n > 0), part) for n, part in enumerate(split(blocks))]
+
+
+def modal(title: str, blocks: Sequence[Json], rest: str = "") -> Json:
+    """`rest` says where to find what doesn't fit."""
+    first, *others = split(blocks, VIEW_BLOCKS - 1, VIEW_WEIGHT)
+    shown = first + [context(f"That is all that fits. {rest}")] * bool(others)
+    return {"type": "modal", "title": plain(title, 24), "close": plain("Close", 24), "blocks": shown}

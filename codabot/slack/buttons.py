@@ -1,0 +1,74 @@
+"""Clicks on a task's buttons, and the modals that they open."""
+
+import json
+from dataclasses import replace
+
+from codabot.model import CodaError, Json, Place
+from codabot.service import access, choices, reading
+from codabot.service.service import Service
+from codabot.slack import blocks, thread
+from codabot.slack.asker import Asker
+from codabot.slack.text import fenced, line
+
+DIFF_SHOWN = 150_000
+NOTE_MODAL = "note"
+
+
+def value_of(body: Json) -> object:
+    action = body["actions"][0]
+    return json.loads(action.get("selected_option", action)["value"])
+
+
+def on_choice(service: Service, asker: Asker, body: Json) -> None:
+    reference, name, seen, argument, prompt, label = json.loads(body["actions"][0]["value"])
+    if prompt is None:
+        choices.choose(service, asker.actor, reference, name, seen, argument)
+        return
+    access.require(service, asker.actor)
+    _, task = service.get(reference)
+    choices.check_fresh(task, name, seen)
+    asked = task.wait.question.text if task.wait and task.wait.question else task.title
+    field = {"type": "plain_text_input", "action_id": "text", "multiline": True, "focus_on_load": True}
+    form = [
+        blocks.section(line(asked, 2500)),
+        {"type": "input", "block_id": "text", "label": blocks.plain(prompt, 2000), "element": field},
+    ]
+    where = asker.place and [asker.place.channel, asker.place.thread]
+    asker.open(
+        blocks.modal(label.rstrip("…"), form)
+        | {"callback_id": NOTE_MODAL, "submit": blocks.plain("Send", 24)}
+        | {"private_metadata": json.dumps([reference, name, seen, where])}
+    )
+
+
+def on_note(service: Service, asker: Asker, body: Json) -> None:
+    """If the task has moved on, the person gets their words back."""
+    reference, name, seen, where = json.loads(body["view"]["private_metadata"])
+    text = body["view"]["state"]["values"]["text"]["text"]["value"] or ""
+    try:
+        choices.choose(service, asker.actor, reference, name, seen, text)
+    except CodaError as error:
+        told = blocks.sections(f"{line(str(error), 1000)} You wrote:\n{fenced(text)}")
+        replace(asker, place=where and Place(*where)).tell(blocks.payloads(line(str(error)), told))
+
+
+def on_read_plan(service: Service, asker: Asker, body: Json) -> None:
+    access.require(service, asker.actor)
+    _, task = service.get(str(value_of(body)))
+    plan = thread.plan_blocks(task.plan.body if task.plan else task.request)
+    asker.open(blocks.modal("Plan", plan, f"`codabot show {task.id}` has the rest."))
+
+
+def on_view_diff(service: Service, asker: Asker, body: Json) -> None:
+    access.require(service, asker.actor)
+    repo, task = service.get(str(value_of(body)))
+    patch, shown = reading.diff(repo, task), []
+    for file in f"\n{patch[:DIFF_SHOWN]}".split("\ndiff --git ")[1:]:
+        head, _, hunks = file.partition("\n@@")
+        name = head.partition("\n")[0].rpartition(" b/")[2]
+        shown += blocks.sections(
+            f"*{line(name)}*\n{fenced(f'@@{hunks}' if hunks else head.partition(chr(10))[2])}"
+        )
+    rest = f"`codabot show {task.id} --diff` has the rest."
+    shown += [blocks.context(f"That is all that fits. {rest}")] * (len(patch) > DIFF_SHOWN)
+    asker.open(blocks.modal("Diff", shown or [blocks.section("The branch changes nothing.")], rest))

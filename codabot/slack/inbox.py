@@ -1,0 +1,81 @@
+"""What Slack delivers is written down, acked, and then acted on once, even across a crash."""
+
+import json
+import logging
+import sqlite3
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+
+from codabot.model import Json
+from codabot.service.service import Service
+from codabot.state import queries
+
+log = logging.getLogger(__name__)
+THREADS = 32
+KEEP_SECONDS = 3 * 86400
+Handler = Callable[[str, Json], None]
+"""Takes the delivery's key and its body."""
+
+
+class Inbox:
+    def __init__(self, service: Service, handlers: Mapping[str, Handler]) -> None:
+        self._service = service
+        self._store = service.store
+        self._handlers = handlers
+        self._pool = ThreadPoolExecutor(THREADS, "slack-inbox")
+
+    def accept(self, handler: str, key: str, body: Json) -> None:
+        """This is all that happens before the ack."""
+        if self._insert(key, handler, body):
+            self._pool.submit(self._handle, handler, key, body)
+
+    def replay(self) -> None:
+        """Act on what the last bot acked but died before recording."""
+        sql = (
+            "SELECT handler, key, body FROM inbox WHERE body IS NOT NULL AND handler != '' ORDER BY received"
+        )
+        for handler, key, body in self._store.db.execute(sql).fetchall():
+            if any(queries.has_key(repo.tasks, key) for repo in self._service.repos):
+                self._finish(key)
+            else:
+                self._pool.submit(self._handle, handler, key, json.loads(body))
+
+    def shelve(self, key: str, handler: str, body: Json) -> str:
+        """Keep a delivery until a person has said more. Returns the key to take it back by."""
+        self._insert(f"shelved:{key}", "", {"handler": handler, "key": key, "body": body})
+        return f"shelved:{key}"
+
+    def unshelve(self, shelf: str, **more: str) -> bool:
+        """Deliver it again with more in its body, if nobody has yet."""
+        with self._store.write() as db:
+            row = db.execute("SELECT body FROM inbox WHERE key = ? AND body IS NOT NULL", [shelf]).fetchone()
+            db.execute("UPDATE inbox SET body = NULL WHERE key = ?", [shelf])
+        if row:
+            kept = json.loads(row[0])
+            self.accept(kept["handler"], f"{kept['key']}:again", kept["body"] | more)
+        return row is not None
+
+    def prune(self) -> None:
+        with self._store.write() as db:
+            db.execute("DELETE FROM inbox WHERE received < ?", [time.time() - KEEP_SECONDS])
+
+    def _insert(self, key: str, handler: str, body: Json) -> bool:
+        try:
+            with self._store.write() as db:
+                values = [key, time.time(), handler, json.dumps(body)]
+                return db.execute("INSERT OR IGNORE INTO inbox VALUES (?, ?, ?, ?)", values).rowcount == 1
+        except (sqlite3.Error, OSError) as error:  # with a full disk, people still need answers
+            log.warning("a delivery could not be written down: %s", error)
+            return True
+
+    def _handle(self, handler: str, key: str, body: Json) -> None:
+        try:
+            self._handlers[handler](key, body)
+        except Exception:
+            log.exception("a delivery from Slack failed")
+        self._finish(key)
+
+    def _finish(self, key: str) -> None:
+        with self._store.write() as db:
+            db.execute("UPDATE inbox SET body = NULL WHERE key = ?", [key])

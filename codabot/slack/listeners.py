@@ -1,0 +1,109 @@
+"""Bolt's listeners. Each only files its delivery and acks; the handlers named here do the work."""
+
+import errno
+import logging
+import re
+from collections.abc import Callable
+from functools import partial
+
+from slack_bolt import Ack, App
+
+from codabot.model import CodaError, Json, Stale
+from codabot.service import access, choices
+from codabot.service.service import Service, WhichRepo
+from codabot.slack import blocks, buttons, commands, conversation
+from codabot.slack.api import Api
+from codabot.slack.asker import Asker
+from codabot.slack.blocks import Payload
+from codabot.slack.inbox import Handler, Inbox
+from codabot.slack.live import Live
+from codabot.slack.text import escape, line
+
+log = logging.getLogger(__name__)
+Respond = Callable[[Service, Asker, Json], None]
+
+
+class Listeners:
+    """Handlers are named `command`, `message`, `event:TYPE`, `shortcut:ID`, `action:ID` and `view:ID`."""
+
+    def __init__(self, service: Service, api: Api, live: Live) -> None:
+        self._service = service
+        self._api = api
+        self.handlers: dict[str, Handler] = {}
+        self.inbox = Inbox(service, self.handlers)
+        self.add("command", commands.on_command)
+        self.add("message", conversation.Conversation(live).on_message)
+        self.add("shortcut:plan_this", conversation.on_shortcut)
+        self.add("action:read_plan", buttons.on_read_plan)
+        self.add("action:view_diff", buttons.on_view_diff)
+        self.add("action:pick_repo", self._on_pick)
+        self.add(f"view:{buttons.NOTE_MODAL}", buttons.on_note)
+        for name in choices.ACTIONS:
+            self.add(f"action:{name}", buttons.on_choice)
+
+    def add(self, name: str, respond: Respond) -> None:
+        self.handlers[name] = partial(self._answer, name, respond)
+
+    def register(self, app: App) -> None:
+        anything = re.compile(".*")
+        app.command(anything)(self._on_interaction)
+        app.action(anything)(self._on_interaction)
+        app.view(anything)(self._on_interaction)
+        app.shortcut(anything)(self._on_interaction)
+        app.event(anything)(self._on_event)
+
+    def _on_interaction(self, ack: Ack, body: Json) -> None:
+        if "command" in body:
+            name = "command"
+        elif "actions" in body:
+            name = f"action:{body['actions'][0]['action_id'].partition(':')[0]}"
+        else:
+            name = (
+                f"view:{body['view']['callback_id']}" if "view" in body else f"shortcut:{body['callback_id']}"
+            )
+        if name in self.handlers:
+            self.inbox.accept(name, f"{name}:{body['trigger_id']}", body)
+        ack()
+
+    def _on_event(self, body: Json) -> None:
+        """A mention comes as two events, and may come again later: its channel and ts make it one."""
+        event = body["event"]
+        if event["type"] == "app_mention" or event.get("channel_type") == "im":
+            by_person = event.get("user") and not event.get("bot_id") and not event.get("edited")
+            if by_person and event.get("subtype") in (None, "file_share", "thread_broadcast"):
+                self.inbox.accept("message", f"message:{event['channel']}:{event['ts']}", body)
+        elif (name := f"event:{event['type']}") in self.handlers:
+            self.inbox.accept(name, f"event:{body['event_id']}", body)
+
+    def _answer(self, name: str, respond: Respond, key: str, body: Json) -> None:
+        asker = Asker.of(self._api, key, body)
+        try:
+            respond(self._service, asker, body)
+        except WhichRepo as unclear:
+            asker.tell([_picker(self.inbox.shelve(key, name, body), unclear)])
+        except CodaError as error:
+            asker.tell([Payload.of(escape(str(error)))])
+        except Exception as error:
+            log.exception("%s failed", name)
+            full = isinstance(error, OSError) and error.errno == errno.ENOSPC
+            said = "The disk is full. Free some space, and try again." if full else "Something went wrong."
+            asker.tell([Payload.of(f"{said} The bot's log has the details.")])
+
+    def _on_pick(self, service: Service, asker: Asker, body: Json) -> None:
+        access.require(service, asker.actor)
+        shelf, _, repo = str(buttons.value_of(body)).rpartition(" ")
+        if not self.inbox.unshelve(shelf, coda_repo=repo):
+            raise Stale("That request has its repo already.")
+
+
+def _picker(shelf: str, unclear: WhichRepo) -> Payload:
+    names = [repo.name for repo in unclear.repos]
+    options = [
+        blocks.button(
+            line(repo.name if names.count(repo.name) == 1 else str(repo.root), 75),
+            "pick_repo",
+            f"{shelf} {repo.key}",
+        )
+        for repo in unclear.repos
+    ]
+    return Payload("Which repo?", [blocks.section("Which repo?"), *blocks.actions(options)])

@@ -1,0 +1,60 @@
+"""Markdown, as agents write it, into Slack's mrkdwn. A link shows its address, so it can't pose as another."""
+
+from markdown_it import MarkdownIt
+from markdown_it.tree import SyntaxTreeNode as Node
+
+from codabot.slack.text import escape, fenced
+
+_parser = MarkdownIt("commonmark", {"html": False}).enable("strikethrough")
+_MARKS = {"strong": "*", "em": "_", "s": "~"}
+
+
+def mrkdwn(markdown: str) -> str:
+    return _blocks(Node(_parser.parse(markdown)).children, "\n\n")
+
+
+def _blocks(nodes: list[Node], gap: str) -> str:
+    text = ""
+    for node in nodes:
+        text += _block(node) + ("\n" if node.type == "heading" else gap)
+    return text.rstrip()
+
+
+def _block(node: Node) -> str:
+    match node.type:
+        case "heading":
+            return f"*{_inline(node).replace('*', '')}*"
+        case "fence" | "code_block":
+            return fenced(node.content.rstrip("\n"))
+        case "blockquote":
+            return "\n".join(f"> {text}" for text in _blocks(node.children, "\n").split("\n"))
+        case "bullet_list" | "ordered_list":
+            first = int(node.attrs.get("start", 1))
+            return "\n".join(_item(item, number) for number, item in enumerate(node.children, first))
+        case "hr":
+            return "───"
+    return _inline(node)
+
+
+def _item(item: Node, number: int) -> str:
+    assert item.parent is not None
+    marker = f"{number}." if item.parent.type == "ordered_list" else "•"
+    return f"{'    ' * (item.level // 2)}{marker} {_blocks(item.children, chr(10))}"
+
+
+def _inline(node: Node) -> str:
+    inside = "".join(_inline(child) for child in node.children)
+    match node.type:
+        case "text":
+            return escape(node.content)
+        case "code_inline":
+            return f"`{escape(node.content).replace('`', 'ˋ')}`"
+        case "softbreak" | "hardbreak":
+            return "\n"
+        case "strong" if node.markup == "__":  # far likelier to be `__init__` than bold
+            return f"__{inside}__"
+        case "link" | "image":
+            address = escape(str(node.attrs.get("href") or node.attrs.get("src") or ""))
+            return inside if inside == address else f"{inside} ({address})"
+    mark = _MARKS.get(node.type, "")
+    return f"{mark}{inside}{mark}"

@@ -1,0 +1,168 @@
+"""Messages to post. Each is a row under a key of its own, and arrives once, however Slack behaves."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import msgspec
+
+from codabot.model import CodaError, Json
+from codabot.slack.api import Api, Refused, Unavailable
+from codabot.slack.blocks import Payload
+from codabot.slack.live import Live, View, fingerprint
+from codabot.state.database import SharedDatabase
+
+log = logging.getLogger(__name__)
+
+EVENT_TYPE = "codabot_message"
+KEEP_SECONDS = 14 * 86400
+CLOCK_SLACK_SECONDS = 900
+"""How far this machine's clock may be ahead of Slack's when a post is looked for."""
+LONGEST_PAUSE_SECONDS = 15
+NO_WAY_IN = ("not_in_channel", "channel_not_found", "is_archived", "restricted_action")
+
+
+@dataclass(frozen=True)
+class Message:
+    """A fixed `payload`, or a `view` that is drawn when it is posted and kept up to date.
+
+    `to` and `fallback` are channels or people. With no `to`, it goes in the thread of `task`.
+    """
+
+    key: str
+    to: str | None = None
+    thread: str | None = None
+    fallback: str | None = None
+    task: str | None = None
+    payload: Payload | None = None
+    view: View | None = None
+
+
+class NotYet(Exception):
+    """A message has nowhere to go yet."""
+
+
+class Outbox:
+    def __init__(
+        self,
+        store: SharedDatabase,
+        api: Api,
+        live: Live,
+        address: Callable[[Message], Message | None],
+        posted: Callable[[Message, str, str], None],
+    ) -> None:
+        """`address` says where a message goes now: None drops it, and NotYet keeps it waiting."""
+        self._store = store
+        self._api = api
+        self._live = live
+        self._address = address
+        self._posted = posted
+
+    def add(self, message: Message) -> None:
+        with self._store.write() as db:
+            db.execute(
+                "INSERT OR IGNORE INTO outbox (key, created, message) VALUES (?, ?, ?)",
+                [message.key, time.time(), msgspec.json.encode(message).decode()],
+            )
+
+    def holds(self, key: str, *, waiting: bool = False) -> bool:
+        row = self._store.db.execute("SELECT state FROM outbox WHERE key = ?", [key]).fetchone()
+        return row is not None and (row[0] == "waiting" or not waiting)
+
+    def flush(self) -> bool:
+        """Try each waiting row once, and say if there were any. A failure holds up only its own task."""
+        sql = (
+            "SELECT id, message, not_before, tried, failures FROM outbox WHERE state = 'waiting' ORDER BY id"
+        )
+        held: set[str | None] = set()
+        rows = self._store.db.execute(sql).fetchall()
+        for row, stored, not_before, tried, failures in rows:
+            message = msgspec.json.decode(stored, type=Message)
+            line = message.task or message.to
+            if line in held or not_before > time.time() or not self._attempt(row, message, tried, failures):
+                held.add(line)
+        return bool(rows)
+
+    def prune(self) -> None:
+        with self._store.write() as db:
+            db.execute(
+                "DELETE FROM outbox WHERE state != 'waiting' AND created < ?", [time.time() - KEEP_SECONDS]
+            )
+
+    def _attempt(self, row: int, message: Message, tried: float | None, failures: int) -> bool:
+        """Returns whether the row is done with."""
+        try:
+            if (addressed := self._address(message)) is None:
+                self._set(row, state="dropped")
+            else:
+                self._deliver(row, addressed, tried)
+        except NotYet:
+            return False
+        except Unavailable as error:
+            pause = error.seconds or min(2**failures, LONGEST_PAUSE_SECONDS)
+            self._set(row, not_before=time.time() + pause, failures=failures + 1, error=str(error))
+            if not (error.uncertain or tried):
+                self._set(row, tried=None)
+            return False
+        except (Refused, CodaError) as error:
+            if isinstance(error, Refused) and error.code in NO_WAY_IN and message.fallback:
+                message = replace(message, to=message.fallback, thread=None, fallback=None)
+                self._set(row, message=msgspec.json.encode(message).decode(), tried=None)
+                return self._attempt(row, message, None, failures)
+            log.warning("a message could not be posted: %s", error, extra={"task": message.task})
+            self._set(row, state="failed", error=str(error))
+        return True
+
+    def _deliver(self, row: int, message: Message, tried: float | None) -> None:
+        assert message.to is not None
+        channel, shown = self._api.channel(message.to), ""
+        if not (ts := tried and self._find(channel, message, tried)):
+            payload = self._live.render(message.view) if message.view else message.payload
+            assert payload is not None
+            self._set(row, tried=tried or time.time())
+            ts, shown = self._post(channel, message, payload), fingerprint(payload)
+        if message.view:
+            self._live.track(channel, ts, message.view, shown)
+        self._posted(message, channel, ts)
+        self._set(row, state="sent", channel=channel, ts=ts, error=None)
+
+    def _post(self, channel: str, message: Message, payload: Payload) -> str:
+        reply = self._api.call(
+            "chat.postMessage",
+            channel=channel,
+            thread_ts=message.thread,
+            text=payload.text,
+            blocks=payload.blocks,
+            metadata=_metadata(message),
+            unfurl_links=False,
+            unfurl_media=False,
+        )
+        return str(reply["ts"])
+
+    def _find(self, channel: str, message: Message, tried: float) -> str | None:
+        """The post, if an earlier attempt arrived though its reply didn't."""
+        where = {
+            "channel": channel,
+            "oldest": f"{tried - CLOCK_SLACK_SECONDS:.6f}",
+            "include_all_metadata": True,
+        }
+        if message.thread:
+            posts = self._api.paged("conversations.replies", 25, ts=message.thread, **where)
+        else:
+            posts = self._api.paged("conversations.history", 25, **where)
+        try:
+            return next((post["ts"] for post in posts if post.get("metadata") == _metadata(message)), None)
+        except Refused:  # twice is better than never
+            return None
+
+    def _set(self, row: int, **values: object) -> None:
+        with self._store.write() as db:
+            db.execute(
+                f"UPDATE outbox SET {', '.join(f'{k} = ?' for k in values)} WHERE id = ?",
+                [*values.values(), row],
+            )
+
+
+def _metadata(message: Message) -> Json:
+    return {"event_type": EVENT_TYPE, "event_payload": {"key": message.key}}

@@ -1,0 +1,100 @@
+"""Text on its way to and from Slack. Whatever people and agents wrote goes through `escape`."""
+
+import json
+import re
+from collections.abc import Iterator
+from datetime import datetime
+
+from codabot.config.secrets import redact
+
+SECTION = 2900
+FENCE = "```"
+
+
+def escape(text: str) -> str:
+    """Without secrets, and unable to mention anyone or to pose as a link."""
+    return redact(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def unescape(text: str) -> str:
+    """What a person typed, from what Slack made of it."""
+    text = re.sub(r"<(?:https?://|mailto:)([^|>\s]+)\|\1>", r"\1", text)
+    text = re.sub(r"<(https?://[^|>\s]+)\|\1>", r"\1", text)
+    text = re.sub(r"<(https?://[^|>\s]+)\|([^>]*)>", r"\2 (\1)", text)
+    text = re.sub(r"<(https?://[^|>\s]+)>", r"\1", text)
+    text = re.sub(r"<([@#])[UWCG][A-Z0-9]+\|([^>]+)>", r"\1\2", text)
+    return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+
+
+def clip(escaped: str, limit: int) -> str:
+    """Cut escaped text to a limit, and never inside an entity or a token."""
+    if _width(escaped) <= limit:
+        return escaped
+    kept = escaped[: limit - 1]
+    while _width(kept) >= limit:
+        kept = kept[: -max((_width(kept) - limit) // 2, 1)]
+    return re.sub(r"&\w{0,3}$|<[^>]*$", "", kept).rstrip() + "…"
+
+
+def line(text: str, limit: int = 300) -> str:
+    """Untrusted text as one short line."""
+    return clip(escape(" ".join(text[: limit * 8].split())), limit)
+
+
+def code(text: str, limit: int = 300) -> str:
+    return f"`{line(text.replace('`', 'ˋ'), limit)}`"
+
+
+def fenced(text: str) -> str:
+    inside = escape(text).replace(FENCE, "`\u200b`\u200b`")
+    return f"{FENCE}\n{inside}\n{FENCE}"
+
+
+def tail(text: str, limit: int) -> str:
+    """The end of some output, in a code block of at most about `limit` characters."""
+    kept = redact(text).strip()
+    while len(escape(kept)) > limit:
+        rest = kept[-min(limit, len(kept) * 3 // 4) :]
+        kept = "…" + rest[max(rest.find("\n"), 0) :]
+    return fenced(kept)
+
+
+def moment(when: datetime) -> str:
+    """A time that each reader sees in their own zone."""
+    return f"<!date^{int(when.timestamp())}^{{date_short_pretty}} at {{time}}|{when:%b %d %H:%M %Z}>"
+
+
+def pieces(escaped: str, limit: int = SECTION) -> Iterator[str]:
+    """Split between lines. A code block that is split is closed, and opened again."""
+    room, piece, in_code = limit - 2 * len(FENCE) - 2, "", False
+    for text in _short_lines(escaped, room):
+        if _weight(piece) + _weight(text) >= room and piece.strip():
+            yield piece.rstrip() + f"\n{FENCE}" * in_code
+            piece = f"{FENCE}\n" * in_code
+        piece += text + "\n"
+        in_code ^= text.strip() == FENCE
+    if piece.strip() and piece.split() != [FENCE, FENCE]:
+        yield piece.rstrip()
+
+
+def _short_lines(escaped: str, room: int) -> Iterator[str]:
+    for text in escaped.split("\n"):
+        while _weight(text) > room:
+            head = text[:room]
+            while _weight(head) > room:
+                head = head[: len(head) * 3 // 4]
+            space = head.rfind(" ")
+            head = head[: space + 1] if space > len(head) // 2 else re.sub(r"&\w{0,3}$", "", head)
+            yield head
+            text = text[len(head) :]
+        yield text
+
+
+def _width(text: str) -> int:
+    """Slack counts UTF-16 units."""
+    return len(text.encode("utf-16-le", "replace")) // 2
+
+
+def _weight(text: str) -> int:
+    """What text adds to a message's size, which Slack also limits."""
+    return len(json.dumps(text)) - 2
