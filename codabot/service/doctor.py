@@ -34,6 +34,7 @@ class Patient:
 CHECKUPS: dict[str, Callable[[Patient], object]] = {
     # "codabot.PART.checkup": lambda patient: patient.settings.PART,
     "codabot.service.transcripts_checkup": lambda patient: True,
+    "codabot.trackers.checkup": lambda patient: patient.repo_settings.tracker,
 }
 """Modules with an `examine(patient)` that yields diagnoses, and when each applies. One that doesn't
 is never imported. They run side by side and are shown in this order; a CodaError counts as a failure."""

@@ -70,8 +70,7 @@ def take_wanted(
         bool(task.issue and task.requester == actor and not task.approved_hash)
         for task in queries.open_tasks(repo.tasks)
     )
-    # Claiming touches issues, which could shift the pages of a search that is still being read.
-    for issue in [found.issue for found in tracker.wanted() if not found.by_codabot]:
+    for issue in (found.issue for found in tracker.wanted() if not found.by_codabot):
         if issue.id in known or (issue.id in elsewhere and now - elsewhere[issue.id] < CLAIM_MEMORY):
             continue
         if room <= 0:

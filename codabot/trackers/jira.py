@@ -136,7 +136,6 @@ class Jira:
         """JQL can't search properties, but it can return them."""
         minutes = int(within.total_seconds() // 60) + 60
         with self._api.reading():
-            self._call("GET", "myself")  # a stranger's search would find nothing, and look like "no issue"
             for found in self._search(
                 f'creator = currentUser() AND created >= "-{minutes}m" ORDER BY created'
             ):
@@ -211,6 +210,7 @@ class Jira:
                 return
 
     def _search(self, jql: str) -> Iterator[Json]:
+        self._call("GET", "myself")  # with an expired token, a search finds nothing and reports no error
         body = {"jql": jql, "fields": FIELDS, "properties": [PROPERTY], "maxResults": PAGE}
         after, seen = None, set[str | None]()
         while after not in seen:

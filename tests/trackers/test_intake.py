@@ -88,7 +88,7 @@ def test_an_issue_that_cannot_be_planned_starts_nothing(site, install):
     site.open("Slow login")
     with pytest.raises(NotFound, match="no issue ENG-7"):
         here.ask("ENG-7")
-    with pytest.raises(NotFound, match="no issue https://linear.app/other"):
+    with pytest.raises(NotFound, match=r"no issue https://linear\.app/other"):
         here.ask("https://linear.app/other/issue/ENG-42")
     site.fail_once("down", lambda _: True)
     with pytest.raises(CodaError, match="nothing was started"):

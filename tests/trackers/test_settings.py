@@ -14,7 +14,8 @@ def read(tmp_path):
 
 
 def test_settings_as_people_type_them(read):
-    text = "\ufefftracker:\r\n  kind: Jira\r\n  project: eng\r\n  statuses: {completed: In Review, executing: []}\r\n"
+    text = "\ufefftracker:\r\n  kind: Jira\r\n  project: eng\r\n  "
+    text += "statuses: {completed: In Review, executing: []}\r\n"
     tracker = read(RepoSettings, text + '  jql: summary ~ "a) order by" ORDER BY rank').tracker
     assert (tracker.kind, tracker.project, tracker.jql) == ("jira", "ENG", 'summary ~ "a) order by"')
     assert (tracker.statuses.completed, tracker.statuses.executing) == (["In Review"], [])
