@@ -65,6 +65,10 @@ class Announcer:
         key = f"{task.reference}:{entry.position}:thread"
         for number, payload in enumerate(thread.messages(repo, task, entry)):
             self.outbox.add(Message(f"{key}:{number}", task=task.reference, payload=payload))
+        if entry.type == "issue_conflict":
+            asked = {"number": entry.data["conflict"], "question": entry.data["text"]}
+            view = View("conflict", [task.reference], asked)
+            self.outbox.add(Message(f"{key}:conflict", task=task.reference, view=view))
         if entry.type == "task_completed" and any(finding.state == "open" for finding in task.findings):
             view = View("findings", [task.reference])
             self.outbox.add(Message(f"{task.reference}:findings", task=task.reference, view=view))

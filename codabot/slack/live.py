@@ -11,7 +11,7 @@ import msgspec
 
 from codabot.model import CodaError, Json, utcnow
 from codabot.service.service import Service
-from codabot.slack import card
+from codabot.slack import card, trackers
 from codabot.slack.api import Api, Refused, Unavailable
 from codabot.slack.blocks import Payload
 
@@ -43,6 +43,7 @@ def _card(service: Service, view: View) -> Payload:
 
 
 RENDERERS: dict[str, Renderer] = {
+    "conflict": lambda service, view: trackers.conflict(service.get(view.tasks[0])[1], **view.details),
     "card": _card,
     "findings": lambda service, view: card.findings(service.get(view.tasks[0])[1]),
 }

@@ -130,4 +130,5 @@ TELLERS: dict[str, Teller] = {
     "task_resumed": _said("answer", "answered"),
     "agent_retried": _notice("notice"),
     "notice": _notice("text"),
+    "issue_changed": _notice("text"),
 }

@@ -194,6 +194,7 @@ class FakeJira(StandIn):
             if not (clause := CLAUSE.match(body["jql"], at)):
                 raise Reply(400, f"Error in the JQL Query at character {at}.")
             value = json.loads(clause[2]) if clause[2].startswith('"') else clause[2]
+            self.holds(Row("", "ENG-0", "", None), clause[1], value)  # refuses an unknown field
             rows, at = [row for row in rows if self.holds(row, clause[1], value)], clause.end()
         end = int(body.get("nextPageToken", 0)) + PAGE
         more = {"nextPageToken": str(end)} if end < len(rows) else {}
