@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from functools import cache
 from typing import TYPE_CHECKING
 
 import click
@@ -20,8 +21,13 @@ def show_indexing(done: int, total: int) -> None:
     if total >= LONG_BUILD and sys.stderr.isatty():
         line = "" if done == total else f"Indexing documents: {done:,} of {total:,}"
         click.echo(f"\r\x1b[K{line}", nl=False, err=True)
-    elif total >= LONG_BUILD and done == total:
-        terminal.say(f"Indexed {total:,} documents.", stderr=True)
+    elif total >= LONG_BUILD:
+        _say_once(f"Indexing {total:,} documents…")
+
+
+@cache
+def _say_once(text: str) -> None:
+    terminal.say(text, stderr=True)
 
 
 def print_hits(hits: "Sequence[Hit]") -> None:

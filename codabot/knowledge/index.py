@@ -19,7 +19,7 @@ from codabot.state.database import SharedDatabase, is_corruption
 Progress = Callable[[int, int], None]
 """Told how many documents are done, and how many there are to do."""
 
-BATCH_BYTES = 1_000_000
+BATCH_BYTES = 2_000_000
 BATCH_FILES = 200
 PASSES = 3
 CLOCK_TICK = 0.012

@@ -13,6 +13,7 @@ STOPWORDS = frozenset(
     which while who why will with would you your s t""".split()  # noqa: SIM905
 )
 
+_ASCII = bytes(range(128))
 _GAP = "\u200b"  # ends a token
 _SIGN = {"+": "\ue000", "#": "\ue001"}  # private-use characters are part of a token
 _UNSPACED = "\u1100-\u11ff\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003134f"
@@ -31,7 +32,9 @@ _STEM = re.compile(r"[\w.-]{1,200}")
 
 def indexable(text: str) -> str:
     """Invisible marks make a token of each Chinese, Japanese or Korean character, and tell `C++` from `C`."""
-    if not text.isascii():
+    # Most documents are ASCII but for a few arrows and emoji, which a look at those alone shows quickly.
+    rare = set(text.encode(errors="ignore").translate(None, _ASCII).decode())
+    if any(char.isalnum() or unicodedata.combining(char) for char in rare):
         text = unicodedata.normalize("NFKC", text)
         text = _RUN.sub(lambda run: f"{_GAP}{_GAP.join(run[0])}{_GAP}", text)
     return _SHARP.sub(f"{_SIGN['#']}#", _PLUSES.sub(f"{_SIGN['+']}++", text))

@@ -10,6 +10,8 @@ migrations = Migrations("docs")
 STATEMENTS = (
     "CREATE VIRTUAL TABLE docs_fts USING fts5"
     f"(path, title, category, tags, content, tokenize = '{TOKENIZER}')",
+    # A build is many short transactions, whose segments would otherwise be merged again and again.
+    "INSERT INTO docs_fts (docs_fts, rank) VALUES ('automerge', 8)",
     """CREATE TABLE docs (
         id INTEGER PRIMARY KEY, path TEXT NOT NULL UNIQUE, stamp INTEGER NOT NULL, unmerged TEXT NOT NULL,
         title TEXT NOT NULL, kind TEXT NOT NULL, category TEXT NOT NULL COLLATE NOCASE, status TEXT NOT NULL,

@@ -61,12 +61,8 @@ def test_a_real_cli_draws_on_the_knowledge(agent, repo, home):
 
 def test_every_tool_only_reads(repo):
     tools = asyncio.run(build(repo).list_tools())
-    assert {tool.name for tool in tools if "transcript" not in tool.name} == {
-        "search",
-        "recall",
-        "read",
-        "status",
-    }
+    names = " ".join(tool.name for tool in tools)
+    assert names == "search recall read status search_transcripts read_transcript"
     assert all(tool.annotations.read_only_hint for tool in tools)
     assert call(repo, "approve", task="vat")[0]
     assert [row["status"] for row in json.loads(call(repo, "status")[1])] == ["review"]
