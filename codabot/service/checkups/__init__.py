@@ -1,0 +1,1 @@
+"""The doctor's look at the parts that every install has."""

@@ -1,0 +1,79 @@
+import json
+import subprocess
+
+from codabot.config import files
+from codabot.config.settings import RepoSettings, UserSettings
+from tests.support.waiting import need
+
+
+def git(root, *arguments):
+    return subprocess.run(["git", *arguments], cwd=root, capture_output=True, text=True, check=True).stdout
+
+
+def test_a_node_project_is_proved_and_written(codabot, make_repo, home, config):
+    need("npm")
+    (home / ".npmrc").write_text("offline=true\naudit=false\nfund=false\nupdate-notifier=false\n")
+    (config / "config.yaml").write_text("# mine\n")
+    package = json.dumps({"scripts": {"test": "grep -q TOKEN .env"}})
+    root = make_repo({"package.json": package, ".gitignore": ".env\n", ".worktreeinclude": "# ours"})
+    (root / ".env").write_text("TOKEN=made-up-value\n")
+
+    assert "npm test" in codabot("init", "--repo", root)
+    assert git(root, "status", "--porcelain") == "" and not (home / ".npm").exists()
+
+    assert "npm test … passed" in codabot("init", "--yes", "--repo", root)
+    written = files.load(root / ".coda/config.yaml", RepoSettings)
+    assert (written.setup, written.checks) == (["npm install --no-package-lock"], ["npm test"])
+    assert (root / ".worktreeinclude").read_text() == "# ours\n/.env\n"
+    assert files.load(config / "config.yaml", UserSettings).agents.sandbox.writable == [home / ".npm"]
+    assert (config / "config.yaml").read_text().startswith("# mine\n")
+    assert git(root, "status", "--porcelain") == " M .worktreeinclude\n?? .coda/\n"
+    assert len(git(root, "worktree", "list").splitlines()) == 1
+    assert not list(home.glob(".local/state/coda/repos/*/init-*"))
+
+    again = codabot("init", "--repo", root)
+    assert "as you wrote" in again and ".env" not in again and "caches" not in again
+
+
+def test_hand_written_commands_are_tried_and_never_changed(codabot, make_repo):
+    settings = """# ours
+time_limits: {check: 1s}
+checks:
+  - cat .env; exit 1
+  - test -e seen || { touch seen; exit 1; }
+  - grep -q tidy Makefile || { echo tidy >> Makefile; exit 1; }
+  - no-such-program
+  - sleep 60
+"""
+    root = make_repo({"Makefile": "test:\n", ".coda/config.yaml": settings, ".gitignore": ".env\n"})
+    (root / ".env").write_text("DATABASE=made-up-password\n")
+    output = codabot("init", "-y", "--repo", root, code=1)
+    verdicts = [line.split(" … ")[1].split()[0] for line in output.splitlines() if " … " in line]
+    assert verdicts == ["red", "flaky", "passed", "failed", "failed"]
+    assert "DATABASE=[redacted]" in output and "It edits Makefile" in output and "past its limit" in output
+    assert (root / ".coda/config.yaml").read_text() == settings
+    assert (root / "Makefile").read_text() == "test:\n"
+
+
+def test_after_a_failed_setup_nothing_is_written(codabot, make_repo):
+    root = make_repo({"Makefile": "test:\n", ".coda/config.yaml": "setup: echo no compiler; exit 3\n"})
+    output = codabot("init", "-y", "--repo", root, code=1)
+    assert "    no compiler" in output and "nothing was written" in output and "make test …" not in output
+    assert git(root, "status", "--porcelain") == ""
+
+
+def test_a_settings_link_out_of_the_repo_is_not_followed(codabot, make_repo, tmp_path):
+    root = make_repo({"Makefile": "test:\n"})
+    (tmp_path / "elsewhere").mkdir()
+    (root / ".coda").symlink_to(tmp_path / "elsewhere")
+    need("make")
+    assert "link out of the repo" in codabot("init", "-y", "--repo", root, code=1)
+    assert not list((tmp_path / "elsewhere").iterdir())
+
+
+def test_places_where_there_is_nothing_to_do(codabot, make_repo):
+    assert "not in a git repo" in codabot("init", code=1)
+    assert "no commit yet" in codabot("init", "--repo", make_repo({}, "empty"), code=1)
+    root = make_repo({"README": ""})
+    assert "no check to propose" in codabot("init", "-y", "--repo", root)
+    assert git(root, "status", "--porcelain") == ""
