@@ -7,7 +7,9 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
+from codabot.config.files import LiveFile
 from codabot.config.settings import RepoSettings
 from codabot.loop.dispatch import Dispatcher
 from codabot.loop.repo import Repo
@@ -113,7 +115,8 @@ def _follow_docs(repo: Repo, stop: threading.Event) -> None:
 
 
 def _check_settings(service: Service) -> None:
-    for file in (service.settings_file, *(repo.settings_file for repo in service.repos)):
+    files: list[LiveFile[Any]] = [service.settings_file, *(repo.settings_file for repo in service.repos)]
+    for file in files:
         with suppress(CodaError):
             file.get()
         text = file.error and f"Settings not applied. {file.error}"

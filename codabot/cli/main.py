@@ -58,7 +58,7 @@ class Commands(click.Group):
             sys.exit(1)
 
 
-@click.group("codabot", cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group("codabot", cls=Commands)
 @click.version_option(package_name="codabot")
 @click.option("--repo", metavar="PATH", help="Act on this repo instead of the current one.")
 def main(repo: str | None) -> None:

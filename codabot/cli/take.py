@@ -1,6 +1,7 @@
 """`codabot take`."""
 
 import subprocess
+import sys
 
 import click
 
@@ -27,10 +28,13 @@ def take(reference: str, no_agent: bool) -> None:
     Decide(service, service.local_actor(), repo, task).take()
     task, worktree = hand_over(service.engine, repo, task.id)
     terminal.say(f"{task.id} is paused. Its worktree is {worktree}")
-    if not no_agent and click.get_text_stream("stdin").isatty():
+    if not no_agent and sys.stdin.isatty():
         session = task.sessions.get("work")
         agent = AGENTS[session.agent if session else service.engine.host.agents()[0]]
         subprocess.run(
-            agent.interactive(session and session.id), cwd=worktree, env=child_environment(), check=False
+            agent.interactive(session.id if session else None),
+            cwd=worktree,
+            env=child_environment(),
+            check=False,
         )
     terminal.say(f"When you are done, `codabot retry {task.id}` goes on with your edits.")

@@ -16,9 +16,8 @@ def print_task(repo: Repo, task: Task) -> None:
     click.echo(f"{click.style(printable(task.title), bold=True)}\n{phase}")
     for label, value in {"Task": task.id, "Now": progress.activity, **_facts(task)}.items():
         if value:
-            click.echo(
-                f"  {click.style(label.ljust(9), dim=True)} {printable(value).replace(chr(10), chr(10) + ' ' * 12)}"
-            )
+            indented = printable(value).replace("\n", "\n" + " " * 12)
+            click.echo(f"  {click.style(label.ljust(9), dim=True)} {indented}")
     for line in next_steps(task):
         say(f"  {line}", fg="cyan")
 

@@ -41,7 +41,7 @@ def as_the_bot() -> Iterator[None]:
             pid = f" as process {other.pid}" if (other := running()) else ""
             raise CodaError(
                 f"codabot is already running{pid}.",
-                f"One bot serves all your repos: add this one under `repos:` in {paths.user_settings_file()}.",
+                f"To serve this repo too, add it under `repos:` in {paths.user_settings_file()}.",
             )
         _write()
         yield

@@ -36,6 +36,7 @@ class Request:
     from_branch: str | None = None
     place: Place | None = None
     title: str = ""
+    """What to call the task until it has a plan, if not the first line of `text`."""
     issue: Issue | None = None
     sync: Sync | None = None
 
@@ -59,10 +60,11 @@ def submit(service: Service, actor: Actor, repo: Repo, request: Request) -> Task
     may_name_issue = repo.settings.tracker and not request.title
     if may_name_issue and service.plan_issue and (task := service.plan_issue(service, actor, repo, request)):
         return task
+    about = clean(request.title[:1000]) or text
     attached = keep_attachments(repo, request.attachments)
     fields = {
         "kind": request.kind,
-        "title": request.title or one_line(text.partition("\n")[0], 100),
+        "title": one_line(about.partition("\n")[0], 100),
         "request": text,
         "context": clean(request.context[-LONGEST_CONTEXT:]),
         "attachments": attached,
@@ -73,7 +75,6 @@ def submit(service: Service, actor: Actor, repo: Repo, request: Request) -> Task
         "issue": request.issue,
         "sync": request.sync,
     }
-    about = request.title or text
     return _create(repo, actor, _name(f"{request.issue.key} {about}" if request.issue else about), fields)
 
 

@@ -154,7 +154,8 @@ def findings(task: Task) -> Payload:
     """Each open finding with Fix and Dismiss. While the task is at work again, they have no buttons."""
     body = [blocks.section(f"*Review findings*: {wording.findings(task)}")]
     for finding in task.findings[:FINDINGS_SHOWN]:
-        title = f"*{finding.severity}* {line(finding.title, 150)} {code(finding.location, 80) * bool(finding.location)}"
+        where = f" {code(finding.location, 80)}" if finding.location else ""
+        title = f"*{finding.severity}* {line(finding.title, 150)}{where}"
         if finding.state != "open":
             body.append(blocks.context(title, "being fixed" if finding.state == "fixing" else "dismissed"))
             continue

@@ -85,12 +85,9 @@ def _value(verb: Verb, param: Param, given: str) -> object:
 def render(service: Service, reply: Reply) -> list[Payload]:
     body = blocks.sections(escape(reply.text))
     if task := reply.shown:
-        shown = card.card(task, service.repo(task.repo).progress(task.id), utcnow())
-        body += (
-            shown.blocks + [blocks.context(f"<{task.card.url}|Go to its card>")]
-            if task.card and task.card.url
-            else shown.blocks
-        )
+        body += card.card(task, service.repo(task.repo).progress(task.id), utcnow()).blocks
+        if task.card and task.card.url:
+            body.append(blocks.context(f"<{escape(task.card.url)}|Go to its card>"))
     body += blocks.sections(mrkdwn(reply.markdown))
     if reply.code:
         fits = len(reply.code) <= CODE_SHOWN or reply.code.startswith("diff ")

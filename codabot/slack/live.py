@@ -90,7 +90,8 @@ class Live:
 
     def redraw(self) -> None:
         """Update what is stale, as far as Slack's budget goes now. The rest stays stale for next time."""
-        sql = "SELECT channel, ts, view, shown, stale FROM live WHERE stale ORDER BY stale DESC, updated LIMIT 1"
+        sql = """SELECT channel, ts, view, shown, stale FROM live
+            WHERE stale ORDER BY stale DESC, updated LIMIT 1"""
         while (row := self._store.db.execute(sql).fetchone()) and self._may_update(row[-1]):
             channel, ts, view, shown, staleness = row
             # Cleared before drawing, so that a change meanwhile isn't missed. No `shown` marks the attempt.

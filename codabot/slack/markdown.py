@@ -1,4 +1,4 @@
-"""Markdown, as agents write it, into Slack's mrkdwn. A link shows its address, so it can't pose as another."""
+"""Markdown, as agents write it, into Slack's mrkdwn. A link shows its real address."""
 
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode as Node

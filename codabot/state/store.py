@@ -13,7 +13,8 @@ def create_store(db: Database) -> None:
     for statement in (
         # The last event that each follower has dealt with.
         """CREATE TABLE cursors (
-            follower TEXT NOT NULL, repo TEXT NOT NULL, event INTEGER NOT NULL, PRIMARY KEY (follower, repo))""",
+            follower TEXT NOT NULL, repo TEXT NOT NULL, event INTEGER NOT NULL,
+            PRIMARY KEY (follower, repo))""",
         # What Slack has delivered. `body` is cleared once it has been acted on; the key stays.
         "CREATE TABLE inbox (key TEXT PRIMARY KEY, received REAL NOT NULL, handler TEXT NOT NULL, body JSON)",
         "CREATE INDEX inbox_waiting ON inbox (received) WHERE body IS NOT NULL",

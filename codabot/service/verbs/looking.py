@@ -115,7 +115,7 @@ def events(call: Call, plan: str | None, limit: int) -> Reply:
         for e in sorted(found, key=lambda entry: entry.at)[-limit:]
     ]
     columns = ("event_type", "timestamp", "by", *["plan_id"] * (not plan), "detail")
-    return Reply("" if rows else "Nothing has happened yet.", rows=rows, columns=columns)
+    return Reply("" if rows else "Nothing has happened yet.", rows=rows, columns=columns, latest_last=True)
 
 
 @verb("logs", ID, Param("lines", "number", "How many of the last lines to show.", default=500), listing=True)

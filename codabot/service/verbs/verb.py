@@ -78,6 +78,7 @@ class Reply:
     code: str = ""
     rows: Sequence[Json] = ()
     columns: Sequence[str] = ()
+    latest_last: bool = False
     footer: str = ""
     moved: Task | None = None
     shown: Task | None = None
