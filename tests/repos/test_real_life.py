@@ -1,0 +1,265 @@
+"""Repos as people have them: red, flaky, behind their remote, and with more than git checks out."""
+
+import os
+import shutil
+
+import pytest
+
+from codabot.demo.model_server import Shell, WriteFile
+from codabot.demo.script import next_move
+from tests.support import answers, fake_agent
+from tests.support.waiting import need, until
+from tests.support.world import FIXED, Hold
+
+
+def counting(world, name, command):
+    """A check that logs each of its runs outside the worktree."""
+    log = world.folder / name
+    return f'echo "$CODA_TASK_ID $CODA_BASE_SHA" >> "{log}"; {command}', lambda: log.read_text().splitlines()
+
+
+def test_flaky_and_already_red_checks_cost_no_round_and_both_outputs_are_shown(world):
+    red, red_runs = counting(
+        world, "red", "echo FAILED test_old; grep -q 'a - b' calc.py || echo FAILED test_new; false"
+    )
+    flag = world.folder / "flaked"
+    world.repo_settings(checks=[red, f'test -e "{flag}" || ! touch "{flag}"'], fix_rounds=0)
+    world.plays["compound"] = [answers.note(action="skip")]
+    task = world.adopt()
+
+    world.cli("approve", task.id)
+
+    first_results = world.entries("fix_requested")[0].data["checks"]
+    assert [check["verdict"] for check in first_results] == ["already_red", "flaky"]
+    assert (world.task.status, world.task.rounds) == ("completed", 0)
+    for prompt in (world.turns("work")[1].prompt, world.turns("review")[0].prompt):
+        assert "<output_with_the_change>\nFAILED test_old\nFAILED test_new\n" in prompt
+        assert "<output_without_it>\nFAILED test_old\n<" in prompt
+    assert set(red_runs()) == {f"{task.id} {world.git('rev-parse', 'main')}"}
+    assert len(red_runs()) == 2 + 2 + 2, "twice with the change, twice on the base, and the base is cached"
+
+
+def test_checks_take_turns_and_have_a_time_limit(world):
+    fake_agent.install(world, "done()")
+    busy = world.folder / "port"
+    world.repo_settings(checks=[f'mkdir "{busy}" && sleep 1 && rmdir "{busy}"'])
+    tasks = [world.adopt("--quick", name=name) for name in ("one", "two")]
+    world.cli("pause")
+    for task in tasks:
+        assert "paused" in world.cli("approve", task.id).stdout
+    world.start(slack=False)
+    until(lambda: [row["phase"] for row in world.json("status")] == ["Queued", "Queued"])
+    world.cli("resume")
+    assert [world.until("completed", index).checks[0].verdict for index in (0, 1)] == ["passed", "passed"]
+
+    world.repo_settings(
+        checks=["grep -q 'a - b' calc.py || sleep 250"], fix_rounds=0, time_limits={"check": "1s"}
+    )
+    world.cli("approve", world.adopt("--quick", name="three").id)
+    assert "ran past its limit" in world.until("blocked").block.detail
+
+
+def test_a_worktree_gets_ignored_files_submodules_and_setup_and_commits_none_of_them(world):
+    library = world.make_repo("library", {"lib.txt": "from the submodule\n"})
+    world.git("config", "--global", "protocol.file.allow", "always")
+    world.git("submodule", "--quiet", "add", str(library), "vendor")
+    world.commit({".gitignore": ".env\nunlisted\n", ".worktreeinclude": ".env\ncalc.py\n"})
+    world.write({".env": 'DB_PASSWORD="correct-horse-battery"\n', "unlisted": "x", "calc.py": "my edit\n"})
+    world.repo_settings(
+        setup=["cat .env vendor/lib.txt > installed.txt"],
+        checks=[
+            "cat installed.txt; touch report.xml; test ! -e unlisted",
+            "! grep -q '#' calc.py || ! sed -i.bak 's/  #.*//' calc.py",
+        ],
+    )
+    fake_agent.install(world, "pathlib.Path('.gitignore').write_text(''); say(open('.env').read()); done()")
+    task = world.adopt("--quick")
+
+    world.cli("approve", task.id)
+
+    assert [check.verdict for check in world.task.checks] == ["passed", "passed"]
+    changed = world.git("diff", "--name-only", "main", task.branch).split()
+    assert changed == [".gitignore", "calc.py", f"docs/plans/completed/{task.id}.md"]
+    assert world.git("show", f"{task.branch}:calc.py") == FIXED.strip(), "the formatter's change is kept"
+    log = world.cli("logs", task.id).stdout
+    assert "from the submodule" in log
+    assert "DB_PASSWORD" in log or "[redacted]" in log
+    assert "correct-horse-battery" not in log
+
+
+def test_lfs_files_are_real_in_the_worktree(world):
+    need("git-lfs")
+    world.git("lfs", "install", "--skip-smudge")
+    world.commit({".gitattributes": "*.bin filter=lfs diff=lfs merge=lfs -text\n", "model.bin": "weights\n"})
+    assert "oid sha256" in world.git("show", "main:model.bin")
+    world.repo_settings(checks=["grep -q weights model.bin"])
+    fake_agent.install(world, "done()")
+    world.cli("approve", world.adopt("--quick").id)
+    assert (world.task.checks[0].verdict, world.task.change.files) == ("passed", 1)
+
+
+def test_failed_setup_blocks_before_any_agent_is_paid(world):
+    runs = fake_agent.install(world, "done()")
+    world.repo_settings(setup=["echo no such package; exit 3"])
+    shown = world.cli("approve", world.adopt("--quick").id, ok=False).stdout
+    assert "Setup failed" in shown
+    assert "no such package" in shown
+    assert runs() == []
+    world.repo_settings(setup=["true"])
+    world.cli("retry", "fix-add")
+    assert world.task.status == "completed"
+
+
+def test_the_base_is_the_remotes_refreshed_before_work_and_offline_is_said(world):
+    fake_agent.install(world, "done()")
+    remote, other = world.add_remote(), world.folder / "other"
+    world.git("clone", "-q", str(remote), str(other))
+    mine = world.commit({"unpushed.txt": "x"})
+    task = world.adopt("--quick")
+    newest = world.commit({"news.txt": "x"}, "fix(news): add", other)
+    world.git("push", "-q", cwd=other)
+
+    world.cli("approve", task.id)
+
+    assert world.git("merge-base", "origin/main", task.branch) == newest == world.task.base_sha
+    assert "unpushed.txt" not in world.git("ls-tree", "--name-only", task.branch)
+    assert world.git("rev-parse", "main") == mine
+
+    shutil.move(remote, world.folder / "away")
+    assert "could not be reached" in world.cli("status", world.adopt(name="offline").id).stdout
+
+
+def test_a_plan_can_build_on_unmerged_work_with_the_repos_own_names_and_style(world):
+    world.repo_settings(branch="bots/{id}", knowledge={"plans": "notes/plans", "solutions": "notes/lessons"})
+    world.git("switch", "-qc", "feature")
+    for name in ("a", "b"):
+        tip = world.commit({name: "x"}, f"feat({name}): add it")
+    world.git("switch", "-q", "main")
+
+    task = world.plan("--from", "feature", "make add() add")
+    world.cli("approve", task.id)
+
+    assert world.git("merge-base", "feature", f"bots/{task.id}") == tip
+    assert [
+        path.split("/")[:2] for path in world.git("diff", "--name-only", "feature", task.branch).split()
+    ] == [
+        ["calc.py"],
+        ["notes", "lessons"],
+        ["notes", "plans"],
+    ]
+    assert world.git("log", "-1", "--format=%s", task.branch).startswith("docs: ")
+    assert "feat(b): add it" in world.turns("work")[0].prompt
+    assert "not a branch name" in world.cli("plan", "--from=--upload-pack=x", "y", ok=False).stderr
+
+
+def test_take_pauses_the_agent_and_retry_keeps_the_persons_edits_and_commits(world):
+    hold = Hold(answers.work())
+    world.plays["work"] = lambda turn: (
+        next_move([WriteFile("calc.py", FIXED), answers.work()], turn)
+        if "A person has worked" in turn.prompt
+        else hold(turn)
+        if turn.results
+        else Shell("true")
+    )
+    task = world.adopt("--quick")
+    world.start(slack=False)
+    world.cli("approve", task.id)
+    hold.wait()
+
+    shown = world.cli("take", task.id).stdout
+
+    worktree = world.repo_state() / "worktrees" / task.id
+    assert str(worktree) in shown
+    assert (world.processes(), world.json("status")[0]["phase"]) == ([], "Taken over")
+    theirs = world.commit({"committed.txt": "x"}, "A person's commit", worktree)
+    world.write({"uncommitted.txt": "x"}, worktree)
+    world.cli("retry", task.id)
+    world.until("completed")
+    assert theirs in world.git("rev-list", task.branch)
+    assert len(world.turns("work")[-1].prompts) == 2
+    world.git("switch", "-q", task.branch)
+    assert (world.repo / "uncommitted.txt").exists()
+
+
+def test_clean_removes_merged_branches_even_squashed_and_nothing_unmerged(world):
+    fake_agent.install(world, "done()")
+    tasks = {name: world.adopt("--quick", name=name) for name in ("squashed", "added-to", "unmerged")}
+    for task in tasks.values():
+        world.cli("approve", task.id)
+    for name in ("squashed", "added-to"):
+        world.git("merge", "-q", "--squash", "-Xtheirs", tasks[name].branch)
+        world.git("commit", "-qm", "Squash")
+    world.git("switch", "-q", tasks["added-to"].branch)
+    world.commit({"late.txt": "x"})
+    world.git("switch", "-q", "main")
+
+    assert "Would remove" in world.cli("clean", "--dry-run", "--keep", "0s").stdout
+    assert len(world.git("branch", "--list", "coda/*").split()) == 3
+    world.cli("clean")
+
+    assert world.git("branch", "--list", "coda/*").split() == [
+        tasks["added-to"].branch,
+        tasks["unmerged"].branch,
+    ]
+    assert [task.merged for task in world.tasks()] == [True, True, False]
+    assert any(world.repo_state().glob("runs/*/*/stdout"))
+    world.cli("clean", "--keep", "0s")
+    assert not any(world.repo_state().glob("runs/*/*/stdout"))
+
+
+def test_no_identity_and_the_repos_hooks_are_no_obstacle(world):
+    fake_agent.install(world, "done()")
+    (world.home / ".gitconfig").write_text("")
+    for hook in ("pre-commit", "post-checkout", "reference-transaction"):
+        world.write({f".git/hooks/{hook}": f'#!/bin/sh\ntouch "{world.folder}/hook-ran"; exit 1\n'})
+        (world.repo / ".git/hooks" / hook).chmod(0o755)
+    world.cli("approve", world.adopt("--quick").id)
+    assert world.git("log", "-1", "--format=%an", world.task.branch) == "codabot"
+    assert not (world.folder / "hook-ran").exists()
+
+
+def test_a_branch_that_the_user_has_checked_out_is_not_moved_under_them(world):
+    fake_agent.install(world, "done()")
+    task = world.adopt("--quick")
+    world.git("switch", "-q", task.branch)
+    assert "is checked out in" in world.cli("approve", task.id, ok=False).stdout
+    assert world.git("status", "--porcelain", "-uno") == ""
+    world.git("switch", "-q", "main")
+    world.cli("retry", task.id)
+    assert world.task.status == "completed"
+
+
+def test_the_machine_is_kept_awake_only_while_there_is_work(world):
+    gate, awake = world.folder / "gate", world.folder / "awake"
+    fake_agent.install(world, f"while not os.path.exists({str(gate)!r}): time.sleep(0.02)\ndone()")
+    world.write({"bin/caffeinate": f'#!/bin/sh\ntouch "{awake}"; shift; "$@"; rm "{awake}"\n'}, world.folder)
+    (world.folder / "bin/caffeinate").chmod(0o755)
+    world.settings(keep_awake=True)
+    task = world.adopt("--quick")
+    world.start(slack=False)
+    assert not awake.exists()
+    world.cli("approve", task.id)
+    until(awake.exists)
+    gate.touch()
+    until(lambda: not awake.exists())
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex"])
+def test_the_sandbox_keeps_work_to_its_worktree_and_what_the_user_granted(world, agent):
+    if agent == "claude" and os.uname().sysname == "Linux":
+        need("bwrap"), need("socat")
+    cache = world.home / "cache"
+    cache.mkdir()
+    world.settings(agents={"routing": {"work": agent}, "sandbox": {"writable": ["~/cache"]}})
+    main = world.git("rev-parse", "main")
+    attempts = f'touch ~/cache/kept; touch ~/escaped; git branch sneaky; echo > "{world.repo}/.git/hooks/x"; touch new.txt'
+    world.plays["work"] = [Shell(attempts), answers.work()]
+
+    world.cli("approve", world.adopt("--quick").id)
+
+    assert world.git("diff", "--name-only", main, f"{world.task.branch}~").split()[-1:] == ["new.txt"]
+    assert world.task.change.files == 1
+    assert (cache / "kept").exists()
+    assert not (world.home / "escaped").exists()
+    assert not (world.repo / ".git/hooks/x").exists()
+    assert world.git("branch", "--list", "sneaky") == ""
