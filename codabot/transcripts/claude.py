@@ -92,9 +92,9 @@ class ClaudeReader(Reader[Line]):
             self.clock(line.timestamp)
             self._count(line.data.message, sidechain=True)
         elif line.custom_title:
-            self.memory.title, self.memory.named = line.custom_title, True
+            self.memory.title, self.memory.named = text.name(line.custom_title), True
         elif line.ai_title and not self.memory.named:
-            self.memory.title = line.ai_title
+            self.memory.title = text.name(line.ai_title)
 
     def _read(self, line: Line, message: Message) -> None:
         blocks = [message.content] if isinstance(message.content, str) else message.content or []

@@ -159,7 +159,7 @@ class Index:
             "main": int(sources.subagent_of(batch.origin.path) == ""),
             "cwd": batch.origin.cwd,
             "repo": batch.origin.repo,
-            "title": memory.title and text.one_line(text.fit(memory.title, 1000), _TITLE),
+            "title": text.one_line(memory.title, _TITLE),
             "opening": text.headline(next(prompts, ""), _TITLE),
             "branch": memory.branch,
             "model": memory.model,

@@ -7,6 +7,7 @@ from typing import Any
 from codabot.config.secrets import REDACTED, redact
 
 LONGEST_MESSAGE = 200_000
+_LEAD = 40
 
 _CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00\x1b]")
 _COMMAND = re.compile(r"<command-name>([^<]*)<.*?<command-args>([^<]*)", re.DOTALL)
@@ -34,17 +35,14 @@ def scrub(text: str) -> str:
 
 def fit(text: str, limit: int) -> str:
     """Scrubbed text; or if too long, its start and end, cut between words so that no secret is halved."""
+    if len(text) > limit and "PRIVATE KEY" in text:
+        text = redact(text)
     if len(text) <= limit:
         return scrub(text)
-    if "PRIVATE KEY" in text:
-        text = redact(text)
-    if len(text) > limit:
-        head = "".join(("x " + text[: limit // 2] + "x").rsplit(None, 1)[:1])[2:]
-        tail = "".join(("x" + text[-limit // 2 :]).split(None, 1)[1:])
-        text = (
-            f"{head}\n[… {len(text) - len(head) - len(tail):,} characters are only in the archive …]\n{tail}"
-        )
-    return scrub(text)
+    head = scrub(f"x {text[: limit // 2]}x".rsplit(None, 1)[0][2:])
+    # What marks a word as a secret, such as `Bearer`, may stand just before the cut.
+    tail = "".join(f"x{scrub(text[-limit // 2 - _LEAD :])[_LEAD:]}".split(None, 1)[1:])
+    return f"{head}\n[… {len(text) - len(head) - len(tail):,} more characters are in the archive …]\n{tail}"
 
 
 @lru_cache(256)

@@ -82,7 +82,8 @@ def s3_server(tmp_path_factory):
             return False
 
     with (folder / "log").open("wb") as log:
-        server = subprocess.Popen(command, cwd=folder, env={"HOME": str(folder)}, stdout=log, stderr=log)
+        env = {"HOME": str(folder), "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}  # one volume a bucket, not seven
+        server = subprocess.Popen(command, cwd=folder, env=env, stdout=log, stderr=log)
     try:
         until(ready, "SeaweedFS")
         yield endpoint
