@@ -103,7 +103,9 @@ class Follower:
                 self._poll(settings, now)
             else:
                 self._push(settings, now)
-        except CodaError as error:
+        except Exception as error:  # whatever it was, trying again at every tick would flood the tracker
+            if not isinstance(error, CodaError):
+                log.exception("a sync failed")
             asked = error.wait if isinstance(error, Unavailable) else None
             self._not_before, self._retry = (
                 now + (asked or min(self._retry, every)),

@@ -1,9 +1,11 @@
 """JSON over HTTP for both trackers. It never retries or sleeps: the next sync does that."""
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from functools import cache
 from typing import Any
 
 import httpx
@@ -14,6 +16,9 @@ TIMEOUT = httpx.Timeout(20, connect=5)
 USUAL_WAIT = 60
 LONGEST_WAIT = 3600
 
+# Each sync has a client of its own, and loading these is most of what one costs.
+_trusted_certificates = cache(httpx.create_ssl_context)
+
 
 class Api:
     def __init__(self, name: str, authorization: str) -> None:
@@ -22,6 +27,7 @@ class Api:
         self._client = httpx.Client(
             headers={"Authorization": authorization, "Accept": "application/json", "User-Agent": "codabot"},
             timeout=TIMEOUT,
+            verify=_trusted_certificates(),
         )
 
     def send(self, method: str, url: str, body: Any = None, **params: str | int) -> httpx.Response:
@@ -68,5 +74,5 @@ def _wait(response: httpx.Response) -> timedelta:
     for quota in ("requests", "complexity"):
         reset = headers.get(f"x-ratelimit-{quota}-reset", "")
         if reset.isdecimal() and headers.get(f"x-ratelimit-{quota}-remaining") == "0":
-            waits.append(int(reset) // 1000 - int(time.time()))
+            waits.append(math.ceil(int(reset) / 1000 - time.time()))
     return timedelta(seconds=min(max(*waits, 1) if waits else USUAL_WAIT, LONGEST_WAIT))

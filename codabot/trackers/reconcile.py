@@ -19,10 +19,11 @@ CLOSED = ("done", "cancelled")
 
 def links(task: Task) -> dict[str, str]:
     """The addresses that the issue should link to, with their titles."""
+    review = task.pull_request
     found = {
         task.sync.claim if task.sync else "": claims.TITLE,
         task.card.url if task.card else "": "Slack thread",
-        task.pull_request.url if task.pull_request else "": "Pull request",
+        review.url if review else "": "Pull request" if review and review.number else "Open a pull request",
     }
     return {url: title for url, title in found.items() if url}
 

@@ -20,10 +20,13 @@ class Desk:
     def __init__(self, folder, site, tracker, **settings):
         self.site, self.tracker = site, tracker
         self.configure(**settings)
-        self.database = SharedDatabase(folder / "state.db", [schema.migrations])
-        self.tasks = Tasks("repo", folder, self.database, lambda: None)
+        self.open(folder)
         self.ahead = timedelta()
         self._revisions = itertools.count(1)
+
+    def open(self, folder):
+        self.database = SharedDatabase(folder / "state.db", [schema.migrations])
+        self.tasks = Tasks("repo", folder, self.database, lambda: None)
 
     def configure(self, **settings):
         self.settings = TrackerSettings(kind=self.site.kind, project="ENG", **settings)

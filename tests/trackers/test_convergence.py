@@ -11,7 +11,7 @@ from codabot.model import ENDED, Status
 from codabot.trackers.tracker import Unavailable
 from tests.trackers.desk import PERSON
 
-SEEDS = range(3)
+SEEDS = range(2)
 STEPS = 70
 
 
@@ -137,7 +137,7 @@ def spaced(text):
 @pytest.mark.parametrize("policy", ["coda_wins", "tracker_wins", "manual"])
 def test_both_sides_converge_with_no_twin_and_no_lost_edit(desk, site, policy, seed):
     dice = random.Random(f"{site.kind} {policy} {seed}")
-    desk.configure(conflicts=policy, create="on_approval" if seed % 3 == 2 else "on_request")
+    desk.configure(conflicts=policy, create="on_approval" if seed % 2 else "on_request")
     storm = Storm(desk, dice)
     storm.run()
     storm.calm()

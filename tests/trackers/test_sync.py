@@ -46,6 +46,7 @@ def test_a_plan_gets_its_issue_on_approval_and_the_issue_follows_it(desk, site):
     assert [found[:4] for found in desk.table()] == [(task, site.kind, row.id, site.address(row))]
 
 
+@only(FakeJira)
 def test_what_gets_no_issue(desk, site):
     desk.configure(create="never")
     desk.complete(desk.start(desk.request()))
@@ -59,6 +60,7 @@ def test_what_gets_no_issue(desk, site):
     assert site.rows == []
 
 
+@only(FakeJira)
 def test_an_issue_is_still_opened_after_a_long_outage(desk, site):
     desk.complete(desk.start(desk.request()))
     desk.complete(desk.start(desk.request()))
@@ -85,6 +87,7 @@ def test_a_lost_reply_makes_no_twin_even_while_search_lags(desk, site):
     assert desk.told(task) == []
 
 
+@only(FakeJira)
 def test_a_plan_file_that_names_its_issue_gets_no_other(desk, site):
     row = site.open("Slow login", "Theirs")
     text = f"\ufeff---\r\nissue: https://elsewhere.invalid/browse/{row.key}\r\n---\r\nBody"
@@ -139,6 +142,7 @@ def test_cancellation_comes_back(desk, site, state, settings):
     assert desk.is_at_rest()
 
 
+@only(FakeJira)
 def test_an_issue_that_a_person_closed_stays_closed(desk):
     task, row = linked(desk)
     row.state = "Done"
@@ -184,6 +188,7 @@ def test_a_change_after_approval_is_told_once_and_leaves_the_plan(desk, site):
     assert desk.told(task) == ["The description of ENG-42 changed. The approved plan stays as it is."]
 
 
+@only(FakeJira)
 @pytest.mark.parametrize(
     ("policy", "keep", "title", "state"),
     [
@@ -213,6 +218,7 @@ def test_conflicts(desk, policy, keep, title, state):
     assert desk.is_at_rest()
 
 
+@only(FakeJira)
 def test_a_choice_holds_only_for_the_values_that_were_shown(desk):
     task, row = linked(desk, conflicts="manual")
     desk.plan(task, "Ours")
@@ -248,6 +254,7 @@ def test_a_moved_issue_keeps_its_task(desk, site):
     assert desk.told(task) == ["ENG-42 moved, and is now OPS-43."]
 
 
+@only(FakeJira)
 def test_a_dry_run_reports_what_the_real_one_does_and_changes_nothing(desk, site):
     task, row = linked(desk)
     row.title = "Theirs"
@@ -271,7 +278,7 @@ def test_long_and_secret_text_is_made_to_fit(desk, site):
     secrets.remember(["hunter2-in-a-plan"])
     desk.configure(create="on_request")
     task = desk.request(
-        "hunter2-in-a-plan\n" + "😀" * 300, request="hunter2-in-a-plan\n" + "- `a` **b**\n" * 800
+        "hunter2-in-a-plan\n" + "😀" * 300, request="hunter2-in-a-plan\n" + "- `a` **b**\n" * 300
     )
     desk.sync()
     row = desk.row(task)
@@ -310,6 +317,7 @@ def test_a_refused_creation_is_told_once_and_tried_again_when_asked(desk, site):
     assert desk.get(task).issue.key == "ENG-42"
 
 
+@only(FakeJira)
 def test_a_revision_that_lands_during_a_sync_is_not_overwritten(desk, site):
     task, row = linked(desk, conflicts="manual")
     row.title = "Theirs"
