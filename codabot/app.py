@@ -28,6 +28,7 @@ PARTS: dict[str, Callable[[Service], object]] = {
     "codabot.trackers.follower": lambda service: any(s.tracker for s in _repo_settings(service)),
     "codabot.slack.bot": lambda service: service.secrets.get("SLACK_BOT_TOKEN"),
     "codabot.service.hooks": lambda service: True,
+    "codabot.web.server": lambda service: True,
     "codabot.service.recording": lambda service: True,
 }
 """Modules with an `attach(service, jobs)`, and when each is wanted. One that isn't is never imported."""

@@ -1,0 +1,186 @@
+"""Tasks, and the decisions on them."""
+
+from collections.abc import AsyncIterator
+from datetime import datetime
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header, Query
+from fastapi.sse import EventSourceResponse, ServerSentEvent
+from pydantic import Field
+
+from codabot import model
+from codabot.loop.repo import Repo
+from codabot.loop.workspace import remember_copied_secrets
+from codabot.model import Kind, Status, Step, Usage, utcnow
+from codabot.service import choices, reading, requests, wording
+from codabot.state import queries
+from codabot.web import history, live, log
+from codabot.web.api.shapes import Input, Page, Paged, Shape
+from codabot.web.context import Found, Repos, Rung, Served
+
+router = APIRouter(prefix="/tasks", tags=["tasks"])
+Cursor = Annotated[
+    str, Query(pattern=log.CURSOR, description="From an earlier piece. Without it, the start.")
+]
+
+
+class TaskSummary(Shape):
+    id: str
+    repo: str
+    title: str
+    kind: Kind
+    status: Status
+    phase: str
+    """Where it stands, in the words that Slack and the terminal use."""
+    step: Step | None
+    branch: str
+    needs_person: bool
+    merged: bool
+    requester: model.Actor
+    created_at: datetime
+    updated_at: datetime
+    usage: Usage
+
+
+class Task(TaskSummary):
+    request: str
+    seen: int
+    """Send this back with a decision. It changes with the task's status, wait and plan."""
+    choices: list[choices.Choice]
+    """The buttons that the task offers now."""
+    progress: model.Progress
+    base_branch: str
+    quick: bool
+    plan: model.Plan | None
+    decision: model.Decision | None
+    wait: model.Wait | None
+    block: model.Block | None
+    change: model.Change | None
+    checks: list[model.Check]
+    findings: list[model.Finding]
+    note: model.NoteRef | None
+    answer: model.Answer | None
+    pull_request: model.PullRequest | None
+    issue: model.Issue | None
+
+
+class NewTask(Input):
+    text: str
+    kind: Kind = "change"
+    repo: str = ""
+    """A repo's name or key, where several are served."""
+    quick: bool = False
+    """Skip Review and the solution note."""
+    from_branch: str = Field("", max_length=250)
+    """Build on this branch instead of the base."""
+
+
+class NewDecision(Input):
+    choice: str
+    """The name of one of the task's `choices`; `fix` or `dismiss` for a finding; or `say` to steer."""
+    seen: int
+    """The task's `seen` when you read it. If it has moved on since, the answer is 409."""
+    argument: str = ""
+    """The choice's own `argument`, the text that its `prompt` asks for, or a finding's id."""
+
+
+class Diff(Shape):
+    patch: str
+
+
+def _fields(repo: Repo, task: model.Task) -> dict[str, Any]:
+    progress = repo.progress(task.id) if task.due_at else model.Progress()
+    return vars(task) | {
+        "phase": wording.phase(task, progress),
+        "needs_person": task.needs_person,
+        "seen": task.state_position,
+        "choices": choices.offered(task),
+        "progress": progress,
+        "note": task.lesson and task.lesson.note,
+    }
+
+
+@router.get("")
+def list_tasks(
+    repos: Repos, window: Paged, status: Annotated[list[Status], Query(default_factory=list)]
+) -> Page[TaskSummary]:
+    """Those that wait for a person come first. With `status`, the most recently changed do."""
+    if status:
+        found = [(r, task) for r in repos for task in queries.with_status(r.tasks, set(status), window.reach)]
+        found.sort(key=lambda pair: pair[1].updated_at, reverse=True)
+    else:
+        found = reading.tasks(repos, window.reach)
+    return window.holding([TaskSummary(**_fields(*pair)) for pair in found[window.offset : window.reach]])
+
+
+@router.post("", status_code=201)
+def create_task(service: Served, new: NewTask) -> Task:
+    """Ask for a plan, a brainstorm or an answer. Nothing is changed until a plan is approved."""
+    repo = service.repo(new.repo)
+    request = requests.Request(new.text, new.kind, quick=new.quick, from_branch=new.from_branch or None)
+    return Task(**_fields(repo, requests.submit(service, service.local_actor("ui"), repo, request)))
+
+
+@router.get("/{id}")
+def get_task(found: Found) -> Task:
+    return Task(**_fields(*found))
+
+
+@router.post("/{id}/decisions")
+def decide(service: Served, found: Found, decision: NewDecision) -> Task:
+    """Press one of the task's buttons. The first decision wins, wherever it was made."""
+    repo, task = found
+    if decision.choice not in choices.ACTIONS:
+        raise model.CodaError("There is no such choice.", f"Use one of: {', '.join(choices.ACTIONS)}.")
+    actor = service.local_actor("ui")
+    moved = choices.choose(service, actor, task.reference, decision.choice, decision.seen, decision.argument)
+    return Task(**_fields(repo, moved))
+
+
+@router.get("/{id}/revisions")
+def list_revisions(found: Found, window: Paged) -> Page[model.Plan]:
+    """Each revision of the plan, oldest first."""
+    return window.of(reading.revisions(*found))
+
+
+@router.get("/{id}/timeline")
+def list_stages(found: Found, window: Paged) -> Page[history.Stage]:
+    return window.of(history.timeline(*found))
+
+
+@router.get("/{id}/diff")
+def get_diff(found: Found) -> Diff:
+    """The change itself, without the plan and the note."""
+    return Diff(patch=reading.diff(*found))
+
+
+@router.get("/{id}/log")
+def get_log(found: Found, cursor: Cursor = "") -> log.LogPiece:
+    """What the task's agents, setup and checks said and did."""
+    remember_copied_secrets(found[0])
+    return log.read(*found, cursor)
+
+
+@router.get("/{id}/log/stream", response_class=EventSourceResponse)
+async def stream_log(
+    found: Found,
+    bell: Rung,
+    cursor: Cursor = "",
+    last_event_id: Annotated[str, Header(pattern=log.CURSOR)] = "",
+) -> AsyncIterator[ServerSentEvent]:
+    """The log as it grows. Each event's data is a `LogPiece`, and its id is that piece's cursor."""
+    repo, task_id, cursor, position = found[0], found[1].id, last_event_id or cursor, 0
+
+    def look() -> tuple[log.LogPiece, float]:
+        nonlocal position
+        task = repo.tasks.get(task_id)
+        if task.step_position != position:  # each step may have copied newer secrets
+            remember_copied_secrets(repo)
+            position = task.step_position
+        piece, going = log.read(repo, task, cursor), task.due_at is not None and task.due_at <= utcnow()
+        return piece, 0 if piece.more else live.BUSY_SECONDS if going else live.IDLE_SECONDS
+
+    async for piece in bell.follow(look):
+        cursor = piece.cursor
+        if piece.lines:
+            yield ServerSentEvent(data=piece, id=cursor)

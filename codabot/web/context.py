@@ -1,0 +1,60 @@
+"""What routes are handed: the service, and the task, repos or archive that a request names."""
+
+from functools import cache
+from typing import TYPE_CHECKING, Annotated
+
+from fastapi import Depends, Path, Query, Request
+
+from codabot.loop.repo import Repo
+from codabot.model import Task
+from codabot.service.service import Service
+from codabot.web.live import Bell
+
+if TYPE_CHECKING:
+    from codabot.transcripts.library import Transcripts
+
+FARTHEST = 100_000
+RepoName = Annotated[
+    str, Query(max_length=300, description="A repo's name or key, where several are served.")
+]
+Words = Annotated[str, Query(max_length=1000)]
+Offset = Annotated[int, Query(ge=0, le=FARTHEST)]
+TurnNumber = Annotated[int, Query(ge=1, le=10**9)]
+Days = Annotated[int, Query(ge=1, le=366, description="How many local days, today being the last.")]
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+async def _bell(request: Request) -> Bell:
+    bell: Bell = request.app.state.bell
+    return bell
+
+
+Served = Annotated[Service, Depends(_service)]
+Rung = Annotated[Bell, Depends(_bell)]
+
+
+def _repos(service: Served, repo: RepoName = "") -> list[Repo]:
+    return [service.repo(repo)] if repo else service.repos
+
+
+def _task(
+    service: Served,
+    id: Annotated[str, Path(max_length=300, description="Any unique part of a task's id.")],
+    repo: RepoName = "",
+) -> tuple[Repo, Task]:
+    return service.find(id, repo)
+
+
+Repos = Annotated[list[Repo], Depends(_repos)]
+Found = Annotated[tuple[Repo, Task], Depends(_task)]
+
+
+@cache
+def archive(service: Service) -> "Transcripts":
+    from codabot.transcripts.library import Transcripts
+
+    return Transcripts(patience=1)

@@ -1,0 +1,70 @@
+"""Code as escaped HTML, a line at a time."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from markupsafe import Markup, escape
+
+if TYPE_CHECKING:
+    from pygments.lexer import Lexer
+
+LONGEST_LINE = 400
+"""One regular expression holds the interpreter until it is done, so minified code stays plain."""
+MOST_LINES = 2000
+_CLASSES = {
+    ("Comment",): "c",
+    ("Keyword",): "k",
+    ("Operator", "Word"): "k",
+    ("Literal", "String"): "s",
+    ("Literal", "Number"): "n",
+    ("Name", "Builtin"): "n",
+    ("Name", "Function"): "f",
+    ("Name", "Class"): "f",
+    ("Name", "Decorator"): "f",
+    ("Name", "Tag"): "f",
+    ("Generic", "Inserted"): "s",
+    ("Generic", "Deleted"): "k",
+}
+_INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f\u200b\u202a-\u202e\u2066-\u2069\ufeff]")
+
+
+def spelt_out(text: str) -> str:
+    """With the characters that would hide or reorder code made visible."""
+    return _INVISIBLE.sub(lambda found: f"‹U+{ord(found[0]):04X}›", text)
+
+
+def highlight(lines: Sequence[str], *, file: str = "", language: str = "") -> list[Markup]:
+    lines = [spelt_out(line) for line in lines]
+    fits = 0 < len(lines) <= MOST_LINES and max(map(len, lines)) <= LONGEST_LINE
+    if not fits or (lexer := _lexer(file.rpartition("/")[2], language.lower())) is None:
+        return [escape(line) for line in lines]
+    pieces: list[list[str]] = [[]]
+    for kind, text in lexer.get_tokens("\n".join(lines) + "\n"):
+        name = _CLASSES.get(kind[:2]) or _CLASSES.get(kind[:1])
+        for number, part in enumerate(text.split("\n")):
+            pieces += [[]] * bool(number)
+            pieces[-1].append(
+                f'<span class="{name}">{escape(part)}</span>' if name and part else escape(part)
+            )
+    if len(pieces) != len(lines) + 1:  # a few lexers drop or add lines
+        return [escape(line) for line in lines]
+    return [Markup("".join(line)) for line in pieces[:-1]]
+
+
+@lru_cache(256)
+def _lexer(file: str, language: str) -> "Lexer | None":
+    if not file and not language:
+        return None
+    from pygments.lexers import get_lexer_by_name, get_lexer_for_filename
+    from pygments.util import ClassNotFound
+
+    try:
+        return (
+            get_lexer_for_filename(file, stripnl=False)
+            if file
+            else get_lexer_by_name(language, stripnl=False)
+        )
+    except ClassNotFound:
+        return None

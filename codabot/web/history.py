@@ -1,0 +1,142 @@
+"""What past tasks add up to: their steps, their days, and the notes that they drew on."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime, time, timedelta
+from pathlib import PurePosixPath
+
+import msgspec
+
+from codabot.loop.repo import Repo
+from codabot.model import ENDED, AgentName, Entry, Status, Task, Usage
+from codabot.service import reading, wording
+from codabot.state import machine
+from codabot.state.projection import stamp
+
+_OUTCOMES = ("task_completed", "answer_given", "plan_rejected", "task_cancelled", "task_blocked")
+_SETBACKS = ("fix_requested", "task_blocked", "plan_rejected", "task_cancelled")
+_DECISIONS = {
+    "plan_approved": "Approved",
+    "changes_requested": "Changes requested",
+    "plan_rejected": "Rejected",
+    "task_cancelled": "Cancelled",
+    "task_retried": "Retried",
+    "step_skipped": "Continued",
+    "task_resumed": "Resumed",
+    "task_taken": "Taken over",
+    "steered": "Steered",
+    "follow_up_requested": "Follow-up",
+    "finding_dismissed": "Finding dismissed",
+}
+
+
+@dataclass
+class Stage:
+    """A stretch of a task's life under one name. The last of a task that has ended takes no time."""
+
+    name: str
+    started_at: datetime
+    ended_at: datetime | None = None
+    agent: AgentName | None = None
+    usage: Usage = field(default_factory=Usage)
+    setback: bool = False
+    remarks: list[str] = field(default_factory=list)
+
+
+def timeline(repo: Repo, task: Task) -> list[Stage]:
+    first, *rest = repo.tasks.entries(task.id)
+    replayed = machine.fold(repo.key, [first])
+    stages = [Stage(wording.phase(replayed), first.at)]
+    for entry in rest:
+        machine.apply(replayed, entry)
+        stage = stages[-1]
+        if entry.type == "agent_started":
+            stage.agent = entry.data["run"]["agent"]
+        elif entry.type == "agent_finished":  # it may come after a cancel
+            ran = next((earlier for earlier in reversed(stages) if earlier.agent), stage)
+            ran.usage += msgspec.convert(entry.data["usage"], Usage)
+        stage.remarks += filter(None, [_remark(entry)])
+        stage.setback |= entry.type in _SETBACKS
+        if (name := wording.phase(replayed)) != stage.name:
+            stage.ended_at = stage.ended_at or entry.at
+            stages.append(Stage(name, entry.at, entry.at if replayed.status in ENDED else None))
+    if replayed.status in ENDED:
+        stages[-1].ended_at = stages[-1].started_at
+    return stages
+
+
+def _remark(entry: Entry) -> str:
+    if entry.type in _DECISIONS and entry.by.source != "orchestrator":
+        said = next((entry.data[k] for k in ("text", "reason", "note", "answer") if entry.data.get(k)), "")
+        return f"{_DECISIONS[entry.type]} by {entry.by.name or 'someone'}{f': {said[:300]}' * bool(said)}"
+    return wording.event(entry) if entry.type in ("notice", "task_blocked") else ""
+
+
+@dataclass(frozen=True)
+class Day:
+    """`outcomes` counts each task once, on the day that it came to its present status."""
+
+    day: date
+    runs: int
+    usage: Usage
+    by_agent: dict[AgentName, Usage]
+    outcomes: dict[Status, int]
+
+
+def days(repos: Sequence[Repo], count: int, today: date) -> list[Day]:
+    """Every one of the last local days, oldest first."""
+    dates = [today - timedelta(days=back) for back in reversed(range(count))]
+    since = datetime.combine(dates[0], time()).astimezone()
+    runs: Counter[date] = Counter()
+    used: dict[date, dict[AgentName, Usage]] = {day: {} for day in dates}
+    for spent in reading.spending(repos, since):
+        if (agents := used.get(spent.day)) is not None:
+            agents[spent.agent] = agents.get(spent.agent, Usage()) + spent.usage
+            runs[spent.day] += spent.runs
+    ended: dict[date, Counter[Status]] = {day: Counter() for day in dates}
+    for repo in repos:
+        for status, at in repo.tasks.select(
+            "SELECT status, max(timestamp) FROM events JOIN tasks ON tasks.id = plan_id"
+            f" WHERE event_type IN {_OUTCOMES} AND timestamp >= ? GROUP BY plan_id",
+            [stamp(since)],
+        ):
+            day = datetime.fromisoformat(at).astimezone().date()
+            if day in ended and (status in ENDED or status == Status.BLOCKED):
+                ended[day][Status(status)] += 1
+    return [
+        Day(day, runs[day], sum(used[day].values(), Usage()), used[day], dict(ended[day])) for day in dates
+    ]
+
+
+@dataclass(frozen=True)
+class Use:
+    """A plan that drew on a note: a task of this device, or else a plan file that names the note."""
+
+    title: str
+    task: str | None
+    path: str | None
+
+
+def uses(repo: Repo, note: str) -> list[Use]:
+    own = repo.tasks.select(
+        "SELECT tasks.id, json_extract(state, '$.title') FROM tasks, json_each(state, '$.plan.notes') note"
+        " WHERE json_extract(note.value, '$.path') = ? ORDER BY tasks.id DESC",
+        [note],
+    )
+    files = repo.index.rows(
+        "SELECT docs.path, docs.title FROM docs CROSS JOIN docs_fts ON docs_fts.rowid = id"
+        " WHERE kind = 'plan' AND docs.path != ?1 AND instr(content, ?1) ORDER BY docs.path DESC",
+        [note],
+    )
+    known = {task for task, _ in own}
+    others = [Use(title, None, path) for path, title in files if PurePosixPath(path).stem not in known]
+    return [Use(title, task, None) for task, title in own] + others
+
+
+def use_counts(repo: Repo) -> dict[str, int]:
+    """By note, how many of this device's tasks drew on it."""
+    notes = "tasks, json_each(state, '$.plan.notes') note"
+    return dict(
+        repo.tasks.select(f"SELECT json_extract(note.value, '$.path'), count(*) FROM {notes} GROUP BY 1")
+    )

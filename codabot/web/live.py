@@ -1,0 +1,60 @@
+"""Tells streams when to look again. While no task is going, they sleep until a journal grows."""
+
+import asyncio
+import contextlib
+import zlib
+from collections.abc import AsyncIterator, Callable
+from typing import TypeVar
+
+from starlette.concurrency import run_in_threadpool
+
+from codabot.model import utcnow
+from codabot.service import presence
+from codabot.service.service import Service
+from codabot.state import queries
+
+T = TypeVar("T")
+BUSY_SECONDS = 1.0
+"""An agent's progress and output ring no bell, so they are looked at this often."""
+IDLE_SECONDS = 30.0
+SETTLE_SECONDS = 0.05
+"""A step's end is several entries in a row, and one look does for them all."""
+
+
+class Bell:
+    """Belongs to the server's event loop."""
+
+    def __init__(self) -> None:
+        self._rung = asyncio.Event()
+        self._closed = False
+
+    def ring(self) -> None:
+        self._rung.set()
+        self._rung = asyncio.Event()
+
+    def close(self) -> None:
+        self._closed = True
+        self.ring()
+
+    async def follow(self, look: Callable[[], tuple[T, float]]) -> AsyncIterator[T]:
+        """What `look` finds, again and again. It also says how long to wait if the bell stays silent."""
+        while not self._closed:
+            rung = self._rung  # taken first, so that a ring during the look isn't missed
+            found, seconds = await run_in_threadpool(look)
+            yield found
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(rung.wait(), seconds)
+            await asyncio.sleep(SETTLE_SECONDS)
+
+
+def troubles() -> list[str]:
+    bot = presence.running()
+    return list(bot.troubles.values()) if bot else []
+
+
+def stamp(service: Service) -> tuple[str, float]:
+    """A value that changes whenever the board would, and how soon it might."""
+    now, repos = utcnow(), service.repos
+    going = [repo.progress(task.id) for repo in repos for task in queries.due(repo.tasks, now)]
+    state = ([queries.last_event(repo.tasks) for repo in repos], going, service.paused, troubles())
+    return str(zlib.crc32(repr(state).encode())), BUSY_SECONDS if going else IDLE_SECONDS

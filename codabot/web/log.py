@@ -1,0 +1,105 @@
+"""A task's log in pieces, so that following it costs only what is new."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from codabot.agents.agent import Agent
+from codabot.agents.output import Output
+from codabot.agents.roster import AGENTS
+from codabot.config.secrets import redact
+from codabot.loop.host import Job
+from codabot.loop.repo import Repo
+from codabot.model import Task
+from codabot.runner import process
+from codabot.service import reading
+
+PIECE_BYTES = 256_000
+CURSOR = r"^([A-Za-z0-9._-]+:([0-9]{1,15}|end))?$"
+"""A run's folder, and how much of its output has been read."""
+_CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f]")
+_OPEN_KEY = re.compile(rb"-----BEGIN[A-Z ]{1,30}PRIVATE KEY-----(?!.*-----END)", re.DOTALL)
+
+LineKind = Literal["heading", "text", "failure"]
+
+
+@dataclass(frozen=True)
+class LogLine:
+    kind: LineKind
+    text: str
+
+
+@dataclass
+class LogPiece:
+    """Ask again with `cursor` for what follows. `more` says that some of it is there already."""
+
+    lines: list[LogLine] = field(default_factory=list)
+    cursor: str = ""
+    more: bool = False
+
+
+def uncoloured(text: str) -> str:
+    """What a program printed, without what it meant for a terminal."""
+    return _CONTROL.sub("", text.replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def read(repo: Repo, task: Task, cursor: str) -> LogPiece:
+    folders = reading.run_folders(repo, task)
+    names, (name, _, place) = [folder.name for folder in folders], cursor.partition(":")
+    first = names.index(name) + (place == "end") if name in names else 0
+    piece, room = LogPiece(cursor=cursor), PIECE_BYTES
+
+    def add(kind: LineKind, text: str) -> None:
+        plain = redact(uncoloured(text))
+        plain = plain.replace(f"{repo.worktree_path(task.id)}/", "").encode(errors="replace").decode()
+        piece.lines += [LogLine(kind, line) for line in plain.splitlines()]
+
+    for folder in folders[first:]:
+        job, ended = Job.read(folder), process.read_exit(folder)
+        over = ended is not None or folder != folders[-1]
+        agent, start = job.call and AGENTS[job.call.agent], int(place) if folder.name == name else 0
+        if folder.name != name:
+            add("heading", f"{folder.name.split('-')[1].capitalize()}: {agent.label if agent else job.shell}")
+        text, offset, piece.more = _said(agent, folder, start) if agent else _printed(folder, start, over)
+        add("text", text)
+        piece.cursor = f"{folder.name}:{offset}"
+        if piece.more or not over:
+            break
+        if ended and not ended.ok:
+            add("text", process.tail(folder / "stderr") if agent else "")
+            add("failure", f"Exit code {ended.code}" if ended.ended == "exited" else ended.ended.capitalize())
+        piece.cursor = f"{folder.name}:end"
+        if (room := room - len(text)) <= 0:
+            piece.more = folder != folders[-1]
+            break
+    return piece
+
+
+def _said(agent: Agent, folder: Path, start: int) -> tuple[str, int, bool]:
+    output, lines, size, offset = Output(agent, folder, start), [], 0, start
+    for line in output.transcript():
+        if size >= PIECE_BYTES and output.offset != offset:  # one event may give several lines
+            return "\n".join(lines), offset, True
+        lines.append(line)
+        size, offset = size + len(line), output.offset
+    return "\n".join(lines), output.offset, False
+
+
+def _printed(folder: Path, start: int, over: bool) -> tuple[str, int, bool]:
+    """Whole lines and whole keys only, as half a secret wouldn't be known for one."""
+    try:
+        with (folder / "stdout").open("rb") as file:
+            skipped = max(file.seek(0, 2) - reading.LOG_BYTES - start, 0)
+            file.seek(start + skipped)
+            if skipped:
+                file.readline(PIECE_BYTES)
+            start, data = file.tell(), file.read(PIECE_BYTES)
+    except FileNotFoundError:
+        return "", start, False
+    more = len(data) == PIECE_BYTES
+    if more or not over:
+        whole = data.rfind(b"\n", 0, key.start() if (key := _OPEN_KEY.search(data)) else None) + 1
+        data = data[:whole] if whole or not more else data
+    gap = f"… {skipped:,} bytes left out …\n" * bool(skipped)
+    return gap + data.decode(errors="replace"), start + len(data), more

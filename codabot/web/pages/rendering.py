@@ -1,0 +1,119 @@
+"""Fills templates. Whatever they print is escaped and redacted, unless it was built as markup."""
+
+from datetime import datetime
+from functools import cache
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import jinja2
+from fastapi import Request
+from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
+from markupsafe import Markup
+
+from codabot.config.secrets import redact
+from codabot.model import ENDED, Status, Step, Task, utcnow
+from codabot.service import wording
+from codabot.web import prose
+from codabot.web.guard import is_browsing
+from codabot.web.highlight import spelt_out
+from codabot.web.log import uncoloured
+
+TRACK = {
+    "Plan": (Step.PLAN,),
+    "Approve": (None,),
+    "Work": (Step.PREPARE, Step.WORK),
+    "Checks": (Step.CHECKS,),
+    "Review": (Step.REVIEW,),
+    "Note": (Step.COMPOUND, Step.FINISH),
+}
+
+
+def page(request: Request, template: str, status: int = 200, /, **values: Any) -> Response:
+    def here(**changes: object) -> str:
+        """This address, with some of its query changed. Any change leads back to the first page."""
+        return url(quote(request.scope["path"]), **{**request.query_params, "offset": "", **changes})
+
+    theme = request.cookies.get("coda-theme")
+    shared = {"here": here, "theme": theme if theme in ("light", "dark") else "", "now": utcnow()}
+    return HTMLResponse(_templates().get_template(template).render(shared | values), status)
+
+
+def go_to(request: Request, address: str) -> Response:
+    """The answer to a form. The page's script sends forms itself, so that an error loses no text."""
+    return RedirectResponse(address, 303) if is_browsing(request) else JSONResponse({"location": address})
+
+
+def url(path: str, /, **query: object) -> str:
+    given = urlencode({name: value for name, value in query.items() if value}, safe="/")
+    return f"{path}?{given}" if given else path
+
+
+def task_url(repo: str, task_id: str, tab: str = "") -> str:
+    return f"/ui/tasks/{repo}/{quote(task_id)}{f'/{tab}' if tab else ''}"
+
+
+def note_url(repo: str, path: str) -> str:
+    return f"/ui/knowledge/{repo}/{quote(path)}"
+
+
+def tone(task: Task) -> str:
+    if task.status is Status.BLOCKED:
+        return "bad"
+    if task.needs_person:
+        return "waiting"
+    if task.status in ENDED:
+        return "good" if task.status is Status.COMPLETED else "quiet"
+    return "quiet" if task.wait else "going"
+
+
+def track(task: Task) -> list[tuple[str, str]]:
+    """Each step of a change, and whether it is `done`, `now` or `ahead`."""
+    if task.kind != "change" or task.status in ENDED:
+        return []
+    now = next(number for number, steps in enumerate(TRACK.values()) if task.step in steps)
+    return [
+        (name, "done" if number < now else "now" if number == now else "ahead")
+        for number, name in enumerate(TRACK)
+        if not (task.quick and name in ("Review", "Note"))
+    ]
+
+
+def _moment(at: datetime, kind: str = "ago") -> Markup:
+    """The script rewords it as time passes, so what is sent stays the same."""
+    local = at.astimezone()
+    return Markup('<time datetime="{}" title="{}" data-as="{}">{}</time>').format(
+        at.isoformat(timespec="seconds"),
+        f"{local:%Y-%m-%d %H:%M:%S}",
+        kind,
+        f"{local:%b} {local.day}, {local:%H:%M}",
+    )
+
+
+def _shown(value: object) -> object:
+    return redact(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("codabot.web"),
+        autoescape=True,
+        auto_reload=False,
+        undefined=jinja2.StrictUndefined,
+        finalize=_shown,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals |= {f.__name__: f for f in (url, task_url, note_url, tone, track)} | {
+        "wording": wording
+    }
+    environment.filters |= {
+        "prose": prose.prose,
+        "line": prose.line,
+        "without_title": prose.without_title,
+        "spelt_out": spelt_out,
+        "uncoloured": uncoloured,
+        "unmarked": prose.unmarked,
+        "moment": _moment,
+    }
+    return environment

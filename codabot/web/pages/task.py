@@ -1,0 +1,148 @@
+"""One task: its plan, its change and its log, beside its timeline and buttons."""
+
+from collections import deque
+from functools import partial
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Depends, Form, Header, Request
+from fastapi.responses import PlainTextResponse, Response
+
+from codabot.loop.repo import Repo
+from codabot.loop.workspace import remember_copied_secrets
+from codabot.model import ENDED, NotFound, Progress, Status, Task
+from codabot.service import choices, reading
+from codabot.web import diffs, history, live, log
+from codabot.web.context import Offset, Served
+from codabot.web.pages.rendering import go_to, note_url, page, task_url
+
+router = APIRouter(prefix="/tasks/{repo}/{id}")
+Tab = Literal["plan", "changes", "log"]
+DIFF_ROWS = 2000
+"""How many rows one page draws. Files past that are a link away."""
+LOG_LINES = 2000
+
+
+def _exactly(service: Served, repo: str, id: str) -> tuple[Repo, Task]:
+    home, task = service.find(id, repo)
+    if task.id != id:
+        raise NotFound(f"There is no task {id[:100]}.", "The board lists them.")
+    return home, task
+
+
+Named = Annotated[tuple[Repo, Task], Depends(_exactly)]
+
+
+@router.post("/decisions")
+def decide(
+    request: Request,
+    service: Served,
+    named: Named,
+    choice: Annotated[str, Form()],
+    seen: Annotated[int, Form()],
+    argument: Annotated[str, Form()] = "",
+) -> Response:
+    task = choices.choose(service, service.local_actor("ui"), named[1].reference, choice, seen, argument)
+    return go_to(request, task_url(task.repo, task.id))
+
+
+@router.get("/log.txt")
+def whole_log(named: Named) -> Response:
+    return PlainTextResponse("\n".join(reading.log(*named)).encode(errors="replace"))
+
+
+@router.get("/change.diff")
+def whole_diff(named: Named) -> Response:
+    return PlainTextResponse(reading.diff(*named))
+
+
+@router.get("")
+@router.get("/{tab}")
+def show(
+    request: Request,
+    service: Served,
+    named: Named,
+    tab: Tab = "plan",
+    revision: Offset = 0,
+    file: str = "",
+    offset: Offset = 0,
+    coda_shown: Annotated[str, Header()] = "",
+) -> Response:
+    """A page that refreshes itself says which panel it shows, and that one isn't drawn again."""
+    stamp, _ = live.stamp(service)
+    repo = named[0]
+    task = repo.tasks.get(named[1].id)  # read after the stamp, so that the stamp is never the newer
+    keys = {
+        "plan": f"plan-{task.state_position}",
+        "changes": f"diff-{task.change and task.change.head}",
+        "log": "log",
+    }
+    draw = {
+        "plan": partial(_plan, repo, task, revision),
+        "changes": partial(_changes, repo, task, file, offset),
+        "log": partial(_log, repo, task),
+    }
+    return page(
+        request,
+        "task.html",
+        repo=repo,
+        task=task,
+        tab=tab,
+        key=keys[tab],
+        panel=None if keys[tab] == coda_shown else draw[tab](),
+        progress=repo.progress(task.id) if task.due_at else Progress(),
+        offered=choices.offered(task),
+        for_finding=choices.for_finding,
+        for_conflict=partial(choices.for_conflict, task),
+        plan_in_view=tab == "plan" and task.plan is not None and revision in (0, task.plan.revision),
+        message=_message(task),
+        stages=history.timeline(repo, task),
+        link=partial(note_url, repo.key),
+        paused=service.paused,
+        stamp=stamp,
+    )
+
+
+def _message(task: Task) -> choices.Choice | None:
+    """The button for saying something, where none of the task's own asks for words."""
+    if task.status is Status.COMPLETED and not task.merged and (task.approved_hash or task.answer):
+        return choices.Choice("say", "Follow up", prompt="What else should the agent do?")
+    if task.status not in ENDED and not task.needs_person:
+        return choices.Choice(
+            "say", "Steer", prompt="What should the agent know? It stops, and goes on with this."
+        )
+    return None
+
+
+def _plan(repo: Repo, task: Task, revision: int) -> dict[str, Any]:
+    plans = {plan.revision: plan for plan in reading.revisions(repo, task)}
+    if revision and revision not in plans:
+        raise NotFound(f"The plan has no revision {revision}.", "Open the task to see those it has.")
+    plan = task.plan if task.plan and revision in (0, task.plan.revision) else plans.get(revision)
+    earlier = plans.get(plan.revision - 1) if plan else None
+    changed = reading.plan_changes(earlier, plan).splitlines() if plan and earlier else []
+    return {"plan": plan, "revisions": list(plans), "changed": changed}
+
+
+def _changes(repo: Repo, task: Task, path: str, offset: int) -> dict[str, Any]:
+    files = diffs.files(reading.diff(repo, task)) if task.change else []
+    if path:
+        if not (chosen := next((file for file in files if file.path == path), None)):
+            raise NotFound(f"The change doesn't touch `{path[:200]}`.", "Open the task to see what it does.")
+        paging = (offset, DIFF_ROWS, len(chosen.lines) > offset + DIFF_ROWS)
+        return {"files": [(chosen, chosen.rows(offset, offset + DIFF_ROWS))], "paging": paging}
+    shown, room = [], DIFF_ROWS
+    for file in files:
+        fits = len(file.lines) <= room
+        shown.append((file, file.rows(0, room) if fits else None))
+        room -= len(file.lines) * fits
+    return {"files": shown, "paging": None}
+
+
+def _log(repo: Repo, task: Task) -> dict[str, Any]:
+    remember_copied_secrets(repo)
+    lines: deque[log.LogLine] = deque(maxlen=LOG_LINES)
+    piece = log.LogPiece(more=True)
+    while piece.more:
+        piece = log.read(repo, task, piece.cursor)
+        lines.extend(piece.lines)
+    return {"lines": lines, "cursor": piece.cursor, "most": LOG_LINES}
