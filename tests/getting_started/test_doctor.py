@@ -1,6 +1,6 @@
-import os
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -72,21 +72,23 @@ def test_signed_out_agents_fail_outside_a_repo(codabot, model, monkeypatch, home
 
 @pytest.mark.parametrize("namespaces", [True, False])
 @pytest.mark.parametrize("name", AGENTS)
-def test_has_sandbox_agrees_with_a_real_run(name, namespaces, model, tmp_path, monkeypatch):
+def test_has_sandbox_agrees_with_a_real_run(name, namespaces, model, tmp_path):
     bwrap, _ = need("bwrap"), need("socat")
-    if not namespaces:
-        refusal = f'[ "$1" = --help ] && exec {bwrap} --help\necho "bwrap: No permissions" >&2; exit 1'
-        program(tmp_path / "bin", "bwrap", refusal)
-        monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}:{os.environ['PATH']}")
+    hardened = [bwrap, "--unshare-user", "--disable-userns", "--uid", "1000", "--dev-bind", "/", "/"]
+
+    def run(*argv):
+        argv = argv if namespaces else [*hardened, *argv]
+        return subprocess.run(argv, cwd=tmp_path, input="", capture_output=True, text=True).stdout
+
     sandbox = '{"sandbox": {"enabled": true, "failIfUnavailable": true}}'
     arguments = {
         "claude": ["-p", "go", "--allowedTools=Bash", "--settings", sandbox],
         "codex": ["exec", "--skip-git-repo-check", "--sandbox", "workspace-write", "go"],
     }
-    (work := tmp_path / "work").mkdir()
-    subprocess.run([AGENTS[name].binary, *arguments[name]], cwd=work, input=b"", capture_output=True)
-    ran = any("42" in result.splitlines() for turn in model.turns for result in turn.results)
-    assert AGENTS[name].has_sandbox() == ran == namespaces
+    run(AGENTS[name].binary, *arguments[name])
+    assert ("42" in model.turns[-1].results[0].splitlines()) == namespaces
+    ask = f"from codabot.agents.roster import AGENTS; print(AGENTS['{name}'].has_sandbox())"
+    assert run(sys.executable, "-c", ask) == f"{namespaces}\n"
 
 
 def test_what_claude_may_do_without_a_sandbox(codabot, model, config, tmp_path, monkeypatch):
