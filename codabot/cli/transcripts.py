@@ -94,7 +94,6 @@ def _row(session: SessionInfo) -> dict[str, Any]:
         "id": session.short_id,
         "last_active": f"{session.ended_at.astimezone():%Y-%m-%d %H:%M}",
         "repo": Path(session.repo).name,
-        "title": f"[{session.task}] {session.title}" if session.task else session.title,
     }
 
 

@@ -165,7 +165,7 @@ def _record_end(turn: Turn, run: Run, ended: Exit, report: Report, folder: Path)
     status: RunStatus = "timeout" if ended.ended in ("timeout", "stalled") else "failed"
     if report.session:
         with contextlib.suppress(OSError):  # a full disk must not lose the run's result
-            inbox.note_run(run.agent, report.session, turn.task.id, turn.repo.root)
+            inbox.note_run(run.agent, report.session, turn.task.id, run.step, turn.repo.root)
     spent = []
     with contextlib.suppress(OSError, ValueError):
         spent = json.loads((folder / "spent.json").read_bytes())

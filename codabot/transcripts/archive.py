@@ -44,7 +44,8 @@ _SKIPPABLE = 0x184D2A50  # a frame that `zstd -d` passes over
 
 class Damaged(CodaError):
     def __init__(self, name: str) -> None:
-        super().__init__(f"{name} is damaged.", "Import its source again, or restore it from a good copy.")
+        fix = "`codabot transcripts reindex` sets it aside, and `import` or `restore` then replaces it."
+        super().__init__(f"{name} is damaged.", fix)
         self.name = name
 
 
@@ -59,6 +60,7 @@ class Origin(msgspec.Struct):
 class TaskLink(msgspec.Struct):
     task: str
     repo: str
+    step: str = ""
 
 
 class Chunk(NamedTuple):
@@ -115,6 +117,7 @@ class Archive:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
         self.root = layout.archive
+        self._newest: dict[str, bytes] = {}
         self._compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
 
     @cached_property
@@ -170,7 +173,8 @@ class Archive:
     def read(self, copy: Copy, start: int = 0) -> Iterator[bytes]:
         for chunk in copy.chunks:
             if chunk.start + chunk.size > start:
-                yield _unpack(chunk, self.stored(chunk.name))[max(start - chunk.start, 0) :]
+                data = self._newest.pop(chunk.name, None) or _unpack(chunk, self.stored(chunk.name))
+                yield data[max(start - chunk.start, 0) :]
 
     def store(self, key: SessionKey, name: str, origin: Origin, source: BinaryIO) -> tuple[Copy, int]:
         """Keep whatever of this file isn't kept yet. Returns the copy that holds it, and the new bytes."""
@@ -191,6 +195,7 @@ class Archive:
             chunk = f"{key.agent}/{key.id}/{target.name}.{position:012d}-{len(data)}-{digest}.zst"
             self.add(chunk, head + self._compressor.compress(data))
             target.chunks.append(Chunk(chunk, position, len(data), digest))
+            self._newest = {chunk: data}  # it is about to be indexed
             position += len(data)
         return target, position - start
 

@@ -21,8 +21,9 @@ _ADD_TURN = """
 
 _KNOWN = "{0} = iif(:{0} != '' AND (:main OR ifnull({0}, '') = ''), :{0}, {0})"
 _DESCRIBE = f"""
-    UPDATE sessions SET {", ".join(map(_KNOWN.format, ("cwd", "title", "branch", "model", "parent")))},
+    UPDATE sessions SET {", ".join(map(_KNOWN.format, ("cwd", "branch", "model", "parent")))},
         repo = iif(task IS NULL AND :repo != '' AND (:main OR repo = ''), :repo, repo),
+        title = iif(task IS NULL AND :title != '' AND :main, :title, title),
         opening = iif(opening = '', :opening, opening), born = min(born, ifnull(:born, born)),
         started = coalesce(min(started, :started), started, :started),
         ended = coalesce(max(ended, :ended), ended, :ended)
@@ -112,8 +113,9 @@ class Index:
         return added
 
     def link(self, key: SessionKey, link: TaskLink) -> None:
-        row = [link.task, link.repo, self._session(key)]
-        self.sql.execute("UPDATE sessions SET task = ?, repo = ? WHERE id = ?", row)
+        """A run's first prompt is codabot's own wording, so its step and task make a better title."""
+        row = [link.task, link.repo, f"{link.step.capitalize()}: {link.task}", self._session(key)]
+        self.sql.execute("UPDATE sessions SET task = ?, repo = ?, title = ? WHERE id = ?", row)
 
     def remove(self, keys: set[SessionKey]) -> None:
         """Leaves no word of these sessions in the file."""

@@ -110,7 +110,8 @@ class Intake:
     def _batches(self, key: SessionKey, copy: Copy, start: Bookmark, rules: Rules) -> Iterator[Batch]:
         origin = self._archive.origin(copy)
         if (subagent := sources.subagent_of(origin.path)) is None:
-            yield Batch(key, copy.name, origin, Bookmark(copy.size, copy.size), [], [])
+            size = start.position + sum(map(len, self._archive.read(copy, start.position)))  # finds damage
+            yield Batch(key, copy.name, origin, Bookmark(size, size), [], [])
             return
         reader = READERS[key.agent](
             msgspec.json.decode(start.memory, type=Memory), subagent, rules.tool_characters

@@ -63,8 +63,12 @@ def install(hooks: Hooks) -> None:
 
 
 def refresh(hooks: Hooks) -> None:
-    """Bring an installed plugin up to these settings, this Python and this version of codabot."""
-    if is_installed():
+    """Bring an installed plugin up to these settings, this Python and this version of codabot.
+
+    One that feeds another archive is left alone.
+    """
+    listed = folder() / "hooks/hooks.json"
+    if is_installed() and listed.is_file() and json.dumps(_homes())[1:-1] + " " in listed.read_text():
         for name, content in _files(hooks).items():
             if not (path := folder() / name).is_file() or path.read_bytes() != content:
                 write_whole(path, content)
@@ -92,9 +96,12 @@ def _files(hooks: Hooks) -> dict[str, bytes]:
     }
 
 
+def _homes() -> str:
+    return shlex.join([str(paths.config_dir().parent), str(paths.data_dir().parent)])
+
+
 def _entry(actions: list[HookAction]) -> dict[str, object]:
     """The agent must not notice even if this Python is gone. It may have other XDG variables than we do."""
-    words = shlex.join([str(paths.config_dir().parent), str(paths.data_dir().parent), *actions])
     script = '"${CLAUDE_PLUGIN_ROOT}/hooks/hook.py"'
-    line = f"{shlex.quote(sys.executable)} -I -S {script} {words} 2>/dev/null || true"
+    line = f"{shlex.quote(sys.executable)} -I -S {script} {_homes()} {' '.join(actions)} 2>/dev/null || true"
     return {"type": "command", "command": line, "timeout": 5}

@@ -17,14 +17,17 @@ _FILES = 4
 def recent(
     transcripts: Transcripts, policy: PrimerSettings, repo: str, branch: str, without: str, now: datetime
 ) -> list[SessionInfo]:
-    """The sessions that the policy allows, but for the one that is starting."""
+    """The sessions that the policy allows, but for the one that is starting. A task gets one at most."""
     only = Filter(
         repo=None if policy.scope == "all" else repo,
         branch=branch if policy.scope == "branch" else None,
         since=now - policy.max_age,
     )
-    found = transcripts.sessions(only, limit=policy.sessions * 3 + 1)
-    return [session for session in found if session.id != without and session.turns > 1][: policy.sessions]
+    latest: dict[str, SessionInfo] = {}
+    for session in transcripts.sessions(only, limit=policy.sessions * 8 + 1):
+        if session.id != without and session.turns > 1:
+            latest.setdefault(session.task or session.id, session)
+    return list(latest.values())[: policy.sessions]
 
 
 def compose(

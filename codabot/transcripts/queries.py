@@ -105,13 +105,14 @@ def relatives(sql: sqlite3.Connection, session: str) -> list[str]:
 
 def usage(sql: sqlite3.Connection, by: Sequence[Grouping], only: Filter) -> list[dict[str, Any]]:
     where, values = _where(only._replace(model=None), "c.at", "c.at")
+    groups = ", ".join(_GROUPS[name] for name in by)
     # Every time zone's day starts on a quarter hour, and finding a local date is slow.
     rows = sql.execute(
-        f"""SELECT {"".join(f"{_GROUPS[name]}, " for name in by)} {_SUMS} FROM sessions s JOIN (
+        f"""SELECT {groups}{"," if by else ""} {_SUMS} FROM sessions s JOIN (
                 SELECT session, CAST(at / 900 AS INTEGER) AS quarter, c.model, {_SUMS}
                 FROM calls c CROSS JOIN sessions s ON s.id = c.session
                 WHERE counted AND {where} AND instr(lower(c.model), lower(?)) GROUP BY 1, 2, 3
-            ) c ON s.id = c.session {"GROUP BY " * bool(by)} {", ".join(_GROUPS[name] for name in by)}""",
+            ) c ON s.id = c.session {f"GROUP BY {groups} ORDER BY {groups}" if by else ""}""",
         [*values, _storable(only.model or "")],
     )
     return [dict(zip((*by, *COUNTS), _shown(row), strict=True)) for row in rows]

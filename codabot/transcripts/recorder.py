@@ -93,12 +93,12 @@ class Recorder:
         with inbox.taken(self._layout) as notes:
             for note in notes:
                 if not note.task:
-                    self.take(sources.files_of(Path(note.path)))
+                    self.take(sources.files_of(note.path))
                     continue
                 key = SessionKey(cast(AgentName, note.agent), note.session)
                 self.take(sources.locate(key, Path(note.path)), own=True)
                 if self.archive.copies(key):
-                    self.archive.link(key, TaskLink(note.task, sources.plain(note.repo)))
+                    self.archive.link(key, TaskLink(note.task, sources.plain(note.repo), note.step))
                     self._read(key)
 
     def adopt(self, files: Iterable[tuple[str, bytes]]) -> None:
@@ -163,4 +163,6 @@ class Recorder:
                 self.archive.set_aside(name)
                 self._harmed.add(session_of(name))
                 self._index.unmark(session_of(name))
-                report.problems.append(str(Damaged(name)))
+                report.problems.append(
+                    f"{name} is damaged, and set aside. `import` or `restore` replaces it."
+                )

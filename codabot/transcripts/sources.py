@@ -1,7 +1,7 @@
 """Finds the CLIs' files, and tells whose session each belongs to."""
 
 # Paths are strings where there is one for every file: pathlib would be a tenth of an import.
-# ruff: noqa: PTH116, PTH123
+# ruff: noqa: PTH112, PTH116, PTH123
 import fnmatch
 import hashlib
 import os
@@ -43,10 +43,10 @@ class Source(NamedTuple):
 def find(places: Iterable[Path]) -> Iterator[Found]:
     """Transcripts, and the subagent records and long tool outputs that Claude Code keeps beside them."""
     for place in places:
-        for path in _walk(str(place)) if place.is_dir() else [str(place)]:
+        for path in _walk(str(place)) if os.path.isdir(place) else [str(place)]:
             try:
                 status = os.stat(path)
-            except OSError:
+            except (OSError, ValueError):
                 continue
             if S_ISREG(status.st_mode):
                 yield Found(path, status.st_size, f"{status.st_size}:{status.st_ctime_ns}")
@@ -59,9 +59,11 @@ def _walk(folder: str) -> Iterator[str]:
         yield from (f"{parent}/{name}" for name in sorted(names) if beside or name.lower().endswith(".jsonl"))
 
 
-def files_of(transcript: Path) -> list[Path]:
+def files_of(transcript: str) -> list[Path]:
     """A Claude Code transcript and the folder of its subagents."""
-    return [transcript, transcript.with_suffix("")]
+    return (
+        [Path(transcript), Path(transcript.removesuffix(".jsonl"))] if transcript.endswith(".jsonl") else []
+    )
 
 
 def locate(key: SessionKey, home: Path) -> list[Path]:
@@ -69,7 +71,7 @@ def locate(key: SessionKey, home: Path) -> list[Path]:
     if not _SAFE_ID.fullmatch(key.id):
         return []
     if key.agent == "claude":
-        return [path for main in home.glob(f"projects/*/{key.id}.jsonl") for path in files_of(main)]
+        return [path for main in home.glob(f"projects/*/{key.id}.jsonl") for path in files_of(str(main))]
     name = f"rollout-*-{key.id}.jsonl"
     return [*home.glob(f"sessions/*/*/*/{name}"), *home.glob(f"archived_sessions/{name}")]
 

@@ -33,6 +33,9 @@ COUNTS = {
 IDS = re.compile(
     rb"(?<![0-9a-f])[0-9a-f]{3}(?=[0-9a-f]{5}-[0-9a-f]{4}-[0-9a-f]{4}-)|(?<=msg_|req_)\w{3}|(?<=agent-)"
 )
+INDEXED = """\
+  codabot archives every byte, and can search messages, thinking, tool calls and tool results (the two ends of
+  long ones). agentsview can search messages and tool calls, and skips old subagent files."""
 
 
 class Run(NamedTuple):
@@ -119,13 +122,7 @@ def main(projects, agentsview, ccusage, rounds, tenfold):
             theirs.append(measure([agentsview, "sync"], new_home(scratch, scratch / "once")))
             ours.append(measure([*CODABOT, "import"], home := new_home(scratch, scratch / "once")))
         compare(f"Full import of {size * copies / 1e6:.0f} MB", ours, theirs, "agentsview")
-        print(
-            "  codabot archives every byte, and makes messages, thinking, tool calls and tool results searchable"
-        )
-        print(
-            "  (long tool text by its two ends). agentsview makes messages and tool calls searchable, and skips"
-        )
-        print("  old subagent files.")
+        print(INDEXED)
         archive = sum(path.stat().st_size for path in (home / ".local/share/coda/archive").rglob("*.zst"))
         index = (home / ".local/share/coda/transcripts.db").stat().st_size
         again = measure([*CODABOT, "import"], home).seconds

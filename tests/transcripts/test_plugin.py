@@ -36,6 +36,10 @@ def test_events_map_to_actions_as_the_settings_say(run, configure, home, monkeyp
     manifest = json.loads((home / "it's $here/skills/codabot/.claude-plugin/plugin.json").read_text())
     assert manifest["version"] == version("codabot")
     configure("transcripts: {hooks: {post_tool_use: Record, UserPromptSubmit: [record, recall], Stop: []}}")
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setenv("XDG_DATA_HOME", str(home / "another archive"))
+        run("sync")
+    assert "Stop" in hooks()
     run("sync")
     assert set(hooks()) == {"SessionStart", "UserPromptSubmit", "PostToolUse", "PreCompact", "SessionEnd"}
     assert " record recall " in hooks()["UserPromptSubmit"][0]["hooks"][0]["command"]
@@ -64,8 +68,11 @@ def test_a_recorded_session_is_there_at_the_next_read_and_the_note_holds_no_text
 
 def test_the_hook_never_fails(run):
     run("install")
-    for payload in (b"", b"\xff{", b"[]", b'{"transcript_path": 7}', b'{"transcript_path": "/\\u0000"}'):
+    for payload in (b"", b"\xff{", b"[]", b'{"transcript_path": 7}'):
         assert fire("Stop", payload) == (b"", b"", 0)
+    for path in ("/", "/\0/a.jsonl", f"/{'long' * 99}/b.jsonl"):
+        assert fire("Stop", json.dumps({"transcript_path": path}).encode()) == (b"", b"", 0)
+    assert run.json("list") == []
     (plugin.folder() / "hooks/hook.py").unlink()
     assert fire("Stop", b"{}") == (b"", b"", 0)
 

@@ -109,5 +109,5 @@ def test_a_task_in_the_foreground_is_archived_and_linked_and_is_told_nothing_pri
     assert "codabot:history" not in json.dumps(model.turns[0].body)
     assert files_in(paths.data_dir() / "inbox") == []
     [session] = run.json("list", "--task", "where-is-vat")
-    assert session["repo"] == str(repo)
+    assert (session["repo"], session["title"]) == (str(repo), f"Ask: {session['task']}")
     assert run.found("cart.py", "--task", session["task"])

@@ -72,7 +72,7 @@ def test_an_agent_searches_and_reads_but_a_tasks_run_sees_only_other_runs(run, h
     write(claude_file(A), [prompt("tulips", cwd=str(home)), reply("one"), reply("two")])
     write(claude_file(B), [prompt("tulips", session=B)])
     run("import")
-    inbox.note_run("claude", B, "a-task", home / "shop")
+    inbox.note_run("claude", B, "a-task", "work", home / "shop")
 
     def found(folder, **arguments):
         return {
