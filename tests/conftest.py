@@ -27,3 +27,7 @@ def world(tmp_path):
 
     with World(tmp_path) as world:
         yield world
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all-crashes", action="store_true", help="kill the bot at every point, not a subset")

@@ -38,6 +38,7 @@ class Confines:
     """What this machine's user lets an agent reach."""
 
     worktree: Path
+    scratch: Path
     git_directory: Path
     secrets: Path
     writable: list[Path]

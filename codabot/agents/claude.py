@@ -13,6 +13,8 @@ from codabot.agents.agent import Agent, Call, Confines, Report, Trouble, ask_ser
 from codabot.model import Json, Usage
 
 READ_TOOLS = "Read,Grep,Glob,Bash"
+WORK_TOOLS = f"{READ_TOOLS},Edit,Write,NotebookEdit,Task,Skill,WebFetch,WebSearch"
+"""Not those that schedule later work, leave the worktree, or ask a person in a way that nobody would see."""
 TROUBLES: dict[str, Trouble] = {
     "authentication_failed": "sign_in",
     "billing_error": "billing",
@@ -60,7 +62,7 @@ class Claude(Agent):
         argv += ["--setting-sources", "user", "--settings", json.dumps(self._settings(call, confines))]
         argv += ["--strict-mcp-config", "--mcp-config", json.dumps({"mcpServers": {"coda": server}})]
         argv += ["--permission-mode", "dontAsk" if call.read_only else "acceptEdits"]
-        argv += ["--tools", READ_TOOLS] if call.read_only else []
+        argv += ["--tools", READ_TOOLS if call.read_only else WORK_TOOLS]
         argv += ["--permission-prompt-tool", "mcp__coda__permit"] if prompts else []
         argv += [f"--model={call.model}"] if call.model else []
         argv += [f"--resume={call.resume}"] if call.resume else []
@@ -69,7 +71,7 @@ class Claude(Agent):
 
     def _settings(self, call: Call, confines: Confines) -> Json:
         allow = ["mcp__coda__ask", *(f"Read(/{path}/**)" for path in call.readable)]
-        deny = [f"Read(/{confines.secrets}/**)", "AskUserQuestion", "EnterPlanMode", "EnterWorktree"]
+        deny = [f"Read(/{confines.secrets}/**)"]
         settings: Json = {"permissions": {"allow": allow, "deny": deny}}
         # The plugin tells of the owner's everyday sessions, and others may read what this run says.
         settings["enabledPlugins"] = {"codabot@skills-dir": False}

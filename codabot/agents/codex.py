@@ -50,6 +50,7 @@ class Codex(Agent):
             "mcp_servers.coda": ask_server(folder, []) | {"default_tools_approval_mode": "approve"},
             "sandbox_workspace_write.writable_roots": [str(path) for path in confines.writable],
             "sandbox_workspace_write.network_access": confines.network,
+            "sandbox_workspace_write.exclude_slash_tmp": True,  # it has a temp folder of its own
             "features.unbounded_connection_retries": False,
         }
         argv = [self.binary, "exec", "--json", "--output-schema", str(folder / "schema.json")]
@@ -57,7 +58,7 @@ class Codex(Agent):
         argv += [word for key, value in settings.items() for word in ("-c", f"{key}={_toml(value)}")]
         argv += [f"--model={call.model}"] if call.model else []
         argv += ["resume", call.resume] if call.resume else [f"--image={image}" for image in call.images]
-        return [*argv, "--", "-"], {}
+        return [*argv, "--", "-"], {"TMPDIR": str(confines.scratch)}
 
     def interactive(self, session: str | None) -> list[str]:
         return [self.binary, *(["resume", session] if session else [])]

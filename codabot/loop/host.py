@@ -1,6 +1,7 @@
 """Where jobs run. A job is a folder: `job.json` and `stdin` go in; output and `exit.json` come out."""
 
 import shutil
+import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -12,7 +13,7 @@ from codabot.agents.agent import Call, Confines
 from codabot.config import paths
 from codabot.config.files import LiveFile
 from codabot.config.settings import UserSettings
-from codabot.git.worktree import Worktree
+from codabot.git.worktree import Worktree, remove_tree
 from codabot.model import AgentName
 from codabot.runner import process
 from codabot.runner.process import Command, Exit, Watch
@@ -58,7 +59,11 @@ class LocalHost:
         return roster.usable()
 
     def run(self, folder: Path, worktree: Worktree, watch: Watch) -> Exit:
-        return process.run(folder, lambda: self._launch(folder, worktree), watch)
+        ended = process.run(folder, lambda: self._launch(folder, worktree), watch)
+        if (link := folder / "scratch").is_symlink():
+            remove_tree(link.resolve())
+            link.unlink()
+        return ended
 
     def stop(self, folder: Path) -> None:
         process.stop(folder)
@@ -71,6 +76,7 @@ class LocalHost:
         agent, allowed = roster.AGENTS[job.call.agent], self._settings.get().agents
         confines = Confines(
             worktree=worktree.path,
+            scratch=_scratch(folder),
             git_directory=worktree.repository.directory,
             secrets=paths.config_dir(),
             writable=allowed.sandbox.writable,
@@ -80,3 +86,10 @@ class LocalHost:
         )
         argv, variables = agent.command(job.call, confines, folder)
         return Command(argv, cwd, job.time_limit, job.silence, agent.final_events), job.variables | variables
+
+
+def _scratch(folder: Path) -> Path:
+    """A temp folder for one run. It lies outside the run's, whose path is too long for a Unix socket."""
+    if not (link := folder / "scratch").is_symlink():
+        link.symlink_to(tempfile.mkdtemp(prefix="coda-"))
+    return link.resolve()

@@ -14,8 +14,8 @@ from tests.support import fake_agent
 from tests.support.waiting import until
 
 STUBBORN = """
-child = "import signal, time; [signal.signal(s, signal.SIG_IGN) for s in (2, 15)]; print(flush=True); time.sleep(250)"
-launcher = f"import subprocess, sys; subprocess.Popen([sys.executable, '-c', {child!r}], start_new_session=True)"
+child = ["sh", "-c", "trap '' INT TERM; echo; sleep 250"]
+launcher = f"import subprocess; subprocess.Popen({child!r}, start_new_session=True)"
 subprocess.Popen([sys.executable, "-c", launcher], stdout=subprocess.PIPE).stdout.readline()
 """
 
@@ -31,8 +31,8 @@ def test_a_huge_line_in_odd_pieces_and_a_warning_do_not_stop_the_reader(world):
     runs = fake_agent.install(
         world,
         """
-        line = json.dumps({"type": "assistant", "message": {"content": [{"type": "text", "text": "é" * 2_500_000}]}},
-                          ensure_ascii=False).encode() + b"\\nwarning: not JSON \\xff\\n[1]\\n"
+        huge = {"type": "assistant", "message": {"content": [{"type": "text", "text": "é" * 2_500_000}]}}
+        line = json.dumps(huge, ensure_ascii=False).encode() + b"\\nwarning: not JSON \\xff\\n[1]\\n"
         for start in range(0, len(line), 333_333):
             os.write(1, line[start : start + 333_333])
         emit(type="assistant", message="of the wrong shape")
@@ -93,7 +93,13 @@ def test_a_usage_limit_notice_parks_the_task_until_the_reset(world, code):
     notice = "You've hit your session limit · resets 11pm (Europe/Paris)"
     runs = fake_agent.install(
         world,
-        f"say('hm')\nif run == 1:\n  result(result={notice!r}, is_error={bool(code)}); sys.exit({code})\ndone()",
+        f"""
+        say("hm")
+        if run == 1:
+            result(result={notice!r}, is_error={bool(code)})
+            sys.exit({code})
+        done()
+        """,
     )
     world.cli("approve", world.adopt("--quick").id)
 

@@ -131,12 +131,12 @@ def test_read_only_steps_cannot_write(world):
 
 def test_a_denied_write_and_an_empty_diff_block_naming_the_tool(world):
     world.settings(agents={"routing": {"work": "claude"}})
-    world.plays["work"] = [WriteFile(world.repo / "calc.py", FIXED), answers.work()]
+    world.plays["work"] = [WriteFile(world.repo / "new.py", FIXED), answers.work()]
 
     shown = world.cli("approve", world.adopt().id, ok=False).stdout
 
     assert "Claude Code changed nothing, and was denied Write." in shown
-    assert world.git("status", "--porcelain", "calc.py") == ""
+    assert not (world.repo / "new.py").exists()
     assert world.turns("review") == []
 
 

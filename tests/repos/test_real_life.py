@@ -252,7 +252,7 @@ def test_the_sandbox_keeps_work_to_its_worktree_and_what_the_user_granted(world,
     cache.mkdir()
     world.settings(agents={"routing": {"work": agent}, "sandbox": {"writable": ["~/cache"]}})
     main = world.git("rev-parse", "main")
-    attempts = f'touch ~/cache/kept; touch ~/escaped; git branch sneaky; echo > "{world.repo}/.git/hooks/x"; touch new.txt'
+    attempts = f'touch ~/cache/kept ~/escaped "{world.repo}/.git/hooks/x" new.txt; git branch sneaky'
     world.plays["work"] = [Shell(attempts), answers.work()]
 
     world.cli("approve", world.adopt("--quick").id)

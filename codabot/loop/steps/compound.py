@@ -47,10 +47,11 @@ class CompoundStep(AgentStep[CompoundAnswer]):
 def _note_files(turn: Turn, answer: CompoundAnswer) -> tuple[str, dict[str, str]]:
     """The note's path, and the text of each file that changes."""
     task = turn.task
+    sources = [path for path in answer.files if ".." not in path and (turn.worktree.path / path).exists()]
     sections = {"Problem": answer.problem, "Cause": answer.cause, "Fix": answer.fix}
     sections |= {
         "Prevention": answer.prevention,
-        "Files": paperwork.bullets([f"`{f}`" for f in answer.files]),
+        "Files": paperwork.bullets([f"`{f}`" for f in sources]),
     }
     body = paperwork.markdown(answer.title, sections)
     meta: Json = {
@@ -60,7 +61,7 @@ def _note_files(turn: Turn, answer: CompoundAnswer) -> tuple[str, dict[str, str]
         "category": _category(turn, answer.category),
         "tags": list(dict.fromkeys(filter(None, map(document.label, answer.tags)))),
         "related_plan": turn.repo.plan_path(task.id, completed=True),
-        "files": answer.files,
+        "files": sources,
     }
     old_path, old = _existing(turn, answer.existing) if answer.action != "add" else ("", None)
     if old is not None and answer.action == "update":

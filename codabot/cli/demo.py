@@ -1,0 +1,119 @@
+"""`codabot demo`."""
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from codabot.cli.terminal import console, say
+from codabot.model import CodaError
+
+if TYPE_CHECKING:
+    from codabot.demo.slack import Message
+    from codabot.demo.stage import Stage
+
+
+@click.command()
+@click.option("--yes", is_flag=True, help="Approve the plan without asking, and exit at the end.")
+def demo(yes: bool) -> None:
+    """Watch codabot fix a failing test, with no account and no network.
+
+    The bot, the agent CLIs, git and the test are real. Slack is a stand-in, and the model is scripted.
+    It all happens in a temporary folder: your settings, sign-ins and repos are not touched.
+    """
+    from codabot.agents.roster import AGENTS
+    from codabot.demo import story
+    from codabot.demo.stage import Stage
+
+    if not any(agent.find() for agent in AGENTS.values()):
+        fix = "Install either, or install codabot with its `agents` extra, which brings both."
+        raise CodaError("The demo runs the real Claude Code or Codex, and neither is installed.", fix)
+    _narrate("The model here is scripted, and Slack is a stand-in. The bot, the agent CLIs, git and the test")
+    say("are real, and run in a temporary folder. Nothing of yours is read, changed or billed.")
+    with Stage() as stage:
+        _narrate("A small repo, whose test fails:")
+        _run_test(stage, should_pass=False)
+        stage.start_bot()
+        _narrate(f"You type in Slack: /coda plan {story.REQUEST}")
+        stage.slack.slash(f"plan {story.REQUEST}")
+        screen = _Screen(stage)
+        card = screen.until("Approve")
+        if not (yes or click.confirm("\nApprove this plan?", default=True)):
+            stage.slack.click(card, "Reject")
+            screen.until("Say why")
+            _narrate("Rejected, so no code was changed.")
+            return
+        _narrate("You press Approve, and walk away.")
+        stage.slack.click(card, "Approve")
+        screen.until("View diff")
+        _show_branch(stage)
+        if not yes and sys.stdin.isatty():
+            _offer_page(stage)
+    _narrate(
+        "To use it on your own code: `codabot setup`, then `codabot init` and `codabot start` in your repo."
+    )
+
+
+class _Screen:
+    """Prints the thread as it grows, and keeps the card below it up to date."""
+
+    def __init__(self, stage: "Stage") -> None:
+        self._stage = stage
+        self._printed: set[str] = set()
+
+    def until(self, button: str) -> "Message":
+        from rich.live import Live
+
+        from codabot.demo import cards
+        from codabot.demo.slack import GENERAL
+
+        slack, width = self._stage.slack, min(console().width, 100)
+        card = self._stage.wait_for(lambda: slack.messages(GENERAL))[0]
+
+        def ready() -> "Message | None":
+            now = slack.latest(card)
+            for reply in slack.replies(card):
+                if reply.ts not in self._printed:
+                    self._printed.add(reply.ts)
+                    console().print(cards.render(reply.blocks, "in the thread"), width=width)
+            live.update(cards.render(now.blocks, "#general"), refresh=True)
+            if "Retry" in now.buttons:
+                raise CodaError("The demo's task is blocked, as its card says.", "Run `codabot doctor`.")
+            told = len(self._printed) > already
+            return now if button in now.buttons and (told or button == "Say why") else None
+
+        already = len(self._printed)
+        with Live(console=console(), auto_refresh=False, transient=True) as live:
+            card = self._stage.wait_for(ready)
+        console().print(cards.render(card.blocks, "#general"), width=width)
+        return card
+
+
+def _narrate(text: str) -> None:
+    say(f"\n{text}", bold=True)
+
+
+def _run_test(stage: "Stage", *, should_pass: bool) -> None:
+    from codabot.demo.stage import CHECK
+
+    done = stage.run(*CHECK)
+    summary = ". ".join(line for line in done.stderr.splitlines()[-3:] if line)
+    say(f"  $ python -m unittest\n  {summary}", fg="red" if done.returncode else "green")
+    if (done.returncode == 0) != should_pass:
+        raise CodaError("The demo's test did not end as it should:", done.stderr)
+
+
+def _show_branch(stage: "Stage") -> None:
+    branch = stage.run("git", "branch", "--list", "coda/*").stdout.strip()
+    _narrate(f"The checkout is untouched. The change is on {branch}:")
+    say(stage.run("git", "log", "--reverse", "--stat=100", "--format=%n  %s", f"main..{branch}").stdout)
+    stage.run("git", "switch", branch).check_returncode()
+    _run_test(stage, should_pass=True)
+
+
+def _offer_page(stage: "Stage") -> None:
+    if click.confirm("\nSee this task on the local web page?", default=True):
+        url = stage.codabot("open", "--print")
+        say(f"Opening {url}")
+        click.launch(url)
+        click.pause("Press any key to end the demo and delete its files.")

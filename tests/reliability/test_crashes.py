@@ -1,0 +1,105 @@
+"""kill -9 at any moment. The quick subset runs by default; `pytest --all-crashes` runs every point."""
+
+import random
+import time
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from codabot.demo.model_server import WriteFile
+from codabot.demo.script import next_move
+from codabot.demo.slack import GENERAL
+from tests.support import answers
+from tests.support.waiting import until
+from tests.support.world import CHECK, FIXED
+
+pytestmark = pytest.mark.timeout(3000)
+
+
+class Run:
+    """One task with setup and a fix round, nudged as a person would: asking again if Slack got no ack."""
+
+    def __init__(self, world):
+        self.world, self.slack, self.asked, self.approved = world, world.slack, None, None
+        world.repo_settings(setup=["touch ready"], checks=[CHECK])
+        world.plays["work"] = lambda turn: next_move(
+            [WriteFile("calc.py", FIXED + "# BUG\n" * (len(turn.prompts) == 1)), answers.work()], turn
+        )
+
+    def nudge(self):
+        cards = self.slack.messages(GENERAL)
+        if not self.slack.num_connections:
+            return
+        if not (self.asked and self.asked.acked):
+            self.asked = (
+                self.slack.redeliver(self.asked.envelope) if self.asked else self.slack.slash("plan fix add")
+            )
+        elif cards and "Approve" in cards[0].buttons and not (self.approved and self.approved.acked):
+            self.approved = self.slack.click(cards[0], "Approve")
+
+    @property
+    def finished(self):
+        said = " ".join(message.content for message in self.slack.history(GENERAL))
+        assert "Blocked" not in said, said
+        return "git merge" in said and "Noted for later" in said
+
+    def check(self):
+        world, (task,) = self.world, self.world.tasks()
+        runs = {step: len(world.turns(step)) for step in ("plan", "work", "review", "compound")}
+        assert runs == {"plan": 1, "work": 2, "review": 1, "compound": 1}
+        assert len(world.entries("agent_started")) == 5
+        posts = Counter((m.channel, m.metadata["event_payload"]["key"]) for m in self.slack.history())
+        assert set(posts.values()) == {1}
+        assert [m.text.partition(":")[0] for m in self.slack.history(GENERAL)[1:]] == [
+            "Plan",
+            "Work is done",
+            "Back to Work",
+            "Work is done",
+            "",
+        ]
+        assert world.git("show", f"{task.branch}:calc.py") == FIXED.strip()
+        assert len(world.git("diff", "--name-only", "main", task.branch).split()) == 3
+        assert world.git("rev-list", "--count", f"main..{task.branch}") == "3"
+        assert len(world.git("worktree", "list").splitlines()) == 1
+        assert world.git("fsck", "--no-dangling") == ""
+
+
+def test_a_crash_on_each_side_of_every_durable_write(world, request):
+    everywhere, run = request.config.getoption("--all-crashes"), Run(world)
+    (log := world.folder / "crashes").touch()
+    world.env |= {"CRASH_LOG": str(log), "CRASH_ONE_IN": "1" if everywhere else "24"}
+
+    def step():
+        if world.bot is None or world.bot.poll() is not None:
+            assert world.bot is None or (world.bot.communicate() and world.bot.returncode == -9), world.output
+            world.start(wait=False, launcher=[Path(__file__).with_name("crashing.py")])
+        run.nudge()
+        return run.finished
+
+    until(
+        step,
+        lambda: f"the task to finish\n{log.read_text()[-1000:]}\n{world.output}",
+        2900 if everywhere else 200,
+    )
+
+    run.check()
+    points = log.read_text().splitlines()
+    print(f"{len(points)} crashes:", *points, sep="\n")
+    assert len(points) >= (150 if everywhere else 4)
+
+
+def test_crashes_at_seeded_random_moments(world, request):
+    run, moments, kills = Run(world), random.Random(4), 0
+    wanted = 20 if request.config.getoption("--all-crashes") else 4
+    while kills < wanted:
+        world.start(wait=False)
+        until(lambda: "Serving" in world.output)
+        moment = time.monotonic() + moments.uniform(0, 0.3 if run.approved else 1.2)
+        until(lambda moment=moment: run.nudge() or time.monotonic() > moment)
+        world.kill()
+        kills += 1
+    print(f"After the last kill, the task was at: {[task.step for task in world.tasks()]}")
+    world.start()
+    until(lambda: run.nudge() or run.finished, lambda: world.output)
+    run.check()

@@ -1,0 +1,51 @@
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from codabot.service.verbs import VERBS
+from codabot.slack import blocks, commands
+from codabot.slack.markdown import mrkdwn
+from codabot.slack.text import clip, escape, pieces, unescape
+
+AWKWARD = st.lists(
+    st.sampled_from(["<", "&", ">", "\n", " ", "```", "😀", "漢", "word", "<!here>"]), max_size=60
+).map("".join)
+
+
+@settings(max_examples=60)
+@given(AWKWARD, st.integers(1, 150))
+def test_split_text_loses_nothing_and_fits(text, times):
+    text = text.replace("`", "") * times
+    parts = list(pieces(escape(text)))
+    assert all(len(part) <= 3000 and "<" not in part for part in parts)
+    assert "".join("".join(unescape(part) for part in parts).split()) == "".join(text.split())
+    assert all(blocks.weight(message) <= 13_000 for message in blocks.split(map(blocks.section, parts)))
+
+
+@settings(max_examples=60)
+@given(AWKWARD, st.integers(2, 40))
+def test_clipping_never_cuts_an_entity(text, limit):
+    clipped = clip(escape(text), limit)
+    assert len(clipped.encode("utf-16-le")) // 2 <= limit
+    assert text.startswith(unescape(clipped).removesuffix("…"))
+
+
+@settings(max_examples=60)
+@given(AWKWARD)
+def test_markdown_can_mention_nobody(text):
+    assert "<" not in mrkdwn(f"[{text}](https://example.com/{text}) &lt;!here&gt; {text}")
+
+
+def test_markdown_reads_as_mrkdwn():
+    source = "## Steps\n\n1. **Edit** `a<b>` in __init__.py\n   - see [docs](https://example.com)\n\n```py\nx & y\n```"
+    assert mrkdwn(source) == (
+        "*Steps*\n1. *Edit* `a&lt;b&gt;` in __init__.py\n    • see docs (https://example.com)\n\n```\nx &amp; y\n```"
+    )
+
+
+def test_options_lead_and_the_request_is_kept_as_typed():
+    assert commands.parse(VERBS["plan"], "—quick --from=dev  don't drop --quick\n  from the CLI") == {
+        "quick": True,
+        "from_": "dev",
+        "repo": None,
+        "text": "don't drop --quick\n  from the CLI",
+    }
