@@ -79,7 +79,11 @@ CASES = {
         ["yarn test"],
     ),
     "bun": (package({}) | {"bun.lock": "", "a.test.ts": ""}, ["bun install --frozen-lockfile"], ["bun test"]),
-    "rust": ({"Cargo.toml": "[workspace]\n"}, ["cargo fetch"], ["cargo test --workspace"]),
+    "rust with a stray script": (
+        {"Cargo.toml": "[workspace]\n", "ci/x/test_a.py": ""},
+        ["cargo fetch"],
+        ["cargo test --workspace"],
+    ),
     "go with a front end": (
         {"go.mod": ""} | {f"{f}/package.json": '{"scripts": {"test": "x"}}' for f in ("web ui", "docs")},
         ["cd 'web ui' && npm install --no-package-lock", "go mod download"],

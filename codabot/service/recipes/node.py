@@ -11,7 +11,7 @@ LOCKS = {
     "bun": ("bun.lock", "bun.lockb"),
     "npm": ("package-lock.json", "npm-shrinkwrap.json"),
 }
-SCRIPTS = (("lint",), ("typecheck", "type-check", "check-types"), ("test",))
+SCRIPTS = (("lint",), ("typecheck", "type-check", "check-types"), ("test", "test:unit"))
 """Of each group, the first that the project has is a check."""
 WATCHES = re.compile(r"react-scripts test|craco test|\bvitest\b(?! run)")
 
@@ -31,7 +31,7 @@ def node(project: Project) -> Recipe | None:
 
     scripts = {n: str(s) for n, s in table(package, "scripts").items() if "no test specified" not in str(s)}
     names = [name for group in SCRIPTS if (name := next((n for n in group if n in scripts), None))]
-    names += ["build"] * ("build" in scripts and "test" not in names)
+    names += ["build"] * ("build" in scripts and not any(name.startswith("test") for name in names))
     checks = [f"{'CI=true ' * bool(WATCHES.search(scripts[name]))}{_run(tool, name)}" for name in names]
     if (
         tool == "bun"

@@ -36,7 +36,9 @@ def python(project: Project) -> Recipe | None:
     requirements = sorted(name for name in project.names if REQUIREMENTS.fullmatch(name))
     described = requirements or project.has("pyproject.toml", "setup.py", "Pipfile", "tox.ini")
     tested = any(TEST_FILE.search(name) for name in project.names)
-    if not described and (project.folder or not tested):
+    # With nothing to describe it, a test deep in the tree belongs to some script, and not to the project.
+    plain = not project.folder and any(re.fullmatch(r"(tests?/)?test_[^/]*\.py", n) for n in project.names)
+    if not (described or plain):
         return None
     environment = _managed(project, pyproject) or _pip(project, pyproject, requirements)
     run, setup, tools = environment.run, environment.setup, table(pyproject, "tool")
