@@ -20,6 +20,7 @@ from codabot.config.values import (
     UserPath,
     Words,
 )
+from codabot.config.workers import WorkerSettings
 from codabot.model import AgentName
 
 
@@ -164,6 +165,7 @@ class UserSettings(Section):
     web: WebSettings = Field(default_factory=WebSettings)
     transcripts: TranscriptSettings = Field(default_factory=TranscriptSettings)
     s3: S3Settings | None = None
+    workers: WorkerSettings | None = None
     trackers: TrackerHosts = Field(default_factory=TrackerHosts)
 
 
