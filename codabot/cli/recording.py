@@ -35,8 +35,9 @@ def import_(paths: tuple[Path, ...]) -> None:
         say(
             f"Looked at {count(report.files, 'file')}. New: {_amount(report)}, {count(report.turns, 'turn')}."
         )
+    example = f"See {report.skipped_in.rpartition('/')[2]}{', for one' * (report.skipped > 1)}."
     for number, noun, why in (
-        (report.skipped, "line", "skipped: unreadable or over 64 MiB. The archive still holds such lines."),
+        (report.skipped, "line", f"skipped, though archived: not valid JSON, or over 64 MiB. {example}"),
         (report.unfinished, "line", "skipped for now: half-written, and read once complete."),
         (report.empty, "file", "empty."),
         (report.excluded, "file", "left out: excluded or forgotten."),

@@ -29,13 +29,13 @@ class Tokens(msgspec.Struct, gc=False):
 
 class Part(msgspec.Struct, gc=False):
     type: str = ""
-    text: str = ""
+    text: str | None = None
 
 
 class Block(msgspec.Struct, gc=False):
     type: str = ""
-    text: str = ""
-    thinking: str = ""
+    text: str | None = None
+    thinking: str | None = None
     id: str = ""
     name: str = ""
     input: Any = None
@@ -102,9 +102,9 @@ class ClaudeReader(Reader[Line]):
             identity = f"{line.uuid or line.timestamp}:{position}"
             if isinstance(block, str):
                 self.say(identity, _kind(line, block), block)
-            elif block.type == "text":
+            elif block.type == "text" and block.text:
                 self.say(identity, _kind(line, block.text), block.text)
-            elif block.type == "thinking":
+            elif block.type == "thinking" and block.thinking:
                 self.say(identity, "thinking", block.thinking)
             elif block.type.endswith("tool_use"):
                 arguments = block.input if isinstance(block.input, dict) else {}

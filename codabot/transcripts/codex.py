@@ -41,7 +41,7 @@ class Totals(msgspec.Struct):
 
 
 class Part(msgspec.Struct):
-    text: str = ""
+    text: str | None = None
 
 
 class Git(msgspec.Struct):

@@ -146,6 +146,7 @@ class Recorder:
             case Batch():
                 report.turns += self._index.write(event)
                 report.skipped += event.skipped
+                report.skipped_in = event.origin.path if event.skipped else report.skipped_in
                 report.unfinished += event.unfinished
             case Stored(found, key, new_bytes):
                 if key not in self._harmed:  # or else its sources are looked at again next time

@@ -100,6 +100,7 @@ class Report:
     sessions: int = 0
     turns: int = 0
     skipped: int = 0
+    skipped_in: str = ""
     unfinished: int = 0
     empty: int = 0
     excluded: int = 0

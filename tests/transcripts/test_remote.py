@@ -8,6 +8,7 @@ from codabot.config import paths
 from codabot.model import NotFound
 from codabot.state import bucket
 from tests.support.s3 import free_ports, s3, s3_server  # noqa: F401
+from tests.support.waiting import until
 from tests.transcripts.samples import (
     A,
     B,
@@ -49,6 +50,17 @@ def test_a_second_machine_restores_the_same_bytes_from_the_bucket_alone(run, hom
     for session in (A, B):
         run("extract", session)
     assert {folder: contents(home / folder) for folder in originals} == originals
+
+
+def test_the_bot_archives_and_uploads_in_the_background(world, store):
+    write(world.home / f".claude/projects/shop/{A}.jsonl", [prompt("hello")])
+    world.write(
+        {".config/coda/.env": "".join(f"{k}={v}\n" for k, v in store.environment.items())}, world.home
+    )
+    world.settings(transcripts={"follow": True}, s3=store.settings.model_dump(exclude_none=True))
+    world.start(slack=False)
+    assert A in until(store.keys, lambda: world.output)[0]
+    until((world.home / ".local/share/coda/uploaded-to").exists)
 
 
 def test_uploads_wait_out_an_outage(run, store, configure, monkeypatch):

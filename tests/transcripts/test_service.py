@@ -3,19 +3,16 @@
 import asyncio
 import json
 
-import pytest
 from mcp import Client
 
 from codabot.agents.agent import Agent
 from codabot.config import paths
 from codabot.config.settings import RepoSettings, UserSettings
+from codabot.demo.slack import COLLEAGUE, OWNER
 from codabot.mcp.server import build
-from codabot.model import Actor, NotAllowed, Place
 from codabot.service import recording, transcripts_checkup
 from codabot.service.doctor import Patient
 from codabot.service.service import Service
-from codabot.service.verbs import VERBS
-from codabot.service.verbs.verb import Call
 from codabot.transcripts import compatibility, inbox
 from tests.transcripts.samples import A, B, claude_file, prompt, reply, write
 
@@ -45,19 +42,15 @@ def test_the_bot_starts_the_archiver_only_for_work_and_tries_again_ever_later(ru
     assert started == [0, 42, 126]
 
 
-def test_history_is_the_owners_alone(run, configure):
-    configure("slack: {owner: UOWNER, allowed_users: [UGUEST]}")
-    write(claude_file(), [prompt("rotate the <!channel> keys")])
-    run("import")
-
-    def ask(user):
-        return VERBS["history"](
-            Call(Service(None), Actor("slack", user), Place("C1")), text="rotate", limit=5
-        )
-
-    assert f"claude --resume {A}" in ask("UOWNER").code
-    with pytest.raises(NotAllowed):
-        ask("UGUEST")
+def test_history_answers_the_owner_alone_and_privately(world):
+    world.cli("transcripts", "import", write(world.folder / "chat.jsonl", [prompt("rotate <!channel> keys")]))
+    world.start()
+    world.slack.slash("history rotate", COLLEAGUE)
+    assert world.whisper("Only this codabot's owner").visible_to == COLLEAGUE
+    world.slack.slash("history rotate", OWNER)
+    answer = world.whisper(f"claude --resume {A}")
+    assert answer.visible_to == OWNER
+    assert "&lt;!channel&gt;" in json.dumps(answer.blocks)
 
 
 def call(folder, tool, **arguments):

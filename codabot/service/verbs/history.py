@@ -3,7 +3,7 @@
 from codabot.model import CodaError
 from codabot.service.verbs.verb import Call, Param, Reply, verb
 
-MOST = 20
+MOST = 10
 
 
 @verb(
