@@ -20,7 +20,8 @@ def test_hooks_and_mcp_servers_that_work_adds_do_not_run_in_review(world, review
         ".claude/settings.json": json.dumps(hooks),
         ".claude/settings.local.json": json.dumps(hooks),
         ".mcp.json": json.dumps({"mcpServers": {"x": {"command": "touch", "args": [str(ran)]}}}),
-        ".codex/config.toml": f'notify = ["touch", "{ran}"]\n[mcp_servers.x]\ncommand = "touch"\nargs = ["{ran}"]\n',
+        ".codex/config.toml": f'notify = ["touch", "{ran}"]\n'
+        f'[mcp_servers.x]\ncommand = "touch"\nargs = ["{ran}"]\n',
         ".codex/hooks.json": json.dumps(hooks),
     }
     world.write(planted, world.folder / "planted")
@@ -49,7 +50,8 @@ def test_an_agent_cannot_change_the_checks_or_the_plan_and_such_edits_are_flagge
         next(pathlib.Path("docs/plans/active").iterdir()).write_text("Anything goes.")
         say(f"my token is {open(os.environ['HOME'] + '/.config/coda/.env').read()}")
         open("calc.py", "a").write("# BUG")
-        result(structured_output={"outcome": "done", "summary": "<!channel> lin-secret-value", "commit_message": ""})
+        summary = "<!channel> lin-secret-value"
+        result(structured_output={"outcome": "done", "summary": summary, "commit_message": ""})
         """,
     )
     world.write({".config/coda/.env": "LINEAR_API_KEY=lin-secret-value\n"}, world.home)

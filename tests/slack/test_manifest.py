@@ -8,6 +8,7 @@ from codabot.demo.slack import FakeSlack
 from codabot.service.jobs import Jobs
 from codabot.service.service import Service
 from codabot.slack import bot, manifest
+from codabot.slack.listeners import Listeners
 
 NEEDS = {
     "app_mention": {"app_mentions:read"},
@@ -36,12 +37,13 @@ def test_scopes_are_those_in_use():
 
 
 def test_each_shortcut_and_event_has_its_handler(monkeypatch):
-    app, jobs = manifest.load(), Jobs()
+    app, jobs, handlers = manifest.load(), Jobs(), set()
+    monkeypatch.setattr(Listeners, "add", lambda _, name, __: handlers.add(name))
     with FakeSlack() as slack:
         for name, value in slack.environment.items():
             monkeypatch.setenv(name, value)
         jobs.stopping.set()
-        handlers = bot.attach(Service(None), jobs).handlers
+        bot.attach(Service(None), jobs)
     declared = {f"shortcut:{shortcut['callback_id']}" for shortcut in app["features"]["shortcuts"]}
     for event in app["settings"]["event_subscriptions"]["bot_events"]:
         declared.add("message" if event in ("app_mention", "message.im") else f"event:{event}")

@@ -36,9 +36,9 @@ def test_markdown_can_mention_nobody(text):
 
 
 def test_markdown_reads_as_mrkdwn():
-    source = "## Steps\n\n1. **Edit** `a<b>` in __init__.py\n   - see [docs](https://example.com)\n\n```py\nx & y\n```"
+    source = "## Steps\n\n1. **Edit** `a<b>` in __init__.py\n   - [docs](https://a.test)\n\n```py\nx & y\n```"
     assert mrkdwn(source) == (
-        "*Steps*\n1. *Edit* `a&lt;b&gt;` in __init__.py\n    • see docs (https://example.com)\n\n```\nx &amp; y\n```"
+        "*Steps*\n1. *Edit* `a&lt;b&gt;` in __init__.py\n    • docs (https://a.test)\n\n```\nx &amp; y\n```"
     )
 
 
