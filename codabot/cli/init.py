@@ -95,7 +95,9 @@ def _show(proposal: Proposal, own_setup: list[str], own_checks: list[str]) -> No
         "Checks, as you wrote them": own_checks,
         "Checks, which must pass before Review": proposal.checks,
         "Ignored files to copy into each worktree, where agents can read them": proposal.include,
-        "Package caches that Work's sandbox may write to": [_short(path) for path in proposal.caches],
+        "Package caches that Work's sandbox may write to": [
+            paths.from_home(path) for path in proposal.caches
+        ],
     }
     for title, lines in sections.items():
         if lines:
@@ -143,12 +145,8 @@ def _write(root: Path, proposal: Proposal, agree: Callable[[str], bool]) -> None
     if proposal.include and agree(f"Add {', '.join(proposal.include)} to .worktreeinclude?"):
         patterns = ["/" + re.sub(r"([\\*?\[])", r"\\\1", name) for name in proposal.include]
         save(path := root / ".worktreeinclude", editing.with_lines(editing.read(path), patterns))
-    caches = [_short(path) for path in proposal.caches if path.is_dir()]
+    caches = [paths.from_home(path) for path in proposal.caches if path.is_dir()]
     if caches and agree(f"Let Work's sandbox write to {', '.join(caches)}, in every repo?"):
         path = paths.user_settings_file()
         write_whole(path, editing.with_settings(path, {("agents", "sandbox", "writable"): caches}).encode())
         terminal.say(f"Added {', '.join(caches)} to `agents.sandbox.writable` in {path}.", fg="green")
-
-
-def _short(path: Path) -> str:
-    return f"~/{path.relative_to(Path.home())}" if path.is_relative_to(Path.home()) else str(path)

@@ -53,7 +53,7 @@ def with_settings(path: Path, changes: Mapping[Keys, Value]) -> str:
     for keys, value in changes.items():
         try:
             edited = _spliced(text, keys, value)
-            faithful = _plain(yaml.compose(edited)) == _merged(_plain(yaml.compose(text)), keys, value)
+            faithful = plain(yaml.compose(edited)) == _merged(plain(yaml.compose(text)), keys, value)
         except yaml.YAMLError:
             faithful = False
         if not faithful:
@@ -67,7 +67,7 @@ def with_settings(path: Path, changes: Mapping[Keys, Value]) -> str:
 
 def _spliced(text: str, keys: Keys, value: Value) -> str:
     node: yaml.Node | None = yaml.compose(text)
-    if node is None or (_plain(node) is None and not node.value):
+    if node is None or (plain(node) is None and not node.value):
         return with_lines(text, _block(keys, value, 0))
     indent = 0
     while keys and isinstance(node, yaml.MappingNode):
@@ -84,7 +84,7 @@ def _spliced(text: str, keys: Keys, value: Value) -> str:
     start, end = node.start_mark.index, node.end_mark.index
     if keys and start == end:
         return _below(text, node, _block(keys, value, indent))
-    return text[:start] + " " * (start == end) + _inline(_merged(_plain(node), keys, value)) + text[end:]
+    return text[:start] + " " * (start == end) + _inline(_merged(plain(node), keys, value)) + text[end:]
 
 
 def _in_brackets(text: str, node: yaml.Node, entry: str) -> str:
@@ -126,11 +126,12 @@ def _inline(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False) if re.search(r"[\[\],]", value) else _scalar(value)
 
 
-def _plain(node: yaml.Node | None) -> Any:
+def plain(node: yaml.Node | None) -> Any:
+    """A document's values, with every scalar as text."""
     if isinstance(node, yaml.MappingNode):
-        return {key.value: _plain(value) for key, value in node.value}
+        return {key.value: plain(value) for key, value in node.value}
     if isinstance(node, yaml.SequenceNode):
-        return [_plain(item) for item in node.value]
+        return [plain(item) for item in node.value]
     return None if node is None or node.tag.endswith(":null") else node.value
 
 

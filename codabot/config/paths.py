@@ -35,6 +35,11 @@ def repo_settings_file(root: Path) -> Path:
     return root / ".coda" / "config.yaml"
 
 
+def from_home(path: Path) -> str:
+    """A path as it is written in settings, which may move to another machine."""
+    return f"~/{path.relative_to(Path.home())}" if path.is_relative_to(Path.home()) else str(path)
+
+
 def repo_key(root: Path) -> str:
     """A short name for a checkout that two checkouts with one folder name don't share."""
     name = "".join(c if c.isascii() and c.isalnum() else "-" for c in root.name)[:30].strip("-")
