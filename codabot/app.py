@@ -1,5 +1,6 @@
 """Builds the bot from its parts, and runs it until it is told to stop."""
 
+import gc
 import importlib
 import logging
 import signal
@@ -7,9 +8,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
-from codabot.config.files import LiveFile
 from codabot.config.settings import RepoSettings
 from codabot.loop.dispatch import Dispatcher
 from codabot.loop.repo import Repo
@@ -27,7 +26,9 @@ IDLE_PULSE_SECONDS = 5.0
 PARTS: dict[str, Callable[[Service], object]] = {
     "codabot.trackers.follower": lambda service: any(s.tracker for s in _repo_settings(service)),
     "codabot.slack.bot": lambda service: service.secrets.get("SLACK_BOT_TOKEN"),
+    "codabot.github.follower": lambda service: any(s.pull_request for s in _repo_settings(service)),
     "codabot.service.hooks": lambda service: True,
+    "codabot.service.scheduling": lambda service: True,
     "codabot.web.server": lambda service: True,
     "codabot.service.recording": lambda service: True,
 }
@@ -51,6 +52,9 @@ def run(service: Service, *, stop_agents: bool, ready: Callable[[], None]) -> in
         _attach(service, jobs, attached)
         jobs.soon(partial(_warm_up, service))
         jobs.every(300, partial(_notice_merges, service))
+        gc.collect()
+        gc.freeze()  # what start-up made stays for good, and needn't be walked again
+        gc.set_threshold(2000)
         ready()
         rung, settings = True, (service.settings, _repo_settings(service))
         while not asked_to_stop:
@@ -116,13 +120,10 @@ def _follow_docs(repo: Repo, stop: threading.Event) -> None:
 
 
 def _check_settings(service: Service) -> None:
-    files: list[LiveFile[Any]] = [service.settings_file, *(repo.settings_file for repo in service.repos)]
-    for file in files:
-        with suppress(CodaError):
-            file.get()
-        text = file.error and f"Settings not applied. {file.error}"
-        if presence.trouble(str(file.path), text) and text:
-            log.warning("%s", text)
+    problems = "\n".join(service.settings_problems())
+    text = f"The bot keeps its last good settings. {problems}" if problems else None
+    if presence.trouble("settings", text) and text:
+        log.warning("%s", text)
     for path, error in service.unserved.items():
         presence.trouble(str(path), f"Not serving {path}. {error}")
 

@@ -39,6 +39,9 @@ def command_for(name: str) -> click.Command | None:
         service = open_service() if verb.needs_repo else Service(None, listed=True)
         call = Call(service, service.local_actor(), folder=Path.cwd(), progress=show_indexing)
         reply = verb(call, **values)
+        if not reply.moved:
+            for problem in service.settings_problems():
+                terminal.say(problem, stderr=True, fg="yellow")
         if as_json:
             terminal.print_json(reply.rows)
             if reply.footer and name == "search":

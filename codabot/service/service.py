@@ -1,11 +1,12 @@
 """The repos that this process serves, and the means to find things in them."""
 
+import contextlib
 import getpass
 import logging
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from codabot.config import paths, secrets
 from codabot.config.files import LiveFile
@@ -19,6 +20,8 @@ from codabot.state.doorbell import Doorbell
 from codabot.state.store import open_store
 
 if TYPE_CHECKING:
+    from codabot.alerts.people import People
+    from codabot.alerts.schedules import Schedules
     from codabot.loop.turn import Engine
     from codabot.service.requests import Request
 
@@ -64,6 +67,18 @@ class Service:
 
         return Engine(self.settings_file, LocalHost(self.settings_file), lambda: self.repos)
 
+    @cached_property
+    def people(self) -> "People":
+        from codabot.alerts.people import People
+
+        return People(self.settings_file, self.store)
+
+    @cached_property
+    def schedules(self) -> "Schedules":
+        from codabot.alerts.schedules import Schedules
+
+        return Schedules()
+
     def repo(self, name: str | None = None, channel: str | None = None) -> Repo:
         """The repo with this name or key; or else the channel's; or else the only one."""
         repos = self.repos
@@ -101,6 +116,17 @@ class Service:
         key, _, task_id = reference.partition("/")
         repo = self.repo(key)
         return repo, repo.tasks.get(task_id)
+
+    def settings_problems(self) -> list[str]:
+        """What is wrong with each settings file that is broken now."""
+        files: list[LiveFile[Any]] = [
+            self.settings_file,
+            *(r.settings_file for r in set(self._by_path.values())),
+        ]
+        for file in files:
+            with contextlib.suppress(CodaError):
+                file.get()
+        return [str(file.error) for file in files if file.error]
 
     def local_actor(self, source: Source = "cli") -> Actor:
         """Whoever is at this machine."""
