@@ -46,6 +46,7 @@ CHECKUPS: dict[str, Callable[[Patient], object]] = {
     "codabot.service.checkups.bot": lambda patient: True,
     "codabot.service.transcripts_checkup": lambda patient: True,
     "codabot.trackers.checkup": lambda patient: patient.repo_settings.tracker,
+    "codabot.workers.checkup": lambda patient: patient.settings.workers,
     "codabot.github.checkup": lambda patient: patient.repo_settings.pull_request,
 }
 """Modules with an `examine(patient)` that yields diagnoses, and when each applies. One that doesn't

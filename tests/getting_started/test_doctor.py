@@ -1,16 +1,19 @@
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
 from codabot.agents.roster import AGENTS
+from codabot.config.settings import UserSettings
 from codabot.demo.agent_env import scripted_environment
 from codabot.demo.model_server import ModelServer, Say, Shell
 from codabot.demo.slack import OWNER
 from codabot.demo.slack.gateway import APP_TOKEN, BOT_TOKEN
 from codabot.model import CodaError
 from codabot.service import doctor, presence
+from codabot.service.checkups import agents
 from codabot.slack import tokens
 from tests.support.waiting import need
 
@@ -68,6 +71,9 @@ def test_signed_out_agents_fail_outside_a_repo(codabot, model, monkeypatch, home
     assert found["claude"].startswith("failed") and "claude auth login`" in found["claude"]
     assert found["codex"].startswith("failed") and "codex login`" in found["codex"]
     assert found["slack"].startswith("warning") and "repo" not in found
+
+    coordinator = replace(doctor.admit(None)[0], settings=UserSettings(workers={"temporal": "example.com"}))
+    assert {diagnosis.status for diagnosis in agents.examine(coordinator)} == {"warning"}
 
 
 @pytest.mark.parametrize("namespaces", [True, False])

@@ -1,9 +1,16 @@
 import json
+import os
+import pty
+import signal
 import subprocess
+import sys
+
+import psutil
+import pytest
 
 from codabot.config import files
 from codabot.config.settings import RepoSettings, UserSettings
-from tests.support.waiting import need
+from tests.support.waiting import need, until
 
 
 def git(root, *arguments):
@@ -37,28 +44,33 @@ def test_a_node_project_is_proved_and_written(codabot, make_repo, home, config):
 
 def test_hand_written_commands_are_tried_and_never_changed(codabot, make_repo):
     settings = """# ours
-time_limits: {check: 1s}
 checks:
   - cat .env; exit 1
   - test -e seen || { touch seen; exit 1; }
   - grep -q tidy Makefile || { echo tidy >> Makefile; exit 1; }
   - no-such-program
-  - sleep 60
 """
     root = make_repo({"Makefile": "test:\n", ".coda/config.yaml": settings, ".gitignore": ".env\n"})
     (root / ".env").write_text("DATABASE=made-up-password\n")
     output = codabot("init", "-y", "--repo", root, code=1)
     verdicts = [line.split(" … ")[1].split()[0] for line in output.splitlines() if " … " in line]
-    assert verdicts == ["red", "flaky", "passed", "failed", "failed"]
-    assert "DATABASE=[redacted]" in output and "It edits Makefile" in output and "past its limit" in output
+    assert verdicts == ["red", "flaky", "passed", "failed"]
+    assert "DATABASE=[redacted]" in output and "It edits Makefile" in output
     assert (root / ".coda/config.yaml").read_text() == settings
     assert (root / "Makefile").read_text() == "test:\n"
 
 
-def test_after_a_failed_setup_nothing_is_written(codabot, make_repo):
-    root = make_repo({"Makefile": "test:\n", ".coda/config.yaml": "setup: echo no compiler; exit 3\n"})
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ("setup: echo no compiler; exit 3", "    no compiler"),
+        ("setup: sleep 60\ntime_limits: {setup: 0.1s}", "past its limit"),
+    ],
+)
+def test_after_a_failed_setup_nothing_is_written(codabot, make_repo, settings, cause):
+    root = make_repo({"Makefile": "test:\n", ".coda/config.yaml": settings})
     output = codabot("init", "-y", "--repo", root, code=1)
-    assert "    no compiler" in output and "nothing was written" in output and "make test …" not in output
+    assert cause in output and "nothing was written" in output and "make test …" not in output
     assert git(root, "status", "--porcelain") == ""
 
 
@@ -77,3 +89,24 @@ def test_places_where_there_is_nothing_to_do(codabot, make_repo):
     root = make_repo({"README": ""})
     assert "no check to propose" in codabot("init", "-y", "--repo", root)
     assert git(root, "status", "--porcelain") == ""
+
+
+def test_in_a_terminal_it_asks_first_and_ctrl_c_leaves_nothing(make_repo, tmp_path):
+    marker = tmp_path / "pid"
+    root = make_repo({".coda/config.yaml": f"checks: echo $$ > {marker}; exec sleep 60\n"})
+    ours, theirs = pty.openpty()
+    argv = [sys.executable, "-m", "codabot", "init"]
+    with subprocess.Popen(argv, cwd=root, stdin=theirs, stdout=subprocess.PIPE) as process:
+        shown = b""
+        while b"[Y/n]" not in shown:
+            shown += (more := process.stdout.read1())
+            assert more, shown
+        assert not marker.exists()
+        os.write(ours, b"y\n")
+        check = int(until(lambda: marker.exists() and marker.read_text()))
+        process.send_signal(signal.SIGINT)
+        process.communicate()
+    os.close(ours)
+    os.close(theirs)
+    assert process.returncode == 1 and not psutil.pid_exists(check)
+    assert len(git(root, "worktree", "list").splitlines()) == 1
