@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -13,6 +14,7 @@ from codabot.model import CodaError, NotFound
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
+log = logging.getLogger(__name__)
 ATTEMPTS = 3
 _KEYS = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
 
@@ -103,8 +105,9 @@ class Bucket:
                     for version in page.get("Versions", [])
                 ]
             except ClientError as error:
-                if error.response["Error"]["Code"] != "NotImplemented":  # a vendor without versions
+                if error.response["Error"]["Code"] not in ("NotImplemented", "AccessDenied"):
                     raise
+                log.warning("%s won't list old versions; if it keeps any, they stay", self.address)
                 versions = []
             for key, version in versions:
                 self._client.delete_object(Bucket=self._name, Key=key, VersionId=version)

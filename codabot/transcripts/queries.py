@@ -15,13 +15,16 @@ LONGEST_QUERY = 1000
 _SUMS = ", ".join(f"ifnull(sum({name}), 0) AS {name}" for name in COUNTS)
 _TITLE = "coalesce(nullif(s.title, ''), nullif(s.opening, ''), '(no prompt)')"
 _EDITING = "('Write', 'Edit', 'MultiEdit', 'NotebookEdit', 'apply_patch', 'exec', 'exec_command', 'shell')"
-_GROUPS: dict[Grouping, str] = {
-    "day": "date(c.quarter * 900, 'unixepoch', 'localtime')",
-    "month": "strftime('%Y-%m', c.quarter * 900, 'unixepoch', 'localtime')",
-    "repo": "s.repo",
-    "model": "c.model",
-    "agent": "s.agent",
-    "task": "s.task",
+# Each grouping's column, and what then turns it into a label. Finding a local date is slow, so calls are
+# first added up by the quarter hour, on which every time zone's day starts.
+_QUARTER = "CAST(at / 900 AS INTEGER)"
+_GROUPS: dict[Grouping, tuple[str, str]] = {
+    "day": (_QUARTER, "date(day * 900, 'unixepoch', 'localtime')"),
+    "month": (_QUARTER, "strftime('%Y-%m', month * 900, 'unixepoch', 'localtime')"),
+    "repo": ("s.repo", "repo"),
+    "model": ("c.model", "model"),
+    "agent": ("s.agent", "agent"),
+    "task": ("s.task", "task"),
 }
 _UNSPACED = "[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]"
 
@@ -105,15 +108,17 @@ def relatives(sql: sqlite3.Connection, session: str) -> list[str]:
 
 def usage(sql: sqlite3.Connection, by: Sequence[Grouping], only: Filter) -> list[dict[str, Any]]:
     where, values = _where(only._replace(model=None), "c.at", "c.at")
-    groups = ", ".join(_GROUPS[name] for name in by)
-    # Every time zone's day starts on a quarter hour, and finding a local date is slow.
+    if only.model:
+        where, values = f"{where} AND instr(lower(c.model), lower(?))", [*values, _storable(only.model)]
+    columns = [f"{_GROUPS[name][0]} AS {name}" for name in by]
+    labels = [_GROUPS[name][1] for name in by]
+    places = ", ".join(str(place + 1) for place in range(len(by)))
+    grouped = f"GROUP BY {places} ORDER BY {places}" if by else ""
     rows = sql.execute(
-        f"""SELECT {groups}{"," if by else ""} {_SUMS} FROM sessions s JOIN (
-                SELECT session, CAST(at / 900 AS INTEGER) AS quarter, c.model, {_SUMS}
-                FROM calls c CROSS JOIN sessions s ON s.id = c.session
-                WHERE counted AND {where} AND instr(lower(c.model), lower(?)) GROUP BY 1, 2, 3
-            ) c ON s.id = c.session {f"GROUP BY {groups} ORDER BY {groups}" if by else ""}""",
-        [*values, _storable(only.model or "")],
+        f"""SELECT {", ".join([*labels, _SUMS])} FROM (
+                SELECT {", ".join([*columns, _SUMS])} FROM calls c CROSS JOIN sessions s ON s.id = c.session
+                WHERE {where} AND counted {grouped}) {grouped}""",
+        values,
     )
     return [dict(zip((*by, *COUNTS), _shown(row), strict=True)) for row in rows]
 

@@ -135,7 +135,7 @@ def main(projects, agentsview, ccusage, rounds, tenfold):
             multiply(projects, scratch / "tenfold", copies * 10)
             large = measure([*CODABOT, "import"], new_home(scratch, scratch / "tenfold"))
             growth = large.mib / statistics.median(run.mib for run in ours)
-            print(f"Ten times the size: {large.seconds:.1f} s, {large.mib:.0f} MiB, {growth:.2f}x the memory")
+            print(f"Ten times the size: {large.cpu:.0f} CPU s, {large.mib:.0f} MiB, {growth:.2f}x the memory")
 
 
 if __name__ == "__main__":
