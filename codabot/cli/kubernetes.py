@@ -149,7 +149,7 @@ def _pod(
     locked = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
     shared = {
         "image": cluster.image,
-        "env": [{"name": "GIT_CONFIG_SYSTEM", "value": "/etc/coda-git/config"}],
+        "env": [{"name": "GIT_CONFIG_GLOBAL", "value": "/etc/coda-git/config"}],
         "volumeMounts": [{"name": "home", "mountPath": HOME}, *mounts],
         "securityContext": locked,
     }
@@ -170,7 +170,7 @@ def _pod(
     spec: Json = {
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
-        "terminationGracePeriodSeconds": 90,
+        "terminationGracePeriodSeconds": 300,  # a worker pushes its steps' edits before it ends
         "securityContext": {
             "runAsNonRoot": True,
             "runAsUser": USER,
