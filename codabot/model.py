@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any, Literal
@@ -299,7 +300,7 @@ class Answer:
 
 @dataclass(frozen=True)
 class PullRequest:
-    """Where a pushed branch is reviewed. `trouble` is what Fix would hand to the agent."""
+    """Where a branch is reviewed, once `head` is pushed. `url` is empty where the remote has no page."""
 
     url: str
     head: str
@@ -307,6 +308,19 @@ class PullRequest:
     state: Literal["open", "merged", "closed"] = "open"
     trouble: str = ""
     trouble_detail: str = ""
+    """The evidence that Fix hands to the agent."""
+    causes: list[str] = field(default_factory=list)
+    """A key for each part of the trouble. With none, it is nothing that an agent could fix."""
+    handled: list[str] = field(default_factory=list)
+    """The causes that have gone to the agent, or were dismissed."""
+    auto_rounds: int = 0
+
+    @property
+    def in_conflict(self) -> bool:
+        return any(cause.startswith("conflict:") for cause in self.causes)
+
+    def untroubled(self, handled: Sequence[str] = ()) -> PullRequest:
+        return replace(self, trouble="", trouble_detail="", causes=[], handled=[*self.handled, *handled])
 
 
 @dataclass(frozen=True)
@@ -437,6 +451,8 @@ class Task:
     planned: bool = False
     """A brainstorm whose recommendation has become a plan."""
     merged: bool = False
+    ship: bool = False
+    """It finished while `pull_request` was on. Turning that on later pushes nothing that is old."""
 
     place: Place | None = None
     card: Card | None = None
@@ -464,4 +480,6 @@ class Task:
     def needs_person(self) -> bool:
         if self.status in (Status.REVIEW, Status.BLOCKED):
             return True
+        if self.status is Status.COMPLETED:
+            return bool(self.pull_request and self.pull_request.trouble and not self.merged)
         return self.wait is not None and self.wait.kind in ("question", "budget")

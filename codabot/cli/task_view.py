@@ -48,6 +48,7 @@ def _facts(task: Task) -> dict[str, str]:
     return facts | {
         "Issue": f"{task.issue.key} {task.issue.url}" if task.issue else "",
         "Review at": task.pull_request.url if task.pull_request else "",
+        "Trouble": task.pull_request.trouble if task.pull_request and not task.merged else "",
         "Cost": wording.cost(task.usage),
     }
 
@@ -72,9 +73,9 @@ def next_steps(task: Task) -> list[str]:
         ]
     if task.wait and task.wait.question:
         return [f"codabot answer {task.id} {'once|task|deny' if task.wait.question.tool else 'TEXT'}"]
-    if task.block or task.wait:
+    if task.block or task.wait or (task.needs_person and task.pull_request and task.pull_request.causes):
         skip = [f"codabot retry {task.id} --skip"] * bool(task.block and task.block.skippable)
         return [f"codabot retry {task.id} [NOTE]", *skip]
     if task.status is Status.COMPLETED and task.change and not task.merged:
-        return [f"codabot show {task.id} --diff", f"git merge {task.branch}"]
+        return [f"codabot show {task.id} --diff", *[f"git merge {task.branch}"] * (not task.ship)]
     return []

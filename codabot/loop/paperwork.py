@@ -12,6 +12,11 @@ from codabot.model import Json, NoteRef, Plan, Task
 
 TRAILER = "Coda-Task"
 LONGEST_TITLE = 120
+_CLOSING = re.compile(
+    r"(?<![a-z])(close[sd]?|fix(?:e[sd])?|resolve[sd]?)"
+    r"(?=[\W_]{1,20}(?:(?:[\w.-]{1,99}/[\w.-]{1,99})?#\d|gh-\d|https?://\S{1,300}/(?:issues|pull)/\d))",
+    re.IGNORECASE,
+)
 
 
 def one_line(text: str, limit: int = LONGEST_TITLE) -> str:
@@ -85,10 +90,15 @@ def day(moment: datetime) -> object:
     return moment.astimezone().date()
 
 
+def closing_nothing(text: str) -> str:
+    """On GitHub, a merge closes the issue in "Fixes #12", but not the one in "Fixes issue #12"."""
+    return _CLOSING.sub(r"\1 issue", text)
+
+
 def commit_message(task: Task, text: str) -> str:
     """A message that names who asked, and by which codabot knows its own commits."""
     trailers = [f"Requested-by: {one_line(task.requester.name)}"] if task.requester.name else []
-    return "\n".join([text.strip(), "", *trailers, f"{TRAILER}: {task.id}", ""])
+    return "\n".join([closing_nothing(text.strip()), "", *trailers, f"{TRAILER}: {task.id}", ""])
 
 
 def docs_message(turn: Turn, verb: str, title: str = "") -> str:

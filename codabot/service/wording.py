@@ -100,5 +100,5 @@ def event(entry: Entry) -> str:
     if entry.type == "agent_finished":
         return f"{AGENT_LABELS[data['agent']]}: {data['status']}"
     nested = (data.get("block") or data.get("wait") or {}).get("reason")
-    told = (data.get(key) for key in ("notice", "text", "reason", "note", "answer", "title", "summary"))
+    told = (data.get(key) for key in ("notice", "summary", "text", "reason", "note", "answer", "title"))
     return " ".join(str(nested or next((t for t in told if t and isinstance(t, str)), "")).split())[:200]

@@ -108,6 +108,11 @@ def _said(key: str, verb: str) -> Teller:
     return tell
 
 
+def _followed_up(repo: Repo, task: Task, entry: Entry) -> list[Payload]:
+    tell = _said("summary", "asked for a fix") if "causes" in entry.data else _said("text", "followed up")
+    return tell(repo, task, entry)
+
+
 def _notice(key: str) -> Teller:
     return lambda repo, task, entry: [
         Payload.of(escape(text)) for text in filter(None, [entry.data.get(key)])
@@ -125,7 +130,7 @@ TELLERS: dict[str, Teller] = {
     "compound_done": _lesson,
     "changes_requested": _said("text", "requested changes"),
     "steered": _said("text", "said"),
-    "follow_up_requested": _said("text", "followed up"),
+    "follow_up_requested": _followed_up,
     "task_retried": _said("note", "retried with a note"),
     "task_resumed": _said("answer", "answered"),
     "agent_retried": _notice("notice"),

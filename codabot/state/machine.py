@@ -280,7 +280,7 @@ def _task_completed(task: Task, entry: Entry) -> None:
     _refuse_if_steered(task)
     _keep_results(task, entry)
     task.findings = [finding for finding in task.findings if finding.state != "fixing"]
-    task.branch = entry.data.get("branch", task.branch)
+    task.branch, task.ship = entry.data.get("branch", task.branch), entry.data.get("ship", False)
     _rest(task, Status.COMPLETED)
 
 
@@ -348,12 +348,24 @@ def _follow_up_requested(task: Task, entry: Entry) -> None:
     task.inbox, task.merge_base = [entry.data["text"]], entry.data.get("merge_base", False)
     task.rounds, task.shown_red, task.planned = 0, False, False
     task.follow_ups += 1
+    if causes := entry.data.get("causes"):
+        request = (task.pull_request or PullRequest("", "")).untroubled(causes)
+        rounds = request.auto_rounds + (entry.by.source == "orchestrator")
+        task.pull_request = replace(request, auto_rounds=rounds)
+    elif task.pull_request:  # whatever is still wrong afterwards is found again
+        task.pull_request = task.pull_request.untroubled()
     _begin(task, Step.PREPARE if task.kind == "change" else FIRST_STEP[task.kind])
 
 
 def _finding_dismissed(task: Task, entry: Entry) -> None:
     dismissed = entry.data["finding"]
     task.findings = [replace(f, state="dismissed") if f.id == dismissed else f for f in task.findings]
+
+
+def _trouble_dismissed(task: Task, entry: Entry) -> None:
+    if task.pull_request is None or not task.pull_request.causes:
+        raise Stale(f"The pull request of {task.id} is no longer in trouble.")
+    task.pull_request = task.pull_request.untroubled(entry.data["causes"])
 
 
 def _task_released(task: Task, entry: Entry) -> None:
@@ -385,6 +397,7 @@ TRANSITIONS: dict[str, Rule] = {
     "task_resumed": Rule(ACTIVE, _task_resumed),
     "follow_up_requested": Rule(COMPLETED, _follow_up_requested),
     "finding_dismissed": Rule(COMPLETED, _finding_dismissed),
+    "trouble_dismissed": Rule(COMPLETED, _trouble_dismissed),
     # Agent runs.
     "agent_started": Rule(ACTIVE, _agent_started),
     "agent_finished": Rule(ANY, _agent_finished),

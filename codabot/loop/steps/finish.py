@@ -20,7 +20,7 @@ def finish(turn: Turn) -> None:
     turn.worktree.remove()
     change = workspace.measure(turn, head, task.change.summary)
     with issue_branch.renamed(turn, head) as branch:
-        turn.record("task_completed", change=change, branch=branch)
+        turn.record("task_completed", change=change, branch=branch, ship=turn.settings.pull_request)
 
 
 def release(turn: Turn) -> None:

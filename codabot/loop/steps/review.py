@@ -63,6 +63,12 @@ def _said_since_approval(turn: Turn) -> list[str]:
     for entry in turn.repo.tasks.entries(turn.task.id):
         if entry.type == "plan_approved":
             said = []
+        elif "causes" in entry.data:  # what CI and reviewers wrote is no part of the plan
+            said += [
+                f"See to this on the pull request: {entry.data[key]}"
+                for key in ("summary", "note")
+                if entry.data.get(key)
+            ]
         elif entry.by.source != "orchestrator":
             said += filter(None, (entry.data.get(key) for key in ("text", "note", "message")))
     return said

@@ -1,0 +1,84 @@
+from datetime import timedelta
+
+import pytest
+
+from codabot.git.branch import Branch
+from codabot.git.repository import Repository
+from codabot.github.follower import Follower
+from codabot.loop.paperwork import plan_of
+from codabot.model import CODABOT, Actor, Change, utcnow
+from codabot.service import choices
+from codabot.service.service import Service
+from tests.github.stand_in import FakeGitHub
+from tests.support.world import CHECK, FIXED
+
+PERSON = Actor("cli", name="maintainer")
+
+
+@pytest.fixture
+def github(world):
+    world.repo_settings(checks=[CHECK], pull_request=True)
+    return FakeGitHub(world)
+
+
+class Desk:
+    """The follower, in this process and on a clock of its own. The test plays the loop's part."""
+
+    def __init__(self, world):
+        self.world = world
+        self.service = Service(Repository.around(world.repo))
+        self.repo = self.service.repo()
+        self.follower, self.now = Follower(self.service), utcnow()
+
+    @property
+    def task(self):
+        return self.world.task
+
+    @property
+    def request(self):
+        return self.task.pull_request
+
+    def look(self):
+        self.now += timedelta(seconds=10)
+        self.follower.look(self.now)
+        return self.request
+
+    def restart(self):
+        self.follower.close()
+        self.follower = Follower(self.service)
+
+    def click(self, label):
+        task = self.task
+        (choice,) = [choice for choice in choices.offered(task) if choice.label == label]
+        return choices.choose(self.service, PERSON, task.reference, choice.name, task.state_position)
+
+    def finish(self, said="Changed the operator.", base="main", ship=True, **fields):
+        tasks, plan = self.repo.tasks, plan_of(f"# The plan\n\n{said}", 1, "Make it add.", [], [])
+        fields = {
+            "kind": "change",
+            "title": "Make add() add",
+            "request": "Add",
+            "branch": "coda/add",
+        } | fields
+        task = tasks.create("add", PERSON, lambda _: fields)
+        sha = self.repo.git.tip(base)
+        tasks.append(task.id, "base_chosen", CODABOT, base_branch=base, base_sha=sha, offline=False)
+        tasks.append(task.id, "plan_created", CODABOT, plan=plan, title=task.title)
+        tasks.append(task.id, "plan_approved", PERSON, hash=plan.hash)
+        return self.work({"calc.py": FIXED}, said, ship)
+
+    def work(self, files, said="Mended it.", ship=True):
+        task = self.task
+        branch = Branch(self.repo.git, task.branch, self.world.folder / "none", False, 10)
+        change = Change(said, branch.commit_files(branch.tip or task.base_sha, files, "Work"), 1, 1, 1)
+        for kind in ("work_prepared", "work_done", "checks_passed", "task_completed"):
+            task = self.repo.tasks.append(task.id, kind, CODABOT, change=change, ship=ship)
+        return task
+
+
+@pytest.fixture
+def desk(world, github, monkeypatch):
+    monkeypatch.setenv("HOME", str(world.home))
+    desk = Desk(world)
+    yield desk
+    desk.follower.close()
