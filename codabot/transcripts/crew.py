@@ -7,6 +7,7 @@ import gc
 import os
 import pickle
 import queue
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -74,6 +75,7 @@ def _relay(child: "subprocess.Popen[bytes]", job: object, messages: "queue.Queue
 
 
 def _serve() -> None:
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     root, files, rules = pickle.load(sys.stdin.buffer)
     secrets.load()
     gc.freeze()

@@ -54,7 +54,7 @@ class S3:
 
 @pytest.fixture(scope="session")
 def s3_server(tmp_path_factory):
-    """The endpoint of a server that lasts for the whole test run."""
+    """The endpoint of a server that lasts for the whole test run. Writes in its first 15 s may stall."""
     from botocore.exceptions import BotoCoreError, ClientError
 
     weed = need("weed")
