@@ -27,6 +27,7 @@ PARTS: dict[str, Callable[[Service], object]] = {
     "codabot.trackers.follower": lambda service: any(s.tracker for s in _repo_settings(service)),
     "codabot.slack.bot": lambda service: service.secrets.get("SLACK_BOT_TOKEN"),
     "codabot.github.follower": lambda service: any(s.pull_request for s in _repo_settings(service)),
+    "codabot.workers.overview": lambda service: service.settings.workers,
     "codabot.service.hooks": lambda service: True,
     "codabot.service.scheduling": lambda service: True,
     "codabot.web.server": lambda service: True,
@@ -37,6 +38,10 @@ PARTS: dict[str, Callable[[Service], object]] = {
 
 def run(service: Service, *, stop_agents: bool, ready: Callable[[], None]) -> int:
     """Serve until SIGINT or SIGTERM. Returns how many tasks were being driven then."""
+    if service.settings.workers:
+        from codabot.workers.host import RemoteHost
+
+        service.remote_host = RemoteHost
     jobs, engine = Jobs(), service.engine
     engine.stop_agents_on_exit = stop_agents
     dispatcher = Dispatcher(
@@ -131,7 +136,8 @@ def _check_settings(service: Service) -> None:
 def _warm_up(service: Service) -> None:
     """Find out who is signed in before the first task has to wait for it."""
     with suppress(CodaError):
-        service.engine.host.agents()
+        for repo in service.repos:
+            service.engine.host.agents(repo.git)
 
 
 def _notice_merges(service: Service) -> None:

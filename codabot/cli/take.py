@@ -30,7 +30,7 @@ def take(reference: str, no_agent: bool) -> None:
     terminal.say(f"{task.id} is paused. Its worktree is {worktree}")
     if not no_agent and sys.stdin.isatty():
         session = task.sessions.get("work")
-        agent = AGENTS[session.agent if session else service.engine.host.agents()[0]]
+        agent = AGENTS[session.agent if session else service.engine.host.agents(repo.git)[0]]
         subprocess.run(
             agent.interactive(session.id if session else None),
             cwd=worktree,

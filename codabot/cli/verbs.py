@@ -18,7 +18,14 @@ def open_service() -> Service:
     """The service for the repo that the command was run in, or that `--repo` names."""
     service = Service(Repository.around(terminal.chosen_folder()))
     service.plan_issue = _plan_issue
+    service.remote_host = _remote_host
     return service
+
+
+def _remote_host(*arguments: Any) -> Any:
+    from codabot.workers.host import RemoteHost
+
+    return RemoteHost(*arguments)
 
 
 def _plan_issue(*arguments: Any) -> Task | None:

@@ -89,9 +89,15 @@ def remember(values: Iterable[str]) -> None:
         _known = tuple(sorted({*_known, *secrets}, key=len, reverse=True))
 
 
-def redact(text: str) -> str:
+def redact_known(text: str) -> str:
+    """Only the values that this process has seen, which no other could redact."""
     for secret in _known:
         text = text.replace(secret, REDACTED)
+    return text
+
+
+def redact(text: str) -> str:
+    text = redact_known(text)
     for sign in _KEY_SIGNS:
         if sign(text):
             text = _KEY_FORMATS.sub(REDACTED, text)

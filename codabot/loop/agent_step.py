@@ -90,12 +90,19 @@ class AgentStep(ABC, Generic[A]):
         )
         folder = turn.repo.run_folder(run.id)
         remove_tree(folder)  # left by a crash before its entry
-        job = Job(turn.seconds(self.role), call, silence=turn.seconds("silence"), variables=turn.variables)
+        job = Job(
+            turn.seconds(self.role),
+            call,
+            silence=turn.seconds("silence"),
+            variables=turn.variables,
+            setup=None if self.read_only else turn.settings.setup if worktree.reached("setup") else [],
+            setup_limit=turn.seconds("setup"),
+        )
         job.write(folder, prompting.fill("resume", task=task) if resume else self.prompt(turn))
         turn.record("agent_started", run=run)
 
     def _choose(self, turn: Turn) -> tuple[AgentName, str | None]:
-        task, usable = turn.task, turn.engine.host.agents()
+        task, usable = turn.task, turn.engine.host.agents(turn.git)
         usable = [name for name in usable if name != task.exhausted] or usable
         work = task.sessions.get("work")
         routings = (turn.user.agents.routing, turn.settings.agents.routing)
@@ -104,7 +111,7 @@ class AgentStep(ABC, Generic[A]):
     def _judge(self, turn: Turn, run: Run) -> None:
         folder = turn.repo.run_folder(run.id)
         ended = process.read_exit(folder) or Exit(None, "lost")
-        report = Output(AGENTS[run.agent], folder).conclude(process.tail(folder / "stderr"))
+        report = _report(Output(AGENTS[run.agent], folder), ended)
         if not self.read_only and not turn.worktree.exists:
             recovery.start_over(turn, "The worktree was removed, so Work starts again from the last commit.")
         elif self.read_only and self._undo_changes(turn, run):
@@ -138,7 +145,8 @@ def collect(turn: Turn, run: Run) -> None:
 
     def watch() -> bool:
         report = output.catch_up()
-        activity = redact(report.activity[:2000].replace(f"{turn.worktree.path}/", ""))
+        activity = report.activity or process.tail(folder / "doing")  # a host may say why it is quiet
+        activity = redact(activity[:2000].replace(f"{turn.worktree.path}/", ""))
         turn.repo.report(turn.task.id, Progress(" ".join(activity.split())[:200], report.so_far))
         over = budget.reached(allowances, report.so_far) is not None
         return turn.should_stop() or over or report.trouble == "sign_in"
@@ -151,8 +159,13 @@ def collect(turn: Turn, run: Run) -> None:
         ended = turn.engine.host.run(folder, turn.worktree, watch)
     except CodaError as error:  # it couldn't start
         (folder / "stderr").write_text(str(error))
-        process.write_exit(folder, ended := Exit(127, "exited"))
-    _record_end(turn, run, ended, output.conclude(process.tail(folder / "stderr")), folder)
+        process.write_exit(folder, ended := Exit(127, "exited", undone=True))
+    _record_end(turn, run, ended, _report(output, ended), folder)
+
+
+def _report(output: Output, ended: Exit) -> Report:
+    report = output.conclude(process.tail(output.folder / "stderr"))
+    return Report(streamed=report.streamed, total=report.total) if ended.undone else report
 
 
 def _record_end(turn: Turn, run: Run, ended: Exit, report: Report, folder: Path) -> None:

@@ -1,7 +1,9 @@
 """Where jobs run. A job is a folder: `job.json` and `stdin` go in; output and `exit.json` come out."""
 
+import os
 import shutil
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -13,11 +15,14 @@ from codabot.agents.agent import Call, Confines
 from codabot.config import paths
 from codabot.config.files import LiveFile
 from codabot.config.settings import UserSettings
+from codabot.git.repository import Repository
 from codabot.git.worktree import Worktree, remove_tree
 from codabot.model import AgentName
 from codabot.runner import process
 from codabot.runner.process import Command, Exit, Watch
 from codabot.state.disk import private_dir, write_whole
+
+RESTART = "`workers:` has changed since the bot started. Restart it to apply that."
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,14 @@ class Job:
     silence: float | None = None
     turnstile: str | None = None
     variables: dict[str, str] = field(default_factory=dict)
+    setup: list[str] | None = None
+    """For a job that needs a furnished worktree, the setup commands that came before it.
+
+    They have run in the task's own worktree. A host that runs the job in another must run them there.
+    """
+    setup_limit: float = 0.0
+    sets_up: bool = False
+    """`shell` is the next of those commands."""
 
     def write(self, folder: Path, stdin: str = "") -> None:
         (private_dir(folder) / "stdin").write_text(stdin, errors="replace")
@@ -41,8 +54,14 @@ class Job:
 
 
 class Host(Protocol):
-    def agents(self) -> list[AgentName]:
-        """The agents that can run here. Raises CodaError if none can."""
+    def agents(self, repository: Repository) -> list[AgentName]:
+        """The agents that can run for a repo. Raises CodaError if none can."""
+
+    def describe(self, repositories: Sequence[Repository]) -> tuple[str, str]:
+        """For `status`: which other machines serve these repos, and what is wrong. Either may be empty."""
+
+    def furnish(self, worktree: Worktree, seconds: float) -> None:
+        """Bring in what git alone doesn't, if jobs run in this very worktree."""
 
     def run(self, folder: Path, worktree: Worktree, watch: Watch) -> Exit:
         """Start the job or re-attach to it, and return when it has ended, with its edits in `worktree`."""
@@ -52,11 +71,20 @@ class Host(Protocol):
 
 
 class LocalHost:
-    def __init__(self, settings: LiveFile[UserSettings]) -> None:
-        self._settings = settings
+    """Jobs outlive this process, unless they are `tied` to it."""
 
-    def agents(self) -> list[AgentName]:
+    def __init__(self, settings: LiveFile[UserSettings], *, tied: bool = False) -> None:
+        self._settings = settings
+        self._owner = os.getpid() if tied else None
+
+    def agents(self, repository: Repository) -> list[AgentName]:
         return roster.usable()
+
+    def describe(self, repositories: Sequence[Repository]) -> tuple[str, str]:
+        return "", RESTART if self._settings.get().workers else ""
+
+    def furnish(self, worktree: Worktree, seconds: float) -> None:
+        worktree.bring_in(seconds)
 
     def run(self, folder: Path, worktree: Worktree, watch: Watch) -> Exit:
         ended = process.run(folder, lambda: self._launch(folder, worktree), watch)
@@ -72,7 +100,10 @@ class LocalHost:
         job, cwd = Job.read(folder), str(worktree.path)
         if job.call is None:
             argv = [shutil.which("bash") or "/bin/sh", "-c", job.shell]
-            return Command(argv, cwd, job.time_limit, one_stream=True, turnstile=job.turnstile), job.variables
+            command = Command(
+                argv, cwd, job.time_limit, one_stream=True, turnstile=job.turnstile, owner=self._owner
+            )
+            return command, job.variables
         agent, allowed = roster.AGENTS[job.call.agent], self._settings.get().agents
         confines = Confines(
             worktree=worktree.path,
@@ -85,7 +116,8 @@ class LocalHost:
             ask_permission=allowed.permissions == "ask",
         )
         argv, variables = agent.command(job.call, confines, folder)
-        return Command(argv, cwd, job.time_limit, job.silence, agent.final_events), job.variables | variables
+        command = Command(argv, cwd, job.time_limit, job.silence, agent.final_events, owner=self._owner)
+        return command, job.variables | variables
 
 
 def _scratch(folder: Path) -> Path:

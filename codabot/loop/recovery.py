@@ -63,13 +63,15 @@ def _try_again(turn: Turn, run: Run, ended: Exit, said: str) -> None:
     label, tries = AGENTS[run.agent].label, turn.task.tries
     died = ended.code is None or ended.code < 0
     if tries >= RETRIES:
-        how = "was killed" if died else "failed"
+        how = "failed" if not died else "lost its worker" if ended.undone else "was killed"
         _block(
             turn,
             f"{label} {how} {RETRIES + 1} times in a row.",
             f"See `logs {turn.task.id}`, then retry.",
             said,
         )
+    elif died and ended.undone:
+        turn.record("agent_retried", notice=f"{said} {label}'s step starts again on the next that is free.")
     elif died:
         turn.record("agent_retried", notice=f"{label}'s process was lost, so it is being started again.")
     else:
@@ -88,7 +90,7 @@ def _wait_for_answer(turn: Turn, run: Run, asked: object) -> None:
 def _wait_for_reset(turn: Turn, run: Run, report: Report) -> None:
     label, now = AGENTS[run.agent].label, turn.engine.clock()
     if turn.user.agents.on_usage_limit == "switch" and turn.task.exhausted is None:
-        others = [AGENTS[name].label for name in turn.engine.host.agents() if name != run.agent]
+        others = [AGENTS[name].label for name in turn.engine.host.agents(turn.git) if name != run.agent]
         if others:
             notice = f"{label} reached its usage limit, so {others[0]} takes over."
             turn.record("agent_retried", counts=False, exhausted=run.agent, notice=notice)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from codabot.config import secrets
-from codabot.git.repository import Base
+from codabot.git.repository import Base, Repository
 from codabot.git.worktree import Worktree, included_files
 from codabot.loop import paperwork
 from codabot.loop.answers import clean
@@ -89,35 +89,50 @@ def open_to_run(turn: Turn) -> None:
 def set_up(turn: Turn, worktree: Worktree, name: str = "setup") -> None:
     """Once in a worktree: bring in what git alone doesn't, and run the repo's `setup`."""
     if not worktree.reached("furnished"):
-        worktree.bring_in(turn.seconds("setup"))
+        turn.engine.host.furnish(worktree, turn.seconds("setup"))
         worktree.mark("furnished")
     if worktree.reached("setup"):
         return
     born = (worktree.directory / "coda-open").stat().st_mtime_ns % 16**6  # a new worktree, new runs
     for number, command in enumerate(turn.settings.setup, 1):
-        outcome = run_shell(turn, worktree, f"{name}-{born:06x}-{number}", command, "setup")
+        outcome = run_shell(turn, worktree, f"{name}-{born:06x}-{number}", command, "setup", number - 1)
         if not outcome.ok:
             raise SetupFailed(command, outcome.output)
     worktree.mark("setup")
 
 
 def remember_copied_secrets(repo: Repo) -> None:
+    remember_copied_secrets_of(repo.git)
+
+
+def remember_copied_secrets_of(repository: Repository) -> None:
     """The values in the files that worktrees get from the checkout are redacted from now on."""
-    for name in included_files(repo.git):
-        with (repo.root / name).open(errors="replace") as file:
+    for name in included_files(repository):
+        with (repository.root / name).open(errors="replace") as file:
             text = file.read(100_000)
         assigned = re.findall(r"""^[^=:\n]*[=:]\s*["']?(.*?)["']?,?\s*(?:\s#.*)?$""", text, re.MULTILINE)
         secrets.remember([*assigned, *(line.strip() for line in text.splitlines() if len(line.split()) == 1)])
 
 
-def run_shell(turn: Turn, worktree: Worktree, name: str, command: str, limit: str) -> Outcome:
-    """Run a command under the supervisor. Within one step, a name stands for one run, however often asked."""
+def run_shell(
+    turn: Turn, worktree: Worktree, name: str, command: str, limit: str, after: int | None = None
+) -> Outcome:
+    """Run a command under the supervisor. Within one step, a name stands for one run, however often asked.
+
+    A setup command says how many others it comes `after`.
+    """
     task = turn.task
     turnstile = (
         None if limit == "setup" or turn.settings.parallel_checks else turn.repo.folder / "checks.lock"
     )
     job = Job(
-        turn.seconds(limit), shell=command, turnstile=turnstile and str(turnstile), variables=turn.variables
+        turn.seconds(limit),
+        shell=command,
+        turnstile=turnstile and str(turnstile),
+        variables=turn.variables,
+        setup=turn.settings.setup[:after],
+        setup_limit=turn.seconds("setup"),
+        sets_up=after is not None,
     )
     turn.doing(f"Running {command}")
     for attempt in itertools.count(1):

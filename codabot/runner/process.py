@@ -37,6 +37,8 @@ class Command:
     final_events: list[str] = field(default_factory=list)
     one_stream: bool = False
     turnstile: str | None = None
+    owner: int | None = None
+    """The process that starts it, if the command must end when that does."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Exit:
     code: int | None
     ended: Literal["exited", "lingered", "stopped", "timeout", "stalled", "flooded", "lost"]
     seconds: float = 0.0
+    undone: bool = False
+    """It ran on a machine that never sent back its edits or its session, so what it said doesn't count."""
 
     @property
     def ok(self) -> bool:

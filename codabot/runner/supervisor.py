@@ -131,7 +131,7 @@ class Supervisor:
         return False
 
     def asked_to_stop(self) -> bool:
-        return (self.folder / "stop").exists()
+        return (self.folder / "stop").exists() or self.command.get("owner") not in (None, os.getppid())
 
     def end_tree(self, pid: int, signals: tuple[tuple[signal.Signals, float], ...]) -> None:
         """SIGINT comes first: only then do the agents end their shell commands and save their sessions."""

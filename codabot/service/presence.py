@@ -22,6 +22,7 @@ class Presence:
     pid: int
     repos: list[str] = field(default_factory=list)
     url: str | None = None
+    workers: str = ""
     troubles: dict[str, str] = field(default_factory=dict)
 
 

@@ -65,7 +65,8 @@ def log(repo: Repo, task: Task) -> Iterator[str]:
     for folder in run_folders(repo, task):
         job, ended = Job.read(folder), process.read_exit(folder)
         step = folder.name.split("-")[1].capitalize()
-        yield redact(f"── {step}: {AGENTS[job.call.agent].label if job.call else job.shell}")
+        where = f" (on {worker})" if (worker := process.tail(folder / "worker")) else ""
+        yield redact(f"── {step}: {AGENTS[job.call.agent].label if job.call else job.shell}{where}")
         if job.call:
             lines = list(Output(AGENTS[job.call.agent], folder).transcript())
             lines += [process.tail(folder / "stderr")] * bool(ended and not ended.ok)

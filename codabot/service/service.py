@@ -22,6 +22,8 @@ from codabot.state.store import open_store
 if TYPE_CHECKING:
     from codabot.alerts.people import People
     from codabot.alerts.schedules import Schedules
+    from codabot.config.workers import WorkerSettings
+    from codabot.loop.host import Host
     from codabot.loop.turn import Engine
     from codabot.service.requests import Request
 
@@ -47,6 +49,8 @@ class Service:
         """Entries of `repos:` that can't be served, and why."""
         self.plan_issue: Callable[[Service, Actor, Repo, Request], Task | None] | None = None
         """Set where trackers are attached: starts a task from the issue that a request names, if any."""
+        self.remote_host: Callable[[LiveFile[UserSettings], WorkerSettings], Host] | None = None
+        """Set by whatever drives tasks: makes the host for `workers:`."""
         self._listed = listed
         self._home = [self._open(home)] if home else []
         self._by_path = {repo.root: repo for repo in self._home}
@@ -65,7 +69,9 @@ class Service:
         from codabot.loop.host import LocalHost
         from codabot.loop.turn import Engine
 
-        return Engine(self.settings_file, LocalHost(self.settings_file), lambda: self.repos)
+        file, workers = self.settings_file, self.settings.workers
+        host = self.remote_host(file, workers) if workers and self.remote_host else LocalHost(file)
+        return Engine(file, host, lambda: self.repos)
 
     @cached_property
     def people(self) -> "People":

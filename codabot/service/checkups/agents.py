@@ -25,6 +25,9 @@ def examine(patient: Patient) -> Iterator[Diagnosis]:
         if agent in usable:
             yield diagnosis
             yield _sandbox(agent, patient.settings.agents)
+        elif patient.settings.workers:
+            detail = f"{diagnosis.detail} That matters only to a worker on this machine."
+            yield replace(diagnosis, status="warning", detail=detail)
         elif usable:
             detail = f"{diagnosis.detail} {usable[0].label} does every step, and reviews its own work."
             yield replace(diagnosis, status="warning", detail=detail)

@@ -44,7 +44,10 @@ def _row(repo: Repo, task: Task) -> Json:
 
 def _troubles(call: Call) -> str:
     bot = presence.running()
-    lines = list(bot.troubles.values()) if bot else []
+    lines = [*bot.troubles.values(), bot.workers] if bot else []
+    if bot is None and call.service.settings.workers:
+        lines += reversed(call.service.engine.host.describe([repo.git for repo in call.repos]))
+    lines = list(filter(None, lines))
     return "\n".join(["The queue is paused. `resume` lets it run."] * call.service.paused + lines)
 
 
