@@ -10,7 +10,7 @@ def run() -> None:
     atexit.register(gc.freeze)
     from codabot.cli.main import main
 
-    main()
+    main(prog_name="codabot")
 
 
 if __name__ == "__main__":

@@ -88,7 +88,7 @@ class Claude(Agent):
                 "autoAllowBashIfSandboxed": True,
                 "allowUnsandboxedCommands": False,
                 "filesystem": {
-                    "allowWrite": [str(path) for path in confines.writable],
+                    "allowWrite": [str(path) for path in (*confines.writable, confines.scratch)],
                     "denyWrite": [str(confines.git_directory)],
                     "denyRead": [str(confines.secrets)],
                 },

@@ -103,7 +103,7 @@ def acks(world, bare_slack, runs, count):
     for name, cut, target in (("p50", 49, 1.1), ("p99", 98, 5)):
         mine, bare = (quantiles(times, n=100)[cut] for times in (ours, theirs))
         print(
-            f"Ack {name}: {mine:.1f} ms against {bare:.1f} ms = {mine / bare:.2f}x (target: at most {target}x)"
+            f"Ack {name}: {mine:.1f} against {bare:.1f} ms = {mine / bare:.2f}x (target: at most {target}x)"
         )
 
 
