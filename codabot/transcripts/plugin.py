@@ -4,14 +4,15 @@ import json
 import shlex
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 
 from codabot.config import paths
 from codabot.config.transcripts import HookAction, HookEvent
 from codabot.model import CodaError
-from codabot.state.disk import write_whole
+from codabot.state.disk import locked, write_whole
 from codabot.transcripts.layout import agent_homes
 
 Hooks = Mapping[HookEvent, list[HookAction]]
@@ -55,6 +56,14 @@ def is_installed() -> bool:
         return False
 
 
+@contextmanager
+def _alone() -> Iterator[None]:
+    """A hook's background `sync` must not put back files that `uninstall` is removing."""
+    with locked(paths.data_dir() / "plugin.lock"):
+        yield
+
+
+@_alone()
 def install(hooks: Hooks) -> None:
     if folder().exists() and any(folder().iterdir()) and not is_installed():
         raise CodaError(f"{folder()} exists, and is not codabot's plugin.", "Move it away, and try again.")
@@ -62,6 +71,7 @@ def install(hooks: Hooks) -> None:
         write_whole(folder() / name, content)
 
 
+@_alone()
 def refresh(hooks: Hooks) -> None:
     """Bring an installed plugin up to these settings, this Python and this version of codabot.
 
@@ -74,6 +84,7 @@ def refresh(hooks: Hooks) -> None:
                 write_whole(path, content)
 
 
+@_alone()
 def uninstall() -> bool:
     if installed := is_installed():
         shutil.rmtree(folder())
