@@ -3,6 +3,7 @@
 import gc
 import importlib
 import logging
+import resource
 import signal
 import threading
 from collections.abc import Callable
@@ -42,6 +43,7 @@ def run(service: Service, *, stop_agents: bool, ready: Callable[[], None]) -> in
         from codabot.workers.host import RemoteHost
 
         service.remote_host = RemoteHost
+    _allow_more_files()
     jobs, engine = Jobs(), service.engine
     engine.stop_agents_on_exit = stop_agents
     dispatcher = Dispatcher(
@@ -80,6 +82,13 @@ def run(service: Service, *, stop_agents: bool, ready: Callable[[], None]) -> in
         engine.exiting.set()
         dispatcher.wait_until_idle(20 if stop_agents else 3)
         jobs.stop()
+
+
+def _allow_more_files() -> None:
+    """Each thread opens each database, and macOS starts a process with room for only 256 files."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4096), hard))
 
 
 def _on_signals(service: Service) -> list[int]:

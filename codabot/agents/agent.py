@@ -63,6 +63,7 @@ class Report:
     text: str = ""
     answer: Any = None
     stray_plan: str = ""
+    written: set[str] = field(default_factory=set)
     denied: list[str] = field(default_factory=list)
     trouble: Trouble | None = None
     error: str = ""
@@ -118,6 +119,10 @@ class Agent(ABC):
 
     @abstractmethod
     def has_sandbox(self) -> bool: ...
+
+    def cannot_work(self) -> bool:
+        """Whether this machine refuses it a sandbox that it can run no command without."""
+        return False
 
     @abstractmethod
     def command(self, call: Call, confines: Confines, folder: Path) -> tuple[list[str], dict[str, str]]:

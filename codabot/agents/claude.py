@@ -12,8 +12,9 @@ from pathlib import Path
 from codabot.agents.agent import Agent, Call, Confines, Report, Trouble, ask_server
 from codabot.model import Json, Usage
 
-READ_TOOLS = "Read,Grep,Glob,Bash"
-WORK_TOOLS = f"{READ_TOOLS},Edit,Write,NotebookEdit,Task,Skill,WebFetch,WebSearch"
+READ_TOOLS = "Read,Grep,Glob"
+"""No Bash: the user's own allow rules would let a command write anywhere."""
+WORK_TOOLS = f"{READ_TOOLS},Bash,Edit,Write,NotebookEdit,Task,Skill,WebFetch,WebSearch"
 """Not those that schedule later work, leave the worktree, or ask a person in a way that nobody would see."""
 TROUBLES: dict[str, Trouble] = {
     "authentication_failed": "sign_in",
@@ -76,7 +77,7 @@ class Claude(Agent):
         # The plugin tells of the owner's everyday sessions, and others may read what this run says.
         settings["enabledPlugins"] = {"codabot@skills-dir": False}
         if call.read_only:
-            return settings | {"sandbox": {"autoAllowBashIfSandboxed": False}}
+            return settings
         if not self.has_sandbox():
             allow += [_bash_rule(check) for check in call.checks]
             allow += [_bash_rule(command, " *") for command in confines.allowed_commands]
@@ -127,7 +128,9 @@ class Claude(Agent):
         kinds = ("input", "output", "cache_creation_input", "cache_read_input")
         report.streamed[message.get("id", "")] = Usage(*(used.get(f"{kind}_tokens") or 0 for kind in kinds))
         for block in message.get("content", []):
-            if block.get("name") == "ExitPlanMode":
+            if block.get("name") in ("Write", "Edit"):
+                report.written.add(block["input"].get("file_path", ""))
+            elif block.get("name") == "ExitPlanMode":
                 report.stray_plan = str(block["input"].get("plan", ""))
 
     def _read_result(self, event: Json, report: Report) -> None:

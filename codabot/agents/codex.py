@@ -41,6 +41,9 @@ class Codex(Agent):
     def has_sandbox(self) -> bool:
         return "sandboxed" in self.ask_cli("sandbox", "--", "echo", "sandboxed").splitlines()
 
+    def cannot_work(self) -> bool:
+        return bool(re.search(r"bwrap|namespace", self.ask_cli("sandbox", "--", "true")))
+
     def command(self, call: Call, confines: Confines, folder: Path) -> tuple[list[str], dict[str, str]]:
         (folder / "schema.json").write_text(json.dumps(call.schema))
         # Untrusted, a project's `.codex/` is not loaded: an agent may have written it.
@@ -57,7 +60,8 @@ class Codex(Agent):
         argv += ["--sandbox", "read-only" if call.read_only else "workspace-write"]
         argv += [word for key, value in settings.items() for word in ("-c", f"{key}={_toml(value)}")]
         argv += [f"--model={call.model}"] if call.model else []
-        argv += ["resume", call.resume] if call.resume else [f"--image={image}" for image in call.images]
+        argv += ["resume", call.resume] if call.resume else []
+        argv += [f"--image={image}" for image in call.images]
         return [*argv, "--", "-"], {"TMPDIR": str(confines.scratch)}
 
     def interactive(self, session: str | None) -> list[str]:
@@ -73,6 +77,7 @@ class Codex(Agent):
                 report.responded = True
                 if kind == "agent_message":
                     report.text = item["text"]
+                report.written.update(change["path"] for change in item.get("changes", []))
                 report.activity = next(reversed(self.transcribe(event)), report.activity)
             case {"type": "turn.completed", "usage": dict(used)}:
                 read, written = used.get("cached_input_tokens", 0), used.get("cache_write_input_tokens", 0)

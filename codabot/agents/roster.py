@@ -1,6 +1,7 @@
 """The agents that codabot can drive, and which of them are usable here."""
 
 import time
+from functools import cache
 
 from codabot.agents.agent import Agent
 from codabot.agents.claude import Claude
@@ -25,9 +26,14 @@ def usable() -> list[AgentName]:
             if not agent.signed_out():
                 _signed_in_at[agent.name] = now
     if names := [agent.name for agent in installed if agent.name in _signed_in_at]:
-        return names
+        return [name for name in names if not _cannot_work(name)] or names
     labels = " and ".join(agent.label for agent in installed)
     raise CodaError(f"{labels} {'are' if installed[1:] else 'is'} signed out.", installed[0].sign_in)
+
+
+@cache
+def _cannot_work(name: AgentName) -> bool:
+    return AGENTS[name].cannot_work()
 
 
 def doubt(name: AgentName) -> None:

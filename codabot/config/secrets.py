@@ -22,7 +22,7 @@ OWN_VARIABLES = (
 REDACTED = "[redacted]"
 SHORTEST_SECRET = 8
 
-_SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|(?:^|_)KEY$", re.IGNORECASE)
+SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|_PASS\b|CREDENTIAL|(?:^|_|API)KEY\b", re.IGNORECASE)
 _KEY_FORMATS = re.compile(
     r"""
       -----BEGIN[A-Z ]{1,30}PRIVATE[ ]KEY-----(?s:.*?)(?:-----END[A-Z ]{1,30}PRIVATE[ ]KEY-----|\Z)
@@ -73,7 +73,7 @@ def load() -> dict[str, str]:
     """`.env` under the environment, which wins. Every secret in either is redacted from now on."""
     from_file = read_env_file(paths.env_file())
     found = from_file | {name: value for name, value in os.environ.items() if value}
-    remember(v for n, v in (*from_file.items(), *found.items()) if _SECRET_NAME.search(n))
+    remember(v for n, v in (*from_file.items(), *found.items()) if SECRET_NAME.search(n))
     return found
 
 

@@ -1,6 +1,6 @@
 """The demo's repo, which has a failing test, and what its scripted model says and does."""
 
-from codabot.demo.model_server import Answer, Script, Shell, Step, Turn, WriteFile
+from codabot.demo.model_server import Answer, Script, Step, Turn, WriteFile
 from codabot.demo.script import next_move, scripted
 
 REQUEST = "add retries to the uploader"
@@ -113,5 +113,5 @@ def script() -> Script:
         mended = "range(ATTEMPTS - 1)" in turn.prompt
         return Answer({"summary": "", "findings": [NO_PAUSE if mended else SWALLOWED]})
 
-    plan = [Shell("cat uploader.py"), Answer(PLAN)]
+    plan = [Answer(PLAN)]
     return scripted({"plan": plan, "work": work, "review": review, "compound": [Answer(NOTE)]})

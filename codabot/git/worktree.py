@@ -4,10 +4,12 @@ import os
 import re
 import shutil
 import stat
+import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from codabot.git.command import Git, GitError
+from codabot.git.included import included_files
 from codabot.git.repository import Repository
 from codabot.model import CodaError
 from codabot.state.disk import locked, private_dir
@@ -68,7 +70,10 @@ class Worktree:
         directory, self._directory = self.repository.worktrees().get(self.path), None
         if directory:
             (directory / "coda-open").unlink(missing_ok=True)
-        remove_tree(self.path)
+        try:
+            remove_tree(self.path)
+        except PermissionError:  # a container left files of root's; they must not hold up the task
+            self.path.rename(tempfile.mkdtemp(dir=self.path.parent, prefix=f"{self.path.name}.left-"))
         if directory:
             with locked(self.path.parent / ".lock"):
                 remove_tree(directory)
@@ -86,9 +91,40 @@ class Worktree:
         """Keep untracked files out of every commit: they came from setup, checks or the checkout."""
         leftovers = self.directory / "coda-leftovers"
         patterns = [] if leftovers.exists() else list(JUNK)
-        patterns += ["/" + re.sub(r"([\\*?\[ ])", r"\\\1", path).replace("\n", "?") for path in paths]
+        patterns += map(_pattern, paths)
         with leftovers.open("ab") as file:
             file.write(os.fsencode("".join(f"{pattern}\n" for pattern in patterns)))
+
+    def take_back(self, paths: Iterable[str]) -> None:
+        """Let commits have these after all, unless they came from the checkout: they were written on purpose."""
+        leftovers = self.directory / "coda-leftovers"
+        patterns = os.fsdecode(leftovers.read_bytes()).split("\n")
+        if wanted := set(map(_pattern, paths)) & set(patterns):
+            wanted -= set(map(_pattern, included_files(self.repository)))
+            leftovers.write_bytes(os.fsencode("\n".join(p for p in patterns if p not in wanted)))
+
+    def discard_edits(self) -> None:
+        """Put tracked files back as the last snapshot has them."""
+        if edited := self.git("diff-files", "-z", "--name-only", "--ignore-submodules"):
+            self.git("checkout-index", "--force", "-u", "-z", "--stdin", stdin=edited)
+
+    def inner_changes(self) -> list[str]:
+        """Submodules and nested repos that hold work of their own, which no commit here can take."""
+        inner = [path for path in self.untracked() if path.endswith("/")]
+        if (self.path / ".gitmodules").is_file():
+            for row in self.git.names(
+                "status", "--porcelain=v2", "-z", "--no-renames", "--ignore-submodules=untracked"
+            ):
+                _, _, state, *rest = row.split(" ", 8) if row.startswith("1 ") else ("", "", "")
+                if state.startswith("S") and ("M" in state or self._has_unpushed(rest[-1])):
+                    inner.append(rest[-1])
+        return inner
+
+    def _has_unpushed(self, submodule: str) -> bool:
+        inside = self.path / submodule
+        return (inside / ".git").exists() and bool(
+            Git(None, inside)("rev-list", "-1", "HEAD", "--not", "--remotes")
+        )
 
     def snapshot(self) -> str:
         """Stage what a commit would take, and return its tree."""
@@ -138,15 +174,9 @@ class Worktree:
         return [self.path / name for name in copies]
 
 
-def included_files(repository: Repository) -> list[str]:
-    """The checkout's ignored files that `.worktreeinclude` names, in gitignore's syntax."""
-    patterns = repository.root / ".worktreeinclude"
-    if not patterns.is_file():
-        return []
-    git = Git(None, repository.root)
-    named = git.names("ls-files", "-z", "--others", "--ignored", f"--exclude-from={patterns}")
-    ignored = git("check-ignore", "-z", "--stdin", stdin="\0".join(named), ok=(0, 1)) if named else ""
-    return [name for name in ignored.split("\0") if name and (repository.root / name).is_file()]
+def _pattern(path: str) -> str:
+    """The ignore pattern for exactly this path."""
+    return "/" + re.sub(r"([\\*?\[ ])", r"\\\1", path).replace("\n", "?")
 
 
 def remove_tree(path: Path) -> None:

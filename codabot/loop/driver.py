@@ -11,7 +11,7 @@ from codabot.loop.answers import clean
 from codabot.loop.repo import Repo
 from codabot.loop.steps import checks, compound, finish, plan, prepare, review, talk, work
 from codabot.loop.turn import Detached, Engine, Interrupted, Turn
-from codabot.loop.workspace import SetupFailed
+from codabot.loop.workspace import CommandFailed
 from codabot.model import Block, CodaError, Progress, Stale, Step, Task
 from codabot.runner import process
 from codabot.state.disk import locked
@@ -93,11 +93,13 @@ def _take(turn: Turn) -> None:
 
 def _advance(turn: Turn) -> None:
     task = turn.task
+    if task.step is Step.RELEASE:
+        stop_processes(turn.engine, turn.repo, task.id)
     if task.run and task.run.status == "running":
         agent_step.collect(turn, task.run)
         return
     assert task.step is not None
-    if task.steering or task.step is Step.RELEASE:
+    if task.steering:
         stop_processes(turn.engine, turn.repo, task.id)
     if task.wait:
         turn.record("task_resumed")
@@ -109,7 +111,7 @@ def _advance(turn: Turn) -> None:
 
 def _explain(error: Exception, task_id: str) -> Block:
     if isinstance(error, CodaError):
-        detail = error.output if isinstance(error, SetupFailed) else ""
+        detail = error.output if isinstance(error, CommandFailed) else ""
         return Block(clean(error.cause), error.fix or "Put that right, then retry.", detail)
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return Block("The disk is full.", "Free some space, perhaps with `codabot clean`, then retry.")

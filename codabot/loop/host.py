@@ -116,7 +116,6 @@ class LocalHost:
             ask_permission=allowed.permissions == "ask",
         )
         argv, variables = agent.command(job.call, confines, folder)
-        variables["SPAWN_WRAP_SHIM_ROOT"] = str(confines.scratch)  # or nyc, under `npm test`, writes to HOME
         command = Command(argv, cwd, job.time_limit, job.silence, agent.final_events, owner=self._owner)
         return command, job.variables | variables
 

@@ -1,5 +1,6 @@
 """What follows a run that gave no usable answer: a wait, another try, or a block."""
 
+import html
 import json
 from datetime import timedelta
 
@@ -8,6 +9,7 @@ import msgspec
 from codabot.agents import roster
 from codabot.agents.agent import Report
 from codabot.agents.roster import AGENTS
+from codabot.config.secrets import redact
 from codabot.loop import budget
 from codabot.loop.answers import clean
 from codabot.loop.turn import Turn
@@ -16,6 +18,8 @@ from codabot.runner import process
 from codabot.runner.process import Exit
 
 RETRIES = 2
+SHOWN_BYTES = 6000
+"""Of a command, escaped. More would not fit on a Slack card beside the rest."""
 UNKNOWN_RESET = timedelta(minutes=15)
 OPTIONAL_STEPS = (Step.REVIEW, Step.COMPOUND)
 
@@ -27,7 +31,9 @@ def recover(turn: Turn, run: Run, ended: Exit, report: Report) -> None:
         _wait_for_answer(turn, run, json.loads((folder / "question.json").read_bytes()))
     elif report.trouble == "sign_in":
         roster.doubt(run.agent)
-        _block(turn, f"{agent.label} is not signed in, or its key was refused.", agent.sign_in, said)
+        worker = process.tail(folder / "worker")
+        fix = f"Sign it in on the worker {worker}, then retry." if worker else agent.sign_in
+        _block(turn, f"{agent.label} is not signed in, or its key was refused.", fix, said)
     elif report.trouble == "billing":
         _block(turn, f"{agent.label}'s account is out of credit.", "Add credit, then retry.", said)
     elif report.trouble == "usage_limit":
@@ -48,7 +54,10 @@ def recover(turn: Turn, run: Run, ended: Exit, report: Report) -> None:
 
 
 def start_over(turn: Turn, why: str) -> None:
-    turn.record("agent_retried", fresh=True, counts=False, notice=why)
+    if turn.task.tries >= RETRIES:
+        _block(turn, f"The step had to start over {RETRIES + 1} times.", "See why below, then retry.", why)
+    else:
+        turn.record("agent_retried", fresh=True, notice=why)
 
 
 def ask_again(turn: Turn, run: Run, fault: str) -> None:
@@ -77,14 +86,38 @@ def _try_again(turn: Turn, run: Run, ended: Exit, said: str) -> None:
     else:
         until = turn.engine.clock() + turn.user.agents.retry_delay * (1 + 3 * tries)
         wait = Wait("backoff", f"{label} hit an error, and will be tried again.", until)
-        turn.record("agent_retried", wait=wait, error=said)
+        # The session itself may be what fails, as when it has grown too long.
+        turn.record("agent_retried", wait=wait, error=said, fresh=run.resumed and tries == RETRIES - 1)
 
 
 def _wait_for_answer(turn: Turn, run: Run, asked: object) -> None:
     raw = msgspec.convert(asked, Question)
+    if raw.command is not None and not can_be_shown(raw.command):
+        _refuse_unseen(turn, run)
+        return
     question = Question(clean(raw.text), [clean(option) for option in raw.options], raw.tool, raw.command)
     wants = "asks for permission" if question.tool else "has a question"
     turn.record("task_waiting", wait=Wait("question", f"{AGENTS[run.agent].label} {wants}.", None, question))
+
+
+def can_be_shown(command: str) -> bool:
+    """Whether a person would see exactly what they allow: nothing redacted, invisible, changed or cut."""
+    visible = command.replace("\n", " ").replace("\t", " ").isprintable() and "```" not in command
+    return (
+        visible and redact(command) == command and len(json.dumps(html.escape(command, False))) <= SHOWN_BYTES
+    )
+
+
+def _refuse_unseen(turn: Turn, run: Run) -> None:
+    if turn.task.tries >= RETRIES:
+        reason = f"{AGENTS[run.agent].label} keeps asking for commands that can't be shown exactly."
+        _block(turn, reason, f"See `logs {turn.task.id}`, then retry with a note.")
+        return
+    message = (
+        "Your last command was denied, because it can't be shown to a person exactly: it is very long, or "
+        "holds a code fence, an invisible character or what looks like a secret. Use a plainer one."
+    )
+    turn.record("agent_retried", message=message)
 
 
 def _wait_for_reset(turn: Turn, run: Run, report: Report) -> None:

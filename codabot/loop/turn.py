@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from codabot.config.files import LiveFile
-from codabot.config.settings import UserSettings
+from codabot.config.settings import RepoSettings, UserSettings
 from codabot.git.branch import Branch
 from codabot.git.worktree import Worktree
 from codabot.loop.host import Host
@@ -44,11 +44,18 @@ class Turn:
         self.repo = repo
         self.task = task
         self.git = repo.git
-        self.user = engine.settings.get()
-        self.settings = repo.settings
         self.worktree = Worktree(repo.git, repo.worktree_path(task.id))
         self._journal_size = 0
         self._overtaken = False
+
+    @cached_property
+    def user(self) -> UserSettings:
+        return self.engine.settings.get()
+
+    @cached_property
+    def settings(self) -> RepoSettings:
+        """Read when first needed, so that a broken file blocks a step but can't keep a run from stopping."""
+        return self.repo.settings
 
     @cached_property
     def branch(self) -> Branch:

@@ -1,13 +1,15 @@
 """Gets a task's worktree ready for a step, runs commands in it, and commits what is there."""
 
+import hashlib
 import itertools
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from codabot.config import secrets
+from codabot.git.included import remember_secrets
 from codabot.git.repository import Base, Repository
-from codabot.git.worktree import Worktree, included_files
+from codabot.git.worktree import Worktree
 from codabot.loop import paperwork
 from codabot.loop.answers import clean
 from codabot.loop.host import Job
@@ -18,6 +20,11 @@ from codabot.runner import process
 
 OUTPUT_BYTES = 12_000
 LOST_RUNS = 3
+MANIFEST = re.compile(
+    r"""[\t/](package\.json|pyproject\.toml|setup\.(py|cfg)|requirements[\w.-]*\.txt|Pipfile|go\.mod|Cargo\.toml
+    |Gemfile|composer\.json|[\w-]+\.lock|[\w-]+-lock\.(json|yaml))$""",
+    re.VERBOSE,
+)
 SENSITIVE = re.compile(
     r"""(^|/)(
       \.github/(workflows|actions)/ | \.(circleci|buildkite|ci|husky|coda|claude|codex)/
@@ -36,12 +43,15 @@ SENSITIVE = re.compile(
 class Outcome:
     ok: bool
     output: str
+    ran: bool = True
+    """False if the command wasn't found, or never finished."""
 
 
-class SetupFailed(CodaError):
-    def __init__(self, command: str, output: str) -> None:
-        super().__init__(f"Setup failed: `{command}`.", "Mend it in .coda/config.yaml, then retry.")
-        self.command = command
+class CommandFailed(CodaError):
+    """One of the repo's own commands failed in a way that is not the agent's to fix."""
+
+    def __init__(self, cause: str, output: str) -> None:
+        super().__init__(cause, "Mend that, or its entry in .coda/config.yaml, then retry.")
         self.output = output
 
 
@@ -82,8 +92,12 @@ def open_on_branch(turn: Turn) -> None:
 
 
 def open_to_run(turn: Turn) -> None:
+    """For the checks. Work's sandbox has no network, so dependencies that it added are installed here."""
     open_on_branch(turn)
     set_up(turn, turn.worktree)
+    if turn.settings.setup and not turn.worktree.reached(stage := _manifests(turn.worktree)):
+        _run_setup(turn, turn.worktree, "setup-again", keep_edits=True)
+        turn.worktree.mark(stage)
 
 
 def set_up(turn: Turn, worktree: Worktree, name: str = "setup") -> None:
@@ -93,12 +107,29 @@ def set_up(turn: Turn, worktree: Worktree, name: str = "setup") -> None:
         worktree.mark("furnished")
     if worktree.reached("setup"):
         return
+    _run_setup(turn, worktree, name, keep_edits=False)
+    worktree.mark("setup")
+
+
+def _manifests(worktree: Worktree) -> str:
+    """A name for the present state of the files that say what to install."""
+    rows = worktree.git.names("ls-files", "-z", "--stage")
+    listed = "".join(row for row in rows if MANIFEST.search(row))
+    return f"installed-{hashlib.sha256(os.fsencode(listed)).hexdigest()[:16]}"
+
+
+def _run_setup(turn: Turn, worktree: Worktree, name: str, *, keep_edits: bool) -> None:
+    """What a first setup does to tracked files, such as a lock file, is no part of the task."""
     born = (worktree.directory / "coda-open").stat().st_mtime_ns % 16**6  # a new worktree, new runs
     for number, command in enumerate(turn.settings.setup, 1):
         outcome = run_shell(turn, worktree, f"{name}-{born:06x}-{number}", command, "setup", number - 1)
+        if not keep_edits:
+            worktree.discard_edits()
         if not outcome.ok:
-            raise SetupFailed(command, outcome.output)
-    worktree.mark("setup")
+            raise CommandFailed(f"Setup failed: `{command}`.", outcome.output)
+    if turn.settings.setup:
+        worktree.snapshot()
+        worktree.mark(_manifests(worktree))
 
 
 def remember_copied_secrets(repo: Repo) -> None:
@@ -106,12 +137,7 @@ def remember_copied_secrets(repo: Repo) -> None:
 
 
 def remember_copied_secrets_of(repository: Repository) -> None:
-    """The values in the files that worktrees get from the checkout are redacted from now on."""
-    for name in included_files(repository):
-        with (repository.root / name).open(errors="replace") as file:
-            text = file.read(100_000)
-        assigned = re.findall(r"""^[^=:\n]*[=:]\s*["']?(.*?)["']?,?\s*(?:\s#.*)?$""", text, re.MULTILINE)
-        secrets.remember([*assigned, *(line.strip() for line in text.splitlines() if len(line.split()) == 1)])
+    remember_secrets(repository)
 
 
 def run_shell(
@@ -152,7 +178,7 @@ def run_shell(
     output = re.sub(r"\x1b\[[0-?]*[ -/]*[@-~]", "", output).replace(f"{worktree.path}/", "")
     if ended.ended != "exited":
         output += f"\n[Stopped: it ran past its limit of {job.time_limit:.0f} seconds, or printed too much.]"
-    return Outcome(ended.ok, clean(output))
+    return Outcome(ended.ok, clean(output), ended.ended == "exited" and ended.code not in (126, 127))
 
 
 def _leave_out_strays(worktree: Worktree, folder: Path, *, before: bool) -> None:
@@ -186,8 +212,22 @@ def commit_work(turn: Turn, message: str | None, parent: str | None = None) -> s
 
 
 def _is_amendable(turn: Turn, sha: str) -> bool:
-    change, pushed = turn.task.change, turn.git.remote_tip(turn.task.branch)
-    return change is not None and change.head == sha and not (pushed and turn.git.contains(pushed, sha))
+    """This task's latest work commit, if no other branch, here or on the remote, has it."""
+    task, git = turn.task, turn.git
+    if task.change is None or task.change.head != sha:
+        return False
+    refs = ("refs/heads", "refs/remotes", "refs/tags")
+    holders = git.git("for-each-ref", "--format=%(refname)", "--contains", sha, *refs).split()
+    own = turn.repo.paperwork(task)
+    return holders == [turn.branch.ref] and any(file.path not in own for file in git.changes(f"{sha}^", sha))
+
+
+def refuse_inner_changes(turn: Turn) -> None:
+    if inner := turn.worktree.inner_changes():
+        raise CodaError(
+            f"There are changes inside {', '.join(inner)}, a repo of its own, and this branch can't hold them.",
+            f"They are still in {turn.worktree.path}. Push them there and retry, or retry with a note to undo them.",
+        )
 
 
 def measure(turn: Turn, head: str, summary: str) -> Change:

@@ -141,6 +141,8 @@ def _start(folder: Path, launch: Launch, lock: int) -> subprocess.Popen[bytes]:
     command, variables = launch()
     (folder / "command.json").write_bytes(msgspec.json.encode(command))
     (folder / "stdin").touch()
+    inherited = child_environment()
+    inherited.pop("VIRTUAL_ENV", None)  # or `setup` would install into the checkout's environment
     with (folder / "stderr").open("ab") as stderr:
         return subprocess.Popen(
             [sys.executable, "-I", "-S", str(SUPERVISOR), str(folder)],
@@ -148,7 +150,7 @@ def _start(folder: Path, launch: Launch, lock: int) -> subprocess.Popen[bytes]:
             stdout=subprocess.DEVNULL,
             stderr=stderr,
             cwd=folder,
-            env={**child_environment(), **variables, "PWD": command.cwd, MARKER: str(folder)},
+            env={**inherited, **variables, "PWD": command.cwd, MARKER: str(folder)},
             pass_fds=[lock],
             start_new_session=True,
         )

@@ -1,7 +1,9 @@
 """Who may do what. The terminal and the page belong to the owner; Slack users must be named."""
 
+import os
 from typing import Literal
 
+from codabot.config import paths
 from codabot.config.settings import SlackSettings
 from codabot.model import Actor, NotAllowed
 from codabot.service.service import Service
@@ -26,6 +28,12 @@ def may(service: Service, actor: Actor, right: Right = "use") -> bool:
 
 
 def require(service: Service, actor: Actor, right: Right = "use") -> None:
+    if (
+        right != "use"
+        and actor.source == "cli"
+        and os.environ.get("CODA_RUN", "").startswith(str(paths.state_dir()))
+    ):
+        raise NotAllowed("An agent, a check or a hook may not decide this.", "A person has to.")
     if may(service, actor, right):
         return
     if service.settings.slack.owner is None:

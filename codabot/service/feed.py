@@ -23,7 +23,8 @@ class Feed:
         for repo in self._service.repos:
             while entries := queries.events_after(repo.tasks, self._cursor(repo), PAGE):
                 for entry in entries:
-                    yield repo, entry
+                    if repo.tasks.is_readable(entry.task):  # or one damaged journal would hold up all
+                        yield repo, entry
                     self._save(repo, entry.id)
 
     def _cursor(self, repo: Repo) -> int:

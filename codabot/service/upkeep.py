@@ -17,8 +17,24 @@ def notice_merges(repo: Repo, seconds: float) -> None:
         return
     bases = _bases(repo, seconds)
     for task in waiting:
-        if any(repo.git.resolve(f"{base}:{repo.plan_path(task.id, completed=True)}") for base in bases):
+        if any(_is_merged(repo, base, task) for base in bases):
             mark_merged(repo, task)
+
+
+def refuse_if_merged(repo: Repo, task: Task) -> None:
+    """Before a follow-up, without waiting for the next look at the remote."""
+    branch = repo.settings.base_branch or repo.git.default_branch()
+    bases = filter(None, (repo.git.tip(branch), repo.git.remote_tip(branch)))
+    if task.change and any(_is_merged(repo, base, task) for base in bases):
+        mark_merged(repo, task)
+        raise Stale(f"{task.id} has been merged.", "Ask for a new plan.")
+
+
+def _is_merged(repo: Repo, base: str, task: Task) -> bool:
+    if not repo.git.resolve(f"{base}:{repo.plan_path(task.id, completed=True)}"):
+        return False
+    # The base may hold the branch as it was before a follow-up.
+    return not (task.follow_ups and task.change) or _holds(repo, base, task, task.change.head)
 
 
 def mark_merged(repo: Repo, task: Task) -> None:

@@ -154,6 +154,7 @@ def _plan_created(task: Task, entry: Entry) -> None:
     _conclude(task)
     task.plan = _take(entry, "plan", Plan)
     issues.retitle(task, entry.data["title"])
+    task.approved_hash = task.decision = None
     _rest(task, Status.REVIEW)
 
 
@@ -250,6 +251,8 @@ def _work_done(task: Task, entry: Entry) -> None:
     _conclude(task)
     _keep_results(task, entry)
     task.checks, task.skipped = [], []
+    for step in AFTER_WORK:  # what those sessions saw is no longer the change
+        task.sessions.pop(str(step), None)
     _begin(task, Step.CHECKS)
 
 
@@ -405,7 +408,7 @@ TRANSITIONS: dict[str, Rule] = {
     "steering_taken": Rule(ACTIVE, _steering_taken),
     # How steps end.
     "base_chosen": Rule(ACTIVE, _set(base_branch=str, base_sha=str, offline=bool)),
-    "plan_created": Rule(DRAFT, _plan_created),
+    "plan_created": Rule(DRAFT | APPROVED, _plan_created),
     "answer_given": Rule(DRAFT, _answer_given),
     "work_prepared": Rule(APPROVED, _work_prepared),
     "work_done": Rule(EXECUTING, _work_done),

@@ -49,6 +49,13 @@ class Tasks:
         """The task as its journal has it now."""
         return machine.fold(self.repo, self.entries(task_id))
 
+    def is_readable(self, task_id: str) -> bool:
+        try:
+            return bool(self.entries(task_id))
+        except (journal.DamagedJournal, NotFound) as error:
+            log.error("%s", error, extra={"task": task_id})
+            return False
+
     def create(self, name: str, by: Actor, fields: Callable[[str], dict[str, Any] | None]) -> Task:
         """Start a journal under `name`, or `name-2` and so on. `fields` may refuse an id with None."""
         with locked(self._lock):

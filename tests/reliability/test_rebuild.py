@@ -105,12 +105,14 @@ def test_a_second_device_finds_the_plans_and_needs_its_own_approval(world):
     task = world.adopt("--quick")
     world.cli("approve", task.id, ok=False)
     assert "status: approved" in world.git("show", f"{task.branch}:docs/plans/active/{task.id}.md")
+    pushed = world.commit({"wip.py": "x"}, repo=world.repo_state() / "worktrees" / task.id)
     world.git("push", "-q", "origin", task.branch)
     world.git("clone", "-q", str(remote), str(other := world.folder / "other"))
 
     assert [(row["id"], row["status"]) for row in world.json("status", cwd=other)] == [(task.id, "review")]
 
     world.cli("approve", task.id, cwd=other, ok=None)
+    assert pushed in world.git("rev-list", task.branch, cwd=other)
     assert "a + b" in world.git("show", f"{task.branch}:calc.py", cwd=other)
 
 

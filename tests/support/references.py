@@ -36,12 +36,13 @@ of one may be written as its item.
 
 | File | What it holds |
 |---|---|
-| `~/.config/coda/config.yaml` | Your settings. `XDG_CONFIG_HOME` moves the folder; any file may be a symlink. |
+| `~/.config/coda/config.yaml` | Your settings. `XDG_CONFIG_HOME` moves the folder; symlinks work. |
 | `~/.config/coda/.env` | Your tokens. The environment wins over it. |
 | `.coda/config.yaml` | A repo's settings, read from your checkout. It may be committed. |
-| `.coda/prompts/STEP.md` | Text added to the prompt of `plan`, `work`, `review`, `compound`, `brainstorm`, `ask`, or `all`. |
+| `.coda/prompts/STEP.md` | Text added to a step's prompt. |
 
-Where both files set `agents.routing` or `time_limits`, yours wins.
+`STEP` is `plan`, `work`, `review`, `compound`, `brainstorm`, `ask` or `all`. Where both files set
+`agents.routing` or `time_limits`, yours wins.
 
 ## Tokens
 

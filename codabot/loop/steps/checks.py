@@ -9,7 +9,7 @@ import msgspec
 from codabot.git.worktree import Worktree
 from codabot.loop import prompting, workspace
 from codabot.loop.turn import Turn
-from codabot.loop.workspace import Outcome, SetupFailed
+from codabot.loop.workspace import CommandFailed, Outcome
 from codabot.model import Block, Check
 from codabot.state.disk import write_whole
 
@@ -22,10 +22,11 @@ def run_checks(turn: Turn) -> None:
         workspace.open_to_run(turn)
         try:
             checks = [_run(turn, n, command) for n, command in enumerate(turn.settings.checks, 1)]
-        except SetupFailed as failure:
-            raise SetupFailed(
-                f"{failure.command}`, on the base `{task.base_branch}", failure.output
-            ) from None
+        except CommandFailed as failure:
+            turn.block(
+                Block(f"On the base too: {failure.cause}", failure.fix, failure.output, skippable=True)
+            )
+            return
         base_worktree(turn).remove()
         change = workspace.measure(turn, workspace.commit_work(turn, None), change.summary)  # formatters
     results = {"checks": checks, "change": change}
@@ -39,7 +40,9 @@ def run_checks(turn: Turn) -> None:
         turn.block(block, message=message, **results)
     elif failed:
         turn.record("fix_requested", message=message, **results)
-    elif not task.shown_red and any(_fails_differently(check) for check in checks):
+    elif not task.shown_red and any(
+        _differs(c.output, c.base_output) for c in checks if c.verdict == "already_red"
+    ):
         turn.record("fix_requested", message=message, free=True, **results)
     else:
         turn.record("checks_passed", **results)
@@ -62,7 +65,9 @@ def _run(turn: Turn, number: int, command: str) -> Check:
     again = workspace.run_shell(turn, worktree, f"check-{number}-again", command, "check")
     if again.ok:
         return Check(command, "passed") if reformatted else Check(command, "flaky", first.output)
-    base = _on_base(turn, number, command)
+    base = _on_base(turn, number, command, again)
+    if not base.ran:
+        raise CommandFailed(f"`{command}` could not run to its end.", base.output)
     return (
         Check(command, "failed", again.output)
         if base.ok
@@ -70,27 +75,31 @@ def _run(turn: Turn, number: int, command: str) -> Check:
     )
 
 
-def _on_base(turn: Turn, number: int, command: str) -> Outcome:
+def _on_base(turn: Turn, number: int, command: str, failure: Outcome) -> Outcome:
+    """Another task's red result stands only if it is this very failure: a database may have been down."""
     sha = turn.task.base_sha
     recipe = hashlib.sha256(msgspec.json.encode([turn.settings.setup, command])).hexdigest()[:12]
     cached = turn.repo.folder / "baselines" / f"{sha}-{recipe}.json"
     if cached.exists():
-        return msgspec.json.decode(cached.read_bytes(), type=Outcome)
+        by, known = msgspec.json.decode(cached.read_bytes(), type=tuple[str, Outcome])
+        if known.ok or by == turn.task.id or not _differs(failure.output, known.output):
+            return known
     worktree = base_worktree(turn)
     if not worktree.exists or worktree.head != sha:
         worktree.open(sha)
     workspace.set_up(turn, worktree, "base-setup")
     outcome = workspace.run_shell(turn, worktree, f"check-{number}-base", command, "check")
-    if not outcome.ok:  # one flake here would excuse every later failure
+    if outcome.ran and not outcome.ok:  # one flake here would excuse every later failure
         outcome = workspace.run_shell(turn, worktree, f"check-{number}-base-again", command, "check")
-    write_whole(cached, msgspec.json.encode(outcome))
+    if outcome.ran:
+        write_whole(cached, msgspec.json.encode((turn.task.id, outcome)))
     return outcome
 
 
-def _fails_differently(check: Check) -> bool:
-    """Whether a red check prints anything with the change that it doesn't without, numbers aside."""
+def _differs(output: str, on_base: str) -> bool:
+    """Whether a check prints anything with the change that it doesn't without, numbers aside."""
 
-    def lines(output: str) -> set[str]:
-        return {re.sub(r"0x[0-9a-f]+|\d+", "0", line).strip() for line in output.splitlines()}
+    def lines(text: str) -> set[str]:
+        return {re.sub(r"0x[0-9a-f]+|\d+", "0", line).strip() for line in text.splitlines()}
 
-    return check.verdict == "already_red" and bool(lines(check.output) - lines(check.base_output))
+    return bool(lines(output) - lines(on_base))

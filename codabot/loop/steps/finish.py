@@ -29,12 +29,13 @@ def release(turn: Turn) -> None:
     try:
         if turn.worktree.reached("branch") and not turn.worktree.reached("saved"):
             workspace.commit_work(turn, f"WIP: {task.title}")
+            workspace.refuse_inner_changes(turn)
             turn.worktree.mark("saved")
         turn.worktree.remove()
         base_worktree(turn).remove()
         if task.plan and not task.follow_ups and (tip := turn.branch.tip):
             message = paperwork.docs_message(turn, "Drop the plan")
             turn.branch.commit_files(tip, paperwork.plan_files(turn, task.status.value), message)
-    except CodaError as error:
+    except (CodaError, OSError) as error:
         turn.notice(f"The task has ended, but its branch or worktree could not be tidied. {error}")
     turn.record("task_released")

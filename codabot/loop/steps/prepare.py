@@ -3,7 +3,9 @@
 from dataclasses import replace
 
 from codabot.git.repository import Base
+from codabot.knowledge import document
 from codabot.loop import paperwork, workspace
+from codabot.loop.answers import clean
 from codabot.loop.turn import Turn
 
 
@@ -11,8 +13,10 @@ def prepare(turn: Turn) -> None:
     task = turn.task
     if not turn.worktree.reached("prepared"):
         turn.worktree.remove()
-        base, tip = workspace.choose_base(turn), turn.branch.tip
-        if task.follow_ups or task.change or (tip and _holds_code(turn, tip, base)):
+        base, tip = workspace.choose_base(turn), turn.branch.tip or turn.git.remote_tip(task.branch)
+        if tip and task.change is None and _offer_edited_plan(turn, tip):
+            return
+        if task.follow_ups or task.change or (tip and _holds_work(turn, tip, base)):
             _catch_up(turn, base)
         else:
             workspace.record_base(turn, base)
@@ -28,11 +32,28 @@ def prepare(turn: Turn) -> None:
     turn.record("work_prepared", message=message)
 
 
-def _holds_code(turn: Turn, tip: str, base: Base) -> bool:
-    """Whether someone has committed more than the plan to the branch."""
-    own = turn.repo.paperwork(turn.task)
-    forks = (turn.git.fork_point(tip, sha) for sha in (turn.task.base_sha, base.sha) if sha)
-    return all(any(file.path not in own for file in turn.git.changes(fork, tip)) for fork in forks)
+def _offer_edited_plan(turn: Turn, tip: str) -> bool:
+    """A plan that was edited on its branch is not the one that was approved, so it goes back for a decision."""
+    task, path = turn.task, turn.repo.plan_path(turn.task.id)
+    assert task.plan is not None
+    body = clean(document.parse(path, turn.git.read(tip, path) or "").body)
+    if edited := bool(body) and body.split() != clean(task.plan.body).split():
+        turn.notice("The plan was edited on its branch, so that version needs approval before Work starts.")
+        turn.record(
+            "plan_created", plan=paperwork.plan_from_markdown(body, task.plan.revision + 1), title=task.title
+        )
+    return edited
+
+
+def _holds_work(turn: Turn, tip: str, base: Base) -> bool:
+    """Whether the branch has anything but codabot's own commits of the plan."""
+    own, git = turn.repo.paperwork(turn.task), turn.git
+    trailer = f"--format=%H %(trailers:key={paperwork.TRAILER},valueonly,separator=%x20)"
+    for row in git.git("log", trailer, tip, "--not", base.sha, turn.task.base_sha or base.sha).splitlines():
+        sha, *tasks = row.split()
+        if tasks != [turn.task.id] or any(file.path not in own for file in git.changes(f"{sha}^", sha)):
+            return True
+    return False
 
 
 def _commit_approval(turn: Turn, parent: str) -> None:
@@ -51,7 +72,8 @@ def _catch_up(turn: Turn, base: Base) -> None:
     if not task.follow_ups:
         _commit_approval(turn, tip)
     workspace.open_on_branch(turn)
-    for name, sha in ((task.branch, pushed), (base.branch, base.sha if task.merge_base else None)):
+    refresh = task.merge_base or not task.follow_ups
+    for name, sha in ((task.branch, pushed), (base.branch, base.sha if refresh else None)):
         if sha and not git.contains(turn.worktree.head, sha):
             if turn.worktree.merge(sha, turn.branch.identity()):
                 turn.worktree.snapshot()

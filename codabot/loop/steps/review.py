@@ -25,6 +25,7 @@ class ReviewStep(AgentStep[ReviewAnswer]):
         return prompting.prompt(
             turn,
             diff=diff[:DIFF_CHARACTERS],
+            changed=changed,
             cut=len(diff) > DIFF_CHARACTERS,
             instructions=_said_since_approval(turn),
             recall=prompting.recalled(turn, [*(task.plan.files if task.plan else []), *changed]),

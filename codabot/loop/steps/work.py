@@ -39,6 +39,9 @@ class WorkStep(AgentStep[WorkAnswer]):
             if marked := turn.worktree.conflict_markers():
                 recovery.ask_again(turn, run, f"conflict markers are left in {', '.join(marked)}")
                 return
+        workspace.refuse_inner_changes(turn)
+        written = (path.removeprefix(f"{turn.worktree.path}/") for path in report.written)
+        turn.worktree.take_back([*written, *(turn.task.plan.files if turn.task.plan else [])])
         head = workspace.commit_work(turn, answer.commit_message or None, run.head)
         change = workspace.measure(turn, head, answer.summary)
         if change.files:
