@@ -31,6 +31,8 @@ def see_through(service: Service, task: Task) -> None:
     try:
         with contextlib.nullcontext() if served else _syncing(service, repo, task):
             task = _follow(repo, task, None if served else lambda: _drive(service, repo, task.id))
+            if not served:
+                _ship(service, repo, task)
     except KeyboardInterrupt:
         service.engine.exiting.set()
         again = "" if served else f" Go on with `codabot retry {task.id}`, or `codabot start`."
@@ -72,6 +74,15 @@ def _syncing(service: Service, repo: Repo, task: Task) -> Iterator[None]:
         terminal.say(
             f"The tracker is behind; `codabot sync` catches it up. {trouble}", stderr=True, fg="yellow"
         )
+
+
+def _ship(service: Service, repo: Repo, task: Task) -> None:
+    if task.status is Status.COMPLETED and task.ship:
+        from codabot.github.follower import ship_now
+
+        if trouble := ship_now(service, repo, task):
+            again = f"`codabot retry {task.id}` tries again"
+            terminal.say(f"Not shipped yet; {again}. {trouble}", stderr=True, fg="yellow")
 
 
 def _drive(service: Service, repo: Repo, task_id: str) -> None:

@@ -73,7 +73,7 @@ def next_steps(task: Task) -> list[str]:
         ]
     if task.wait and task.wait.question:
         return [f"codabot answer {task.id} {'once|task|deny' if task.wait.question.tool else 'TEXT'}"]
-    if task.block or task.wait or (task.needs_person and task.pull_request and task.pull_request.causes):
+    if task.block or task.wait or task.needs_person:
         skip = [f"codabot retry {task.id} --skip"] * bool(task.block and task.block.skippable)
         return [f"codabot retry {task.id} [NOTE]", *skip]
     if task.status is Status.COMPLETED and task.change and not task.merged:

@@ -21,6 +21,8 @@ CLOSED_WATCHED_FOR = timedelta(days=7)
 MERGED_WATCHED_FOR = timedelta(hours=1)
 """The bot may see a merge in git before it sees it on GitHub."""
 MOST_DOUBLINGS = 4
+Key = tuple[str, int, bool]
+"""A task, and as much of its state as calls for a new look at once when it changes."""
 
 
 def attach(service: Service, jobs: "Jobs") -> None:
@@ -47,15 +49,15 @@ class Follower:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._api: Api | None = None
-        self._next: dict[tuple[str, int], datetime] = {}
-        self._failures: dict[tuple[str, int], int] = {}
-        self._troubles: dict[tuple[str, int], str] = {}
+        self._next: dict[Key, datetime] = {}
+        self._failures: dict[Key, int] = {}
+        self._troubles: dict[Key, str] = {}
         self._aged = utcnow()
 
     def look(self, now: datetime) -> None:
         poll = self._service.settings.github.poll
         wanted = {
-            (task.reference, task.state_position): (repo, task)
+            (task.reference, task.state_position, task.needs_person): (repo, task)
             for repo in self._service.repos
             for task in _watched(repo, now)
         }
@@ -66,7 +68,9 @@ class Follower:
                 unseen = self.attend(repo, task)
             except (Stale, BlockingIOError):  # it moved, or its driver has yet to let go
                 continue
-            except CodaError as error:
+            except Exception as error:  # one task's fault must not hold up the others
+                if not isinstance(error, CodaError):
+                    log.exception("a pull request can't be followed for now", extra={"task": task.id})
                 self._troubles[key], self._failures[key] = str(error), self._failures.get(key, -1) + 1
             else:
                 self._failures.pop(key, None)

@@ -97,7 +97,8 @@ class Shipment:
         shipped = replace(self.request.untroubled(), url=url, head=task.change.head)
         if pull:
             if (body := description.refreshed(task, pull["body"] or "")) != (pull["body"] or ""):
-                self._api.send("PATCH", f"{self._path}/pulls/{pull['number']}", {"body": body})
+                with contextlib.suppress(Refused):  # the commits are there, which is what matters
+                    self._api.send("PATCH", f"{self._path}/pulls/{pull['number']}", {"body": body})
             shipped = replace(shipped, url=pull["html_url"], number=pull["number"])
         self._record(shipped)
 

@@ -38,7 +38,7 @@ def outcome(task: Task) -> str:
         parts.append("\n".join(f"- `{c.command}`: {c.verdict.replace('_', ' ')}" for c in task.checks))
     if findings := [finding for finding in task.findings if finding.state == "open"]:
         parts += ["Left open by the review:", "\n".join(f"- {f.severity}: {f.title}" for f in findings)]
-    where = task.pull_request.url if task.pull_request else f"the branch `{task.branch}`"
+    where = (task.pull_request and task.pull_request.url) or f"the branch `{task.branch}`"
     return _body("\n\n".join(parts), f"codabot completed `{task.id}`. The change is at {where}")
 
 

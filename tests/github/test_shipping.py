@@ -7,10 +7,10 @@ import pytest
 
 from codabot.config.settings import GitHubSettings
 from codabot.demo.loopback import Response
-from codabot.github import description, remote
+from codabot.github import checkup, description, remote
 from codabot.loop.paperwork import commit_message
 from codabot.model import Issue
-from codabot.service import choices, presence
+from codabot.service import doctor, presence
 from codabot.service.decisions import Decide
 from tests.github.stand_in import REPO, TOKEN, Failure
 from tests.support.waiting import until
@@ -99,7 +99,6 @@ def test_a_missing_or_refused_token_is_put_on_the_task_until_it_is_mended(world,
     assert "gh auth login" in desk.look().trouble
     assert desk.request.url == f"{github.url}/acme/calc/compare/main...coda/add"
     assert desk.task.needs_person
-    assert choices.offered(desk.task) == []
     position = desk.task.position
     desk.look()
     assert desk.task.position == position
@@ -107,7 +106,11 @@ def test_a_missing_or_refused_token_is_put_on_the_task_until_it_is_mended(world,
     gh.write_text("#!/bin/sh\necho an-expired-token\n")
     assert "Bad credentials" in desk.look().trouble
     gh.write_text(f'#!/bin/sh\n[ "$*" = "auth token --hostname 127.0.0.1" ] && echo {TOKEN}\n')
-    assert (desk.look().number, desk.request.trouble, desk.request.head) == (1, "", task.change.head)
+    desk.click("Retry")
+    desk.follower.look(desk.now)
+    assert (desk.request.number, desk.request.trouble, desk.request.head) == (1, "", task.change.head)
+    (diagnosis,) = checkup.examine(doctor.admit(desk.repo.git)[0])
+    assert diagnosis.detail == "The token reaches acme/calc."
 
 
 def test_a_renamed_repo_is_followed_within_the_api(world, github, desk):

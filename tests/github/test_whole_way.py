@@ -78,7 +78,9 @@ def test_mention_question_revision_steering_pull_request_failed_ci_fix_and_merge
 def test_a_terminal_ships_with_no_bot_and_the_bot_then_settles_a_conflict_by_itself(world, github):
     world.repo_settings(checks=[CHECK], pull_request=True, auto_fix_rounds=1)
     task = world.adopt("--quick")
-    assert f"{github.url}/acme/calc/pull/1" in world.cli("approve", task.id).stdout
+    github.fault = lambda request: "lost" if request.method == "POST" else None
+    assert "Not shipped yet" in world.cli("approve", task.id).stderr
+    assert f"{github.url}/acme/calc/pull/1" in world.cli("retry", task.id).stdout
 
     base = github.commit("main", {"calc.py": "def add(a, b):\n    return a - b  # old\n"})
     world.plays["work"] = [WriteFile("calc.py", DOCUMENTED), answers.work(summary="Merged main.")]
