@@ -25,6 +25,8 @@ _INJECTED = (
     "Continue from where you left off.",
     "<environment_context>",
     "<turn_aborted>",
+    "<image",
+    "</image>",
     "# AGENTS.md instructions",
 )
 _CWD = re.compile(r"Primary working directory: (.+?)(?: \(was /.*\))?$|<cwd>(.+?)</cwd>", re.MULTILINE)

@@ -75,7 +75,7 @@ class AgentStep(ABC, Generic[A]):
             checks=turn.settings.checks,
             grants=task.grants,
             readable=_readable(turn),
-            images=[path for path in task.attachments if path.lower().endswith(IMAGES)],
+            images=_images(turn, resumed=resume is not None),
             max_dollars=budget.dollars_left(allowances),
         )
         run = Run(
@@ -198,6 +198,15 @@ def _record_end(turn: Turn, run: Run, ended: Exit, report: Report, folder: Path)
         spent=spent,
     )
     turn.doing("")
+
+
+def _images(turn: Turn, *, resumed: bool) -> list[str]:
+    """The pictures that the session has yet to see: the request's, and those that came with messages."""
+    task = turn.task
+    said = "\n".join(task.inbox if resumed else task.told + task.inbox)
+    kept = map(str, turn.repo.attachments.glob("*/*")) if said else ()
+    later = sorted(path for path in kept if path in said)
+    return [path for path in [*task.attachments * (not resumed), *later] if path.lower().endswith(IMAGES)]
 
 
 def _readable(turn: Turn) -> list[str]:

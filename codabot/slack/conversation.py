@@ -33,7 +33,8 @@ class Conversation:
         event, bot = body["event"], (body.get("authorizations") or [{}])[0].get("user_id", "[UW]\\w+")
         text = unescape(re.sub(rf"<@{bot}(\|[^>]*)?>[:,]?", "", event.get("text", ""), count=1)).strip()
         first, words = (text.split() or [""])[0].lower(), len(text.split())
-        if about := self._task_in(service, event["channel"], event.get("thread_ts")):
+        about = self._task_in(service, event["channel"], event.get("thread_ts"))
+        if about and not _starts_afresh(about[1], first):
             repo, task = about
             if text.lower().rstrip(".!") in ONE_WORD:
                 commands.run(service, asker, f"{text.rstrip('.!')} {task.reference}")
@@ -68,6 +69,11 @@ def on_shortcut(service: Service, asker: Asker, body: Json) -> None:
     text = f"plan {unescape(message.get('text', ''))}" if own else ""
     _request(service, asker, text, message, message.get("thread_ts") or message["ts"])
     _acknowledge(asker, message["channel"], message["ts"])
+
+
+def _starts_afresh(task: Task, first_word: str) -> bool:
+    """Under an answer, `plan …` asks for a change, which the agent that answered could not make."""
+    return first_word == "plan" and task.status is Status.COMPLETED and task.kind != "change"
 
 
 def _takes_follow_ups(task: Task) -> bool:
