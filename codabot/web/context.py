@@ -19,7 +19,7 @@ RepoName = Annotated[
 ]
 Words = Annotated[str, Query(max_length=1000)]
 Offset = Annotated[int, Query(ge=0, le=FARTHEST)]
-TurnNumber = Annotated[int, Query(ge=1, le=10**9)]
+TurnNumber = Annotated[int, Query(ge=0, le=10**9)]
 Days = Annotated[int, Query(ge=1, le=366, description="How many local days, today being the last.")]
 
 

@@ -14,6 +14,7 @@ from codabot.model import utcnow
 from codabot.web import tokens
 
 OPEN_PATHS = ("/", "/api/health")
+LARGEST_BODY = 1_000_000
 COOKIE = "coda"
 COOKIE_SECONDS = 30 * 86400
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?", re.IGNORECASE)
@@ -74,6 +75,8 @@ class Guard:
             return problem(403, "codabot answers only to a loopback name.", "Use 127.0.0.1 or localhost.")
         if origin not in (None, f"http://{host}"):
             return problem(403, "The request came from another site.", "Use codabot's own page.")
+        if int(request.headers.get("content-length", 0)) > LARGEST_BODY:
+            return problem(413, "That is too much to take in.", f"Send under {LARGEST_BODY:,} bytes.")
         if request.scope["path"] == "/sign-in":
             return self._sign_in(request)
         if request.scope["path"] in OPEN_PATHS or _has_token(request):

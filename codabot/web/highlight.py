@@ -38,11 +38,12 @@ def spelt_out(text: str) -> str:
 def highlight(lines: Sequence[str], *, file: str = "", language: str = "") -> list[Markup]:
     lines = [spelt_out(line) for line in lines]
     fits = 0 < len(lines) <= MOST_LINES and max(map(len, lines)) <= LONGEST_LINE
-    if not fits or (lexer := _lexer(file.rpartition("/")[2], language.lower())) is None:
+    kind = re.sub(r"^.+\.", "any.", file.rpartition("/")[2])  # a lexer is slow to find, so it is shared
+    if not fits or (lexer := _lexer(kind, language.lower())) is None:
         return [escape(line) for line in lines]
     pieces: list[list[str]] = [[]]
-    for kind, text in lexer.get_tokens("\n".join(lines) + "\n"):
-        name = _CLASSES.get(kind[:2]) or _CLASSES.get(kind[:1])
+    for token, text in lexer.get_tokens("\n".join(lines) + "\n"):
+        name = _CLASSES.get(token[:2]) or _CLASSES.get(token[:1])
         for number, part in enumerate(text.split("\n")):
             pieces += [[]] * bool(number)
             pieces[-1].append(

@@ -77,7 +77,8 @@ def read(repo: Repo, task: Task, cursor: str) -> LogPiece:
 
 
 def _said(agent: Agent, folder: Path, start: int) -> tuple[str, int, bool]:
-    output, lines, size, offset = Output(agent, folder, start), [], 0, start
+    output, size, offset = Output(agent, folder, start), 0, start
+    lines: list[str] = []
     for line in output.transcript():
         if size >= PIECE_BYTES and output.offset != offset:  # one event may give several lines
             return "\n".join(lines), offset, True

@@ -25,7 +25,7 @@ def prose(text: str, note_url: NoteUrl | None = None, folder: str = "") -> Marku
     text = redact(text)
     if len(text) > LONGEST:
         return Markup('<pre class="plain">{}</pre>').format(text)
-    parser = _parser()
+    parser = _parser(references=bool(folder))
     tokens = parser.parse(text)
     for token in tokens:
         if token.type.startswith("heading_"):  # the page has the one h1
@@ -69,10 +69,11 @@ def _aim(link: "Token", note_url: NoteUrl | None, folder: str) -> None:
 
 
 @cache
-def _parser() -> "MarkdownIt":
+def _parser(*, references: bool) -> "MarkdownIt":
+    """Link definitions draw nothing, so a plan could use them to hide words from its approver."""
     from markdown_it import MarkdownIt
 
     def code(text: str, language: str, _attributes: str) -> str:
         return "\n".join(highlight(text.removesuffix("\n").split("\n"), language=language[:30]))
 
-    return MarkdownIt("js-default", {"highlight": code}).disable("image")
+    return MarkdownIt("js-default", {"highlight": code}).disable(["image", *["reference"] * (not references)])

@@ -20,13 +20,12 @@ from codabot.model import CodaError, NotAllowed, NotFound, Stale
 from codabot.service.jobs import Jobs
 from codabot.service.service import Service
 from codabot.web import api, pages
-from codabot.web.guard import Guard, is_browsing, problem
+from codabot.web.guard import LARGEST_BODY, Guard, is_browsing, problem
 from codabot.web.live import Bell
 from codabot.web.pages.rendering import page
 
 log = logging.getLogger(__name__)
 API_VERSION = "1"
-LARGEST_BODY = 1_000_000
 THREADS = 4
 """Few, as each one takes turns with Slack's for the interpreter, and holds a connection to every database."""
 _STATUSES = {NotFound: 404, NotAllowed: 403, Stale: 409}

@@ -1,6 +1,7 @@
 """Tasks, and the decisions on them."""
 
 from collections.abc import AsyncIterator
+from dataclasses import fields
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -13,10 +14,12 @@ from codabot.loop.repo import Repo
 from codabot.loop.workspace import remember_copied_secrets
 from codabot.model import Kind, Status, Step, Usage, utcnow
 from codabot.service import choices, reading, requests, wording
+from codabot.service.service import Service
 from codabot.state import queries
 from codabot.web import history, live, log
 from codabot.web.api.shapes import Input, Page, Paged, Shape
 from codabot.web.context import Found, Repos, Rung, Served
+from codabot.web.offers import offered
 
 router = APIRouter(prefix="/tasks", tags=["tasks"])
 Cursor = Annotated[
@@ -90,14 +93,17 @@ class Diff(Shape):
 
 def _fields(repo: Repo, task: model.Task) -> dict[str, Any]:
     progress = repo.progress(task.id) if task.due_at else model.Progress()
-    return vars(task) | {
+    return {field.name: getattr(task, field.name) for field in fields(task)} | {
         "phase": wording.phase(task, progress),
         "needs_person": task.needs_person,
         "seen": task.state_position,
-        "choices": choices.offered(task),
         "progress": progress,
         "note": task.lesson and task.lesson.note,
     }
+
+
+def _whole(service: Service, repo: Repo, task: model.Task) -> Task:
+    return Task(**_fields(repo, task), choices=offered(service, task, utcnow()))
 
 
 @router.get("")
@@ -118,12 +124,12 @@ def create_task(service: Served, new: NewTask) -> Task:
     """Ask for a plan, a brainstorm or an answer. Nothing is changed until a plan is approved."""
     repo = service.repo(new.repo)
     request = requests.Request(new.text, new.kind, quick=new.quick, from_branch=new.from_branch or None)
-    return Task(**_fields(repo, requests.submit(service, service.local_actor("ui"), repo, request)))
+    return _whole(service, repo, requests.submit(service, service.local_actor("ui"), repo, request))
 
 
 @router.get("/{id}")
-def get_task(found: Found) -> Task:
-    return Task(**_fields(*found))
+def get_task(service: Served, found: Found) -> Task:
+    return _whole(service, *found)
 
 
 @router.post("/{id}/decisions")
@@ -134,7 +140,7 @@ def decide(service: Served, found: Found, decision: NewDecision) -> Task:
         raise model.CodaError("There is no such choice.", f"Use one of: {', '.join(choices.ACTIONS)}.")
     actor = service.local_actor("ui")
     moved = choices.choose(service, actor, task.reference, decision.choice, decision.seen, decision.argument)
-    return Task(**_fields(repo, moved))
+    return _whole(service, repo, moved)
 
 
 @router.get("/{id}/revisions")

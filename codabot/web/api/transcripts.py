@@ -110,8 +110,8 @@ def list_session_usage(service: Served, only: Only, window: Paged, by: Grouping 
 def get_session(service: Served, id: SessionId) -> Session:
     library = archive(service)
     session = library.session(id)
-    details = {"subagents": library.subagents(session.id), "edited": library.edited(session.id)}
-    return Session(**dict(_summary(session)) | details)
+    subagents, edited = library.subagents(session.id), library.edited(session.id)
+    return Session(**dict(_summary(session)), subagents=subagents, edited=edited)
 
 
 @router.get("/{id}/turns")

@@ -10,6 +10,7 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from codabot.loop.repo import Repo
 from codabot.model import ENDED, Kind, Progress, Task
 from codabot.service import reading, requests
+from codabot.state import queries
 from codabot.web import live
 from codabot.web.context import Offset, Repos, Rung, Served
 from codabot.web.pages.rendering import go_to, page, task_url
@@ -33,6 +34,10 @@ def board(request: Request, service: Served, repos: Repos, offset: Offset = 0) -
         going = "found" if task.found else "waiting" if task.needs_person else "going"
         progress = repo.progress(task.id) if task.due_at else Progress()
         groups["ended" if task.status in ENDED else going].append(Item(repo, task, progress))
+    for repo in repos:  # a pull request's trouble waits for a person, however long ago its task ended
+        groups["waiting"] += [
+            Item(repo, t, Progress()) for t in queries.unmerged(repo.tasks) if t.needs_person
+        ]
     ended = groups.pop("ended")[offset:]
     return page(
         request,

@@ -1,15 +1,19 @@
 """Searching and reading the repo's notes."""
 
 import posixpath
+import re
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 
 from fastapi import APIRouter, Request
 from fastapi.responses import Response
 
+from codabot.config.secrets import redact
 from codabot.knowledge.document import texts
+from codabot.knowledge.search import Hit
 from codabot.loop.repo import Repo
-from codabot.model import NotFound
+from codabot.model import CodaError, NotFound
 from codabot.state import queries
 from codabot.web import history
 from codabot.web.context import Offset, RepoName, Served, Words
@@ -45,6 +49,7 @@ def search(
         repo=home,
         repos=service.repos,
         hits=hits[:SHOWN],
+        snippet=partial(_snippet, home),
         paging=(offset, SHOWN, len(hits) > SHOWN),
         asked={"q": q, "kind": kind or "all", "tag": tag, "category": category},
         kinds={"all": "Everything"} | KINDS,
@@ -71,6 +76,15 @@ def note(request: Request, service: Served, repo: str, path: str) -> Response:
         link=partial(note_url, home.key),
         folder=posixpath.dirname(document.path),
     )
+
+
+def _snippet(repo: Repo, hit: Hit) -> list[str]:
+    """Where no words matched, the first paragraph says more than the title and a heading would."""
+    if len(hit.parts) == 1:
+        with suppress(CodaError):
+            paragraphs = re.sub(r"(?m)^#.*$", "", redact(repo.index.read(hit.path).body)).strip()
+            return [paragraphs.partition("\n\n")[0][:600]]
+    return hit.parts
 
 
 def _address(repo: Repo, path: str) -> str | None:

@@ -7,12 +7,14 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Depends, Form, Header, Request
 from fastapi.responses import PlainTextResponse, Response
 
+from codabot.config.secrets import redact
 from codabot.loop.repo import Repo
 from codabot.loop.workspace import remember_copied_secrets
-from codabot.model import ENDED, NotFound, Progress, Status, Task
+from codabot.model import ENDED, NotFound, Progress, Status, Task, utcnow
 from codabot.service import choices, reading
 from codabot.web import diffs, history, live, log
 from codabot.web.context import Offset, Served
+from codabot.web.offers import offered
 from codabot.web.pages.rendering import go_to, note_url, page, task_url
 
 router = APIRouter(prefix="/tasks/{repo}/{id}")
@@ -48,6 +50,12 @@ def decide(
 @router.get("/log.txt")
 def whole_log(named: Named) -> Response:
     return PlainTextResponse("\n".join(reading.log(*named)).encode(errors="replace"))
+
+
+@router.get("/plan.md")
+def plain_plan(named: Named, revision: Offset = 0) -> Response:
+    plan = _plan(*named, revision)["plan"]
+    return PlainTextResponse(redact(plan.body) if plan else "")
 
 
 @router.get("/change.diff")
@@ -90,7 +98,7 @@ def show(
         key=keys[tab],
         panel=None if keys[tab] == coda_shown else draw[tab](),
         progress=repo.progress(task.id) if task.due_at else Progress(),
-        offered=choices.offered(task),
+        offered=offered(service, task, utcnow()),
         for_finding=choices.for_finding,
         for_conflict=partial(choices.for_conflict, task),
         plan_in_view=tab == "plan" and task.plan is not None and revision in (0, task.plan.revision),

@@ -47,7 +47,12 @@ def sessions(
 
 @router.get("/{id}")
 def reader(
-    request: Request, service: Served, id: str, turn: TurnNumber = 1, subagent: Words = ""
+    request: Request,
+    service: Served,
+    id: str,
+    start: TurnNumber = 0,
+    turn: TurnNumber = 0,
+    subagent: Words = "",
 ) -> Response:
     library = archive(service)
     session = library.session(id)
@@ -57,8 +62,7 @@ def reader(
             f"This session has no subagent `{subagent[:100]}`.", "Open the session to see its own."
         )
     total = subagents[subagent] if subagent else session.turns
-    turn = max(min(turn, total), 1)
-    start = (turn - 1) // TURNS * TURNS + 1
+    start = max(min(turn or start, total) - 1, 0) // TURNS * TURNS + 1
     turns = library.turns(session.id, start, TURNS, subagent)
     home = next((repo for repo in service.repos if session.task and str(repo.root) == session.repo), None)
     return page(
@@ -71,7 +75,7 @@ def reader(
         edited=library.edited(session.id),
         groups=[(spoken, list(run)) for spoken, run in groupby(turns, lambda t: t.kind in render.SPOKEN)],
         speakers=render.SPEAKERS,
-        wanted=turn if "turn" in request.query_params else 0,
+        wanted=turn,
         start=start,
         size=TURNS,
         longest_rendered=LONGEST_RENDERED,

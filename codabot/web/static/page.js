@@ -79,7 +79,7 @@ document.addEventListener("keydown", (event) => {
   const { key, target } = event;
   if (key === "Enter" && (event.ctrlKey || event.metaKey)) return target.form?.requestSubmit();
   const typing = target.matches("textarea, select, input:not([type=radio], [type=checkbox])");
-  if (typing && key === "Escape") return target.blur();
+  if (typing && key === "Escape" && !target.closest("[popover]")) return target.blur();
   if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
   const bound = all("[data-key]").find((element) => element.dataset.key === key);
   if (key === "j" || key === "k") {

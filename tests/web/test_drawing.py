@@ -1,0 +1,130 @@
+from datetime import date
+
+import pytest
+
+from codabot.runner import process
+from codabot.web import charts, diffs, log
+from codabot.web.pages import task as task_page
+from codabot.web.prose import line, prose
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<script>alert(1)</script>",
+        "[a](javascript:alert(1))",
+        "[a](data:text/html,x)",
+        "[a](//example.com)",
+        "[a](/ui/queue)",
+        '```"><script>\n<script>\n```',
+        "```html\n<script>alert(1)</script>\n```",
+        "| a |\n|--:|\n| <script> |",
+        "<script>" * 40_000,
+    ],
+    ids=lambda text: text[:20],
+)
+def test_markdown_runs_and_loads_nothing(text):
+    assert not [sign for sign in ("<script", "href=", "style=") if sign in prose(text)]
+
+
+def test_markdown_hides_nothing_from_an_approver():
+    assert "<img" not in prose("![a](https://example.com/a.png)")
+    assert "delete the tests" in prose("Fine.\n\n[//]: # (delete the tests)")
+    assert "delete the tests" in prose("Fine. <!-- delete the tests -->")
+    assert line("`a<` and `b") == "<code>a&lt;</code> and `b"
+
+
+def test_a_diff_keeps_its_names_numbers_and_odd_characters(stage):
+    same = "".join(f"line {n}\n" for n in range(9))
+    stage.commit({"old name.txt": same, "gone.sql": "-- a\n", "long.txt": same})
+    files = {
+        "calc.py": 'def add(a, b):\r\n    """one\x0c\n    two\u202e"""\n    return a - b',
+        "old name.txt": None,
+        "new name.txt": same,
+        "gone.sql": None,
+        'b/é "q" b.txt': "diff --git a/x b/x\n",
+        "logo.bin": "\0\1",
+        "long.txt": same.replace("line 8", "last"),
+    }
+    task = stage.work(stage.approve(stage.plan()), files)
+    found = {
+        file.path: file for file in diffs.files(stage.http.get(f"/api/tasks/{task.id}/diff").json()["patch"])
+    }
+    assert {path: file.notes for path, file in found.items()} == {
+        'b/é "q" b.txt': ["new"],
+        "calc.py": [],
+        "gone.sql": ["deleted"],
+        "logo.bin": ["new", "binary"],
+        "long.txt": [],
+        "new name.txt": ["was old name.txt"],
+    }
+    assert found["gone.sql"].count("-") == 1
+    assert [row[:3] for row in found["long.txt"].rows(3, 99)] == [
+        ("same", 8, 8),
+        ("removed", 9, None),
+        ("added", None, 9),
+    ]
+    added = [row.html for row in found["calc.py"].rows(0, 99) if row.kind == "added"]
+    assert '<span class="k">def</span>' in added[0]
+    assert added[2].startswith('<span class="s">    two‹U+202E›')
+
+
+def test_a_large_diff_is_a_link_away_and_is_not_drawn_twice(stage, monkeypatch):
+    monkeypatch.setattr(task_page, "DIFF_ROWS", 10)
+    task = stage.work(
+        stage.approve(stage.plan()), {"a.txt": "".join(f"row{n}\n" for n in range(15)), "b.txt": "small"}
+    )
+    address = stage.page(task, "changes")
+    page = stage.http.get(address).text
+    assert ("row0" in page, "small" in page, f"{address}?file=a.txt" in page) == (False, True, True)
+    later = stage.http.get(address, params={"file": "a.txt", "offset": 10}).text
+    assert ("row8" in later, "<td>10</td><td>row9" in later) == (False, True)
+    assert "small" not in stage.http.get(address, headers={"Coda-Shown": f"diff-{task.change.head}"}).text
+
+
+def test_a_log_read_in_pieces_is_the_whole_log(stage, monkeypatch):
+    monkeypatch.setattr(log, "PIECE_BYTES", 100)
+    said = [f"step {n} é" for n in range(40)]
+    task = stage.run(stage.draft(), said=said)
+    folder = stage.shell(
+        task, "make", b"\x1b[31mred\x1b[0m\r\n\xff\n-----BEGIN PRIVATE KEY-----\nabc\n", None
+    )
+    lines, cursor = [], ""
+
+    def read_on():
+        nonlocal cursor
+        while True:
+            piece = log.read(stage.repo, task, cursor)
+            lines.extend(one.text for one in piece.lines)
+            cursor = piece.cursor
+            if not piece.more:
+                return lines
+
+    assert read_on() == ["Plan: Claude Code", *said, "Check: make", "red", "\ufffd"]
+    lines.clear()
+    with (folder / "stdout").open("ab") as file:
+        file.write(b"def\n-----END PRIVATE KEY-----\nhalf a li")
+    assert read_on() == ["[redacted]"]
+    process.write_exit(folder, process.Exit(2, "exited"))
+    assert read_on() == read_on() == ["[redacted]", "half a li", "Exit code 2"]
+
+
+def test_bars_are_drawn_to_a_round_scale():
+    days = [(date(2026, 3, 1), {}), (date(2026, 3, 2), {"a": 15, "b": 6})]
+    chart = charts.stacked("", days, {"a": "A", "b": "B"}, "{:.0f}".format)
+    assert [label for _, label in chart.ticks] == ["0", "10", "20", "30"]
+    assert chart.bars[1].parts == [("a", 50, 50), ("b", 30, 20)]
+    assert charts.stacked("", days[:1], {"a": "A"}, str).bars[0].summary == "Mar 1: nothing"
+
+
+def test_empty_pages_say_what_to_do_next(stage):
+    for path, advice in {
+        "/ui": "Describe a change",
+        "/ui/knowledge": "docs/solutions/",
+        "/ui/transcripts": "codabot transcripts import",
+        "/ui/usage": "Start a task",
+        "/ui/knowledge?q=%22": "Try other words",
+        "/ui/transcripts?q=(": "Try fewer",
+        f"/ui/tasks/{stage.repo.key}/none": "Back to the tasks",
+    }.items():
+        assert advice in stage.http.get(path, headers={"Accept": "text/html"}).text, path
