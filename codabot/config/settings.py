@@ -6,9 +6,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
+from codabot.config.alerts import AlertSettings, Digest, QuietHours
 from codabot.config.knowledge import KnowledgeSettings
 from codabot.config.s3 import S3Settings
-from codabot.config.trackers import TrackerHosts, TrackerSettings
+from codabot.config.trackers import Address, TrackerHosts, TrackerSettings
 from codabot.config.transcripts import TranscriptSettings
 from codabot.config.values import (
     AnyCase,
@@ -138,10 +139,23 @@ class GitSettings(Section):
 
 
 class GitHubSettings(Section):
-    api_url: str = "https://api.github.com"
-    """For GitHub Enterprise Server: `https://HOST/api/v3`."""
-    poll: Duration = timedelta(minutes=1)
+    api_url: Address = "https://api.github.com"
+    """For GitHub Enterprise Server: `https://HOST/api/v3`. The token is sent nowhere else."""
+    poll: Duration = Field(timedelta(minutes=1), gt=timedelta())
     """How often open pull requests are looked at."""
+
+    @field_validator("api_url")
+    @classmethod
+    def _api_of_site(cls, value: str) -> str:
+        """People give the address that they browse."""
+        scheme, _, rest = value.partition("://")
+        if "/" in rest or rest.startswith("api."):
+            return value
+        return (
+            f"{scheme}://api.{rest}"
+            if rest == "github.com" or rest.endswith(".ghe.com")
+            else f"{value}/api/v3"
+        )
 
 
 class WebSettings(Section):
@@ -154,6 +168,9 @@ class UserSettings(Section):
     agents: AgentSettings = Field(default_factory=AgentSettings)
     time_limits: TimeLimits = Field(default_factory=TimeLimits)
     budgets: Budgets = Field(default_factory=Budgets)
+    quiet_hours: QuietHours = Field(default_factory=QuietHours)
+    digest: Digest = Field(default_factory=Digest)
+    alerts: AlertSettings = Field(default_factory=AlertSettings)
     repos: Annotated[list[ServedRepo], OneOrMany] = []
     """Repos that the bot serves besides the one it was started in."""
     hooks: dict[str, Words] = Field(default_factory=dict)

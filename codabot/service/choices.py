@@ -23,6 +23,7 @@ class Choice:
 
 
 APPROVE = Choice("approve", "Approve", "primary")
+TONIGHT = Choice("tonight", "Run tonight")
 REVISE = Choice("revise", "Request changes", prompt="What should change in the plan?")
 REJECT = Choice("reject", "Reject", "danger")
 EXPLAIN = Choice("explain", "Say why", prompt="Why was it rejected? Later plans will learn from this.")
@@ -39,9 +40,11 @@ PERMISSIONS = [
     Choice("deny", "Deny", "danger"),
 ]
 PLAN_THIS = Choice("plan_this", "Plan this", "primary")
+FOR_TROUBLE = [Choice("fix_pull_request", "Fix", "primary"), Choice("dismiss_trouble", "Dismiss")]
 
 ACTIONS: dict[str, Callable[[Decide, str], Task]] = {
     "approve": lambda decide, _: decide.approve(),
+    "tonight": lambda decide, _: decide.approve_tonight(),
     "revise": Decide.revise,
     "reject": Decide.reject,
     "explain": Decide.explain,
@@ -58,6 +61,8 @@ ACTIONS: dict[str, Callable[[Decide, str], Task]] = {
     "deny": lambda decide, _: decide.permit(None),
     "fix": lambda decide, finding: decide.fix(finding or None),
     "dismiss": Decide.dismiss,
+    "fix_pull_request": lambda decide, _: decide.fix_pull_request(),
+    "dismiss_trouble": lambda decide, _: decide.dismiss_trouble(),
     "plan_this": lambda decide, _: decide.plan_brainstorm(),
     "say": Decide.say,
     "keep_coda": lambda decide, conflict: decide.keep("coda", conflict),
@@ -67,13 +72,16 @@ TIMELESS = ("cancel", "dismiss", "fix", "keep_coda", "keep_tracker")
 """These mean the same however far the task has come since the button was drawn."""
 
 
-def offered(task: Task) -> list[Choice]:
+def offered(task: Task, tonight: bool = False) -> list[Choice]:
+    """`tonight` is for someone who has quiet hours."""
     if task.status is Status.REVIEW:
-        return [APPROVE, REVISE, REJECT]
+        return [APPROVE, REVISE, REJECT, *[TONIGHT] * tonight]
     if task.status is Status.BLOCKED:
         return [RETRY, RETRY_WITH_NOTE, *[SKIP] * bool(task.block and task.block.skippable), CANCEL]
     if task.status is Status.REJECTED and task.decision and not task.decision.reason:
         return [EXPLAIN]
+    if task.status is Status.COMPLETED and task.pull_request and task.needs_person:
+        return FOR_TROUBLE if task.pull_request.causes else [RETRY]
     if task.status in ENDED:
         return [PLAN_THIS] if task.answer and task.answer.path and not task.planned else []
     return [*_while_waiting(task), CANCEL]

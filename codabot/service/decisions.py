@@ -5,8 +5,21 @@ from datetime import datetime
 from typing import Any
 
 from codabot.loop.repo import Repo
-from codabot.model import ENDED, Actor, CodaError, Grant, Place, Stale, Status, Step, Task, Wait
-from codabot.service import access
+from codabot.model import (
+    ENDED,
+    Actor,
+    CodaError,
+    Grant,
+    Place,
+    PullRequest,
+    Stale,
+    Status,
+    Step,
+    Task,
+    Wait,
+    utcnow,
+)
+from codabot.service import access, upkeep
 from codabot.service.access import Right
 from codabot.service.requests import Request, submit, words
 from codabot.service.service import Service
@@ -33,6 +46,16 @@ class Decide:
             "plan_approved", "approve", hash=self.task.plan and self.task.plan.hash, wait=wait
         )
 
+    def approve_tonight(self) -> Task:
+        """Approve, and start when quiet hours begin: one's own, or else those of whoever asked."""
+        people, now = self.service.people, utcnow()
+        for person in (people.behind(self.actor), people.asker_of(self.task)):
+            if start := people.get(person).quiet.tonight(now):
+                return self.approve(start if start > now else None)
+        raise CodaError(
+            "You have no quiet hours to start it in.", "Try `quiet 22:00-08:00`."
+        )
+
     def revise(self, text: str) -> Task:
         text = words(text, "Say what should change in the plan.")
         return self._record("changes_requested", "use", text=text, title=self.task.title)
@@ -54,6 +77,10 @@ class Decide:
         """Go on after a block or a wait."""
         task, note = self.task, note.strip() and words(note, "")
         right: Right = "approve" if note and task.approved_hash else "use"
+        if task.status is Status.COMPLETED and task.ship and not task.merged:
+            if task.pull_request and task.pull_request.causes:
+                return self.fix_pull_request(note)
+            return self.follow_up(note) if note else self._ship_again()
         if task.status in ENDED or task.status is Status.REVIEW:
             raise Stale(f"{task.id} {machine.describe(task)}, so there is nothing to retry.")
         if task.wait and task.wait.kind == "question":
@@ -136,6 +163,8 @@ class Decide:
         return self.repo.tasks.append(task.id, "steered", self.actor, same_side_of_approval, text=text)
 
     def follow_up(self, text: str, **details: Any) -> Task:
+        access.require(self.service, self.actor)
+        upkeep.refuse_if_merged(self.repo, self.task)
         return self._record(
             "follow_up_requested", self._to_direct, text=words(text, "Say what to do."), **details
         )
@@ -156,6 +185,17 @@ class Decide:
             raise Stale("That finding is no longer open.")
         return self._record("finding_dismissed", "use", finding=finding_id)
 
+    def fix_pull_request(self, note: str = "") -> Task:
+        """Hand a failed CI run, a conflict or a review to the agent."""
+        return self._record("follow_up_requested", "approve", **_fix_for(self._troubled, note))
+
+    def fix_by_setting(self, request: PullRequest) -> Task:
+        """The same, by codabot itself: the user's `auto_fix_rounds` stands in for the click."""
+        return self._record("follow_up_requested", "use", **_fix_for(request, ""))
+
+    def dismiss_trouble(self) -> Task:
+        return self._record("trouble_dismissed", "use", causes=self._troubled.causes)
+
     def keep(self, side: str, conflict: str) -> Task:
         """Settle a conflict with the task's issue, for `coda` or for the `tracker`."""
         access.require(self.service, self.actor)
@@ -173,6 +213,20 @@ class Decide:
         request = Request(answer.request, context=answer.text, documents=documents, place=place or task.place)
         return submit(self.service, self.actor, self.repo, request)
 
+    def _ship_again(self) -> Task:
+        """Whoever ships it, the bot or a terminal, tries at once when the trouble is taken off."""
+        if (request := self.task.pull_request) and request.trouble:
+            return self._record("pull_request_changed", "use", pull_request=request.untroubled())
+        if request and self.task.change and request.head == self.task.change.head:
+            raise Stale(f"{self.task.id} is already shipped, so there is nothing to retry.")
+        return self.task
+
+    @property
+    def _troubled(self) -> PullRequest:
+        if self.task.pull_request is None or not self.task.pull_request.causes:
+            raise Stale(f"The pull request of {self.task.id} is no longer in trouble.")
+        return self.task.pull_request
+
     @property
     def _to_direct(self) -> Right:
         """Telling an agent what to do with the code takes the right to approve a plan."""
@@ -186,3 +240,16 @@ class Decide:
                 raise machine.moved_on(now)
 
         return self.repo.tasks.append(self.task.id, kind, self.actor, as_seen, **data)
+
+
+def _fix_for(request: PullRequest, note: str) -> dict[str, Any]:
+    from codabot.loop.prompting import fill
+
+    text = f"{fill('fix_pull_request', evidence=request.trouble_detail)}\n\n{note}".strip()
+    return {
+        "text": text,
+        "note": note,
+        "summary": request.trouble,
+        "causes": request.causes,
+        "merge_base": request.in_conflict,
+    }

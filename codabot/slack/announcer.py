@@ -9,16 +9,18 @@ from codabot.service.feed import Feed
 from codabot.service.service import Service
 from codabot.slack import thread
 from codabot.slack.api import Api, Refused, Unavailable
+from codabot.slack.gate import Gate
 from codabot.slack.live import DECISION, PROGRESS, Live, View
 from codabot.slack.outbox import Message, NotYet, Outbox
 from codabot.state import queries
 
 
 class Announcer:
-    def __init__(self, service: Service, api: Api, live: Live) -> None:
+    def __init__(self, service: Service, api: Api, live: Live, gate: Gate) -> None:
         self._service = service
         self._api = api
         self._live = live
+        self._gate = gate
         self._feed = Feed(service, "slack")
         self.outbox = Outbox(service.store, api, live, self._address, self._posted)
 
@@ -27,7 +29,7 @@ class Announcer:
         self._live.recover()
         for repo in self._service.repos:
             for task in queries.open_tasks(repo.tasks):
-                if task.card is None and self._show(task):
+                if task.card is None and repo.tasks.is_readable(task.id) and self._show(task):
                     plans = [entry for entry in repo.tasks.entries(task.id) if entry.type == "plan_created"]
                     for entry in plans[-1:]:
                         self._tell(repo, task, entry)
@@ -36,6 +38,8 @@ class Announcer:
         for repo, entry in self._feed:
             task = repo.tasks.get(entry.task)
             if self._show(task):
+                if task.card is None and entry.position == task.state_position and task.status not in ENDED:
+                    self.outbox.release(f"{task.reference}:card")  # held in quiet hours, until the task moves
                 self._tell(repo, task, entry)
                 resting = task.needs_person or task.wait is not None or task.status in ENDED
                 urgent = resting or entry.by.source != "orchestrator" or entry.type == "card_posted"
@@ -64,20 +68,24 @@ class Announcer:
     def _tell(self, repo: Repo, task: Task, entry: Entry) -> None:
         key = f"{task.reference}:{entry.position}:thread"
         for number, payload in enumerate(thread.messages(repo, task, entry)):
-            self.outbox.add(Message(f"{key}:{number}", task=task.reference, payload=payload))
+            self.outbox.add(Message(f"{key}:{number}", task=task.reference, payload=payload, at=entry.at))
         if entry.type == "issue_conflict":
             asked = {"number": entry.data["conflict"], "question": entry.data["text"]}
             view = View("conflict", [task.reference], asked)
-            self.outbox.add(Message(f"{key}:conflict", task=task.reference, view=view))
+            self.outbox.add(Message(f"{key}:conflict", task=task.reference, view=view, at=entry.at))
         if entry.type == "task_completed" and any(finding.state == "open" for finding in task.findings):
             view = View("findings", [task.reference])
-            self.outbox.add(Message(f"{task.reference}:findings", task=task.reference, view=view))
+            self.outbox.add(
+                Message(f"{task.reference}:findings", task=task.reference, view=view, at=entry.at)
+            )
 
     def _address(self, message: Message) -> Message | None:
         if message.to is not None or message.task is None:
-            return message
+            return message if self._gate.allows(message, utcnow()) else None
         _, task = self._service.get(message.task)
         if task.card:
+            if not self._gate.allows_reply(message, task, utcnow()):
+                return None
             return replace(message, to=task.card.channel, thread=task.card.thread)
         if self.outbox.holds(f"{message.task}:card", waiting=True):
             raise NotYet

@@ -19,7 +19,9 @@ STAGES = {Step.WORK: "Work", Step.CHECKS: "Checks", Step.REVIEW: "Review", Step.
 FINDINGS_SHOWN = 10
 
 
-def card(task: Task, progress: Progress, now: datetime, repo_name: str = "") -> Payload:
+def card(
+    task: Task, progress: Progress, now: datetime, repo_name: str = "", tonight: bool = False
+) -> Payload:
     body = [blocks.header(line(task.title, 150)), blocks.section(headline(task, progress, now))]
     if task.due_at and task.wait is None and task.step is not Step.RELEASE:
         body += [blocks.context(text) for text in (_stages(task), line(progress.activity, 150)) if text]
@@ -27,7 +29,7 @@ def card(task: Task, progress: Progress, now: datetime, repo_name: str = "") -> 
     if task.status is Status.COMPLETED and task.change:
         body += _result(task)
     body += [blocks.context(text) for text in _remarks(task)]
-    body += blocks.actions([*decisions(task), *_ways_to_look(task)])
+    body += blocks.actions([*decisions(task, tonight), *_ways_to_look(task)])
     footer = blocks.context(
         code(task.id),
         line(repo_name, 60),
@@ -55,8 +57,8 @@ def headline(task: Task, progress: Progress, now: datetime) -> str:
     return "  ·  ".join(parts)
 
 
-def decisions(task: Task) -> list[Json]:
-    return [blocks.choice_button(task, choice) for choice in choices.offered(task)]
+def decisions(task: Task, tonight: bool = False) -> list[Json]:
+    return [blocks.choice_button(task, choice) for choice in choices.offered(task, tonight)]
 
 
 def situation(task: Task) -> list[str]:
@@ -96,12 +98,11 @@ def _result(task: Task) -> list[Json]:
     ]
     if request := task.pull_request:
         name = f"Pull request #{request.number}" if request.number else "Open a pull request"
-        trouble = f"\n:warning: {line(request.trouble)}" if request.trouble and not task.merged else ""
+        trouble = f"\n:warning: {line(request.trouble, 700)}" if request.trouble and not task.merged else ""
         closed = " was closed" * (request.state == "closed")
-        return [
-            *shown,
-            blocks.section(f"<{escape(request.url)}|{name}>{closed} from {code(task.branch)}{trouble}"),
-        ]
+        where = "Pushed as" if request.head else "It is on"
+        where = f"<{escape(request.url)}|{name}>{closed} from" if request.url else where
+        return [*shown, blocks.section(f"{where} {code(task.branch)}{trouble}")]
     get = f"Get it with {code(f'git merge {task.branch}')}"
     return [*shown, blocks.section(f"It was on {code(task.branch)}" if task.merged else get)]
 

@@ -11,7 +11,7 @@ from codabot.service import access
 from codabot.service.service import Service
 from codabot.service.verbs import VERBS
 from codabot.service.verbs.verb import Call, Param, Reply, Verb
-from codabot.slack import blocks, card
+from codabot.slack import blocks, bulletins, card
 from codabot.slack.asker import Asker
 from codabot.slack.blocks import Payload
 from codabot.slack.markdown import mrkdwn
@@ -35,7 +35,9 @@ def run(service: Service, asker: Asker, text: str) -> None:
     verb = find_verb(name)
     values = parse(verb, "".join(rest))
     reply = verb(Call(service, asker.actor, asker.place, values.pop("repo") or asker.repo_name), **values)
-    if not (reply.moved and reply.moved.position == 1):  # a new task's card is its answer
+    if reply.report:
+        bulletins.give_digest(service, asker, reply.report)
+    elif not (reply.moved and reply.moved.position == 1):  # a new task's card is its answer
         asker.tell(render(service, reply))
 
 

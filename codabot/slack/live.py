@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from codabot.model import CodaError, Json, utcnow
+from codabot.model import CodaError, Json, Status, utcnow
 from codabot.service.service import Service
-from codabot.slack import card, trackers
+from codabot.slack import card, summary, trackers
 from codabot.slack.api import Api, Refused, Unavailable
 from codabot.slack.blocks import Payload
 
@@ -39,12 +39,14 @@ Renderer = Callable[[Service, View], Payload]
 
 def _card(service: Service, view: View) -> Payload:
     repo, task = service.get(view.tasks[0])
-    return card.card(task, repo.progress(task.id), utcnow(), repo.name if len(service.repos) > 1 else "")
+    tonight = task.status is Status.REVIEW and service.people.has_nights(service.people.asker_of(task))
+    return card.card(task, repo.progress(task.id), utcnow(), repo.name * (len(service.repos) > 1), tonight)
 
 
 RENDERERS: dict[str, Renderer] = {
     "conflict": lambda service, view: trackers.conflict(service.get(view.tasks[0])[1], **view.details),
     "card": _card,
+    "summary": lambda service, view: summary.message(service, msgspec.convert(view.details, summary.Summary)),
     "findings": lambda service, view: card.findings(service.get(view.tasks[0])[1]),
 }
 
@@ -78,8 +80,9 @@ class Live:
         with self._store.write() as db:
             db.execute(
                 "UPDATE live SET stale = ? WHERE stale < ?"
-                " AND (channel, ts) IN (SELECT channel, ts FROM live_tasks WHERE task = ?)",
-                [staleness, staleness, reference],
+                " AND (channel, ts) IN (SELECT channel, ts FROM live_tasks WHERE task = ?)"
+                " AND (? OR json_extract(view, '$.kind') != 'summary')",  # which shows no progress
+                [staleness, staleness, reference, staleness == DECISION],
             )
 
     def tasks_shown(self, channel: str, ts: str) -> list[str]:

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from datetime import datetime
 
 import msgspec
 
@@ -37,10 +38,25 @@ class Message:
     task: str | None = None
     payload: Payload | None = None
     view: View | None = None
+    at: datetime | None = None
+    """When what it tells of happened."""
+    held: bool = False
 
 
 class NotYet(Exception):
     """A message has nowhere to go yet."""
+
+
+class Held(Exception):
+    """A message would ping someone who is quiet. It isn't looked at again until it is released."""
+
+
+def add(store: SharedDatabase, message: Message) -> None:
+    with store.write() as db:
+        db.execute(
+            "INSERT OR IGNORE INTO outbox (key, created, message) VALUES (?, ?, ?)",
+            [message.key, time.time(), msgspec.json.encode(message).decode()],
+        )
 
 
 class Outbox:
@@ -60,11 +76,13 @@ class Outbox:
         self._posted = posted
 
     def add(self, message: Message) -> None:
+        add(self._store, message)
+
+    def release(self, key: str | None = None) -> None:
+        """Let one held message be tried again, or every held thread reply."""
+        which = "key = ?" if key else "json_extract(message, '$.to') IS ?"
         with self._store.write() as db:
-            db.execute(
-                "INSERT OR IGNORE INTO outbox (key, created, message) VALUES (?, ?, ?)",
-                [message.key, time.time(), msgspec.json.encode(message).decode()],
-            )
+            db.execute(f"UPDATE outbox SET state = 'waiting' WHERE state = 'held' AND {which}", [key])
 
     def holds(self, key: str, *, waiting: bool = False) -> bool:
         row = self._store.db.execute("SELECT state FROM outbox WHERE key = ?", [key]).fetchone()
@@ -97,6 +115,8 @@ class Outbox:
                 self._set(row, state="dropped")
             else:
                 self._deliver(row, addressed, tried)
+        except Held:
+            self._set(row, state="held", message=msgspec.json.encode(replace(message, held=True)).decode())
         except NotYet:
             return False
         except Unavailable as error:

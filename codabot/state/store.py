@@ -35,5 +35,22 @@ def create_store(db: Database) -> None:
         db.execute(statement)
 
 
+@migrations()
+def create_alerts(db: Database) -> None:
+    for statement in (
+        # `message` is the key of the outbox row that told of it.
+        """CREATE TABLE alerts (
+            key TEXT PRIMARY KEY, task TEXT NOT NULL, raised REAL NOT NULL, state TEXT NOT NULL,
+            alert JSON NOT NULL, message TEXT)""",
+        "CREATE INDEX alerts_by_state ON alerts (state, task)",
+        # How far digests and schedules have got.
+        "CREATE TABLE marks (name TEXT PRIMARY KEY, at REAL NOT NULL)",
+        # Focus and Do Not Disturb, and the zones of Slack profiles.
+        "CREATE TABLE silences (person TEXT NOT NULL, reason TEXT NOT NULL, starts REAL, ends REAL)",
+        "CREATE TABLE zones (person TEXT PRIMARY KEY, zone TEXT NOT NULL)",
+    ):
+        db.execute(statement)
+
+
 def open_store() -> SharedDatabase:
     return SharedDatabase(paths.state_dir() / "bot.db", [migrations])

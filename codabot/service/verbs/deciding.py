@@ -15,10 +15,11 @@ def _decide(call: Call, reference: str) -> "Decide":
     return Decide(call.service, call.actor, *call.find(reference))
 
 
-@verb("approve", ID)
-def approve(call: Call, id_: str) -> Reply:
+@verb("approve", ID, Param("tonight", "flag", "Start when your quiet hours begin."))
+def approve(call: Call, id_: str, tonight: bool) -> Reply:
     """Approve a task's plan, and start the work."""
-    task = _decide(call, id_).approve()
+    decide = _decide(call, id_)
+    task = decide.approve_tonight() if tonight else decide.approve()
     return Reply(f"Approved {task.id}.", moved=task)
 
 

@@ -13,6 +13,7 @@ from codabot.service.service import Service
 
 if TYPE_CHECKING:
     from codabot.knowledge.search import Hit
+    from codabot.service.reports import Report
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,8 @@ class Reply:
     moved: Task | None = None
     shown: Task | None = None
     hits: Sequence["Hit"] = ()
+    report: "Report | None" = None
+    """What `rows` list, for a surface that gives a digest its buttons."""
 
 
 @dataclass(frozen=True)

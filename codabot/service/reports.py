@@ -1,0 +1,101 @@
+"""What waits for a person and what has happened: the matter of digests, the morning message and Home."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from codabot.alerts import causes
+from codabot.alerts.ledger import Ledger
+from codabot.model import ENDED, NoteRef, Status, Task, Usage
+from codabot.service import wording
+from codabot.service.service import Service
+from codabot.state import queries
+
+
+@dataclass(frozen=True)
+class Asked:
+    """One decision, as it was asked at `position`."""
+
+    task: Task
+    kind: str
+    position: int
+
+
+@dataclass
+class Report:
+    waiting: list[Asked] = field(default_factory=list)
+    finished: list[Task] = field(default_factory=list)
+    blocked: list[Asked] = field(default_factory=list)
+    running: list[Task] = field(default_factory=list)
+    notes: list[NoteRef] = field(default_factory=list)
+    usage: Usage = field(default_factory=Usage)
+    since: datetime | None = None
+
+    def __bool__(self) -> bool:
+        """Cost alone is no news."""
+        return any((self.waiting, self.finished, self.blocked, self.running, self.notes))
+
+
+def report(service: Service, person: str, since: datetime, *, everyone: bool = False) -> Report:
+    """A person's own tasks and those passed on to them; or all but what others asked for in private."""
+    passed_on = {alert.task for alert in Ledger(service.store).open() if alert.person == person}
+    people, found = service.people, Report(since=since)
+
+    def theirs(task: Task) -> bool:
+        private = task.place is not None and task.place.channel.startswith("D")
+        own = task.reference in passed_on or people.asker_of(task) == person
+        return not task.found and (own or (everyone and not private))
+
+    for repo in service.repos:
+        seen = {t.id: t for t in (*queries.open_tasks(repo.tasks), *queries.changed_since(repo.tasks, since))}
+        tasks = {task.id: task for task in seen.values() if theirs(task)}
+        ended = repo.tasks.select(
+            "SELECT plan_id FROM events WHERE event_type IN ('task_completed', 'answer_given')"
+            " AND julianday(timestamp) >= julianday(?)",
+            [since.isoformat()],
+        )
+        just_ended = {row[0] for row in ended}
+        for task in tasks.values():
+            _file(found, task, task.id in just_ended)
+        runs = queries.runs(repo.tasks, since)
+        found.usage = sum((run.usage for run in runs if run.plan_id in tasks), found.usage)
+    for asked in (found.waiting, found.blocked):
+        asked.sort(key=lambda one: one.task.created_at)
+    found.finished.sort(key=lambda task: task.updated_at, reverse=True)
+    return found
+
+
+def without(found: Report, hidden: Callable[[str, Task], bool]) -> Report:
+    """Leave out the tasks for which a kind of alert is hidden."""
+    gone = [task.lesson.note for task in found.finished if task.lesson and hidden("note", task)]
+    return Report(
+        [asked for asked in found.waiting if not hidden(asked.kind, asked.task)],
+        [task for task in found.finished if not hidden("finished", task)],
+        [asked for asked in found.blocked if not hidden(asked.kind, asked.task)],
+        [task for task in found.running if not hidden("progress", task)],
+        [note for note in found.notes if note not in gone],
+        found.usage,
+        found.since,
+    )
+
+
+def outcome(task: Task) -> str:
+    """Where a task has got to, in a few words."""
+    parts = [wording.phase(task)]
+    if task.change:
+        parts.append(wording.diffstat(task.change))
+    if task.status is Status.COMPLETED and any(finding.state == "open" for finding in task.findings):
+        parts.append(wording.findings(task))
+    if task.pull_request and task.pull_request.trouble and not task.merged:
+        parts.append(task.pull_request.trouble)
+    return " · ".join(parts)
+
+
+def _file(found: Report, task: Task, just_ended: bool) -> None:
+    for kind, position in causes.decisions(task):
+        (found.blocked if kind == "blocked" else found.waiting).append(Asked(task, kind, position))
+    if task.status is Status.COMPLETED and just_ended:
+        found.finished.append(task)
+        found.notes += [task.lesson.note] if task.lesson and task.lesson.note else []
+    elif task.status not in ENDED and not task.needs_person:
+        found.running.append(task)

@@ -1,0 +1,138 @@
+"""Raises alerts from the journals and from broken settings, and posts what the courier says is due."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import datetime
+
+from codabot.alerts import causes
+from codabot.alerts.courier import Bulletin, Courier
+from codabot.alerts.ledger import Ledger
+from codabot.alerts.policy import DECISIONS, Alert
+from codabot.model import CodaError, Task, utcnow
+from codabot.service import access, standing
+from codabot.service.feed import Feed
+from codabot.service.service import Service
+from codabot.slack import bulletins, outbox
+from codabot.slack.api import PROFILE_SECONDS
+from codabot.slack.gate import WATCH_SECONDS, Gate
+from codabot.slack.live import DECISION, Live
+from codabot.slack.outbox import Message
+from codabot.state import queries
+
+TICK_SECONDS = 5
+NOT_APPLIED = "Settings not applied, so the last good ones stand. "
+
+
+class Notifier:
+    def __init__(self, service: Service, live: Live, gate: Gate, changed: Callable[[], None]) -> None:
+        """`changed` is called when a task has moved."""
+        self._service = service
+        self._live = live
+        self._gate = gate
+        self._changed = changed
+        self._feed = Feed(service, "alerts")
+        self._started = utcnow()
+        self._busy = False
+        self._seen_repos: set[str] = set()
+        self._broken: dict[str, str] | None = None
+        self.ledger = Ledger(service.store)
+        self._courier = Courier(self.ledger, self)
+
+    def tick(self) -> bool:
+        """Returns whether there is something to post or to redraw."""
+        self._busy = False
+        self._follow()
+        if not (ids := access.people(self._service.settings.slack)):
+            return False
+        self._notice_broken_files(ids)
+        unsent = {alert.person: alert for alert in self.ledger.open() if alert.state == "waiting"}
+        for person in ids:
+            if person not in unsent:
+                self._gate.ask_slack(person, PROFILE_SECONDS)
+            elif (utcnow() - unsent[person].raised).total_seconds() < WATCH_SECONDS:
+                self._gate.ask_slack(person)
+        now = utcnow()
+        held = {alert.person for alert in self.ledger.open() if alert.state == "held"}
+        people = [self._gate.watch(p, now) if p in held else self._service.people.get(p) for p in ids]
+        self._courier.tick(people, now)
+        return self._busy
+
+    def matters(self, alert: Alert) -> bool:
+        if alert.text.startswith(NOT_APPLIED):
+            return (
+                alert.text.removeprefix(NOT_APPLIED)
+                in standing.broken_files(self._service, alert.person).values()
+            )
+        task = self._task(alert)
+        return causes.still_holds(task, alert.kind, alert.position) if task else not alert.task
+
+    def told_anyway(self, alert: Alert) -> bool:
+        """A card in their DM has the buttons, and its thread has just pinged them."""
+        if alert.reminder or alert.asker or (task := self._task(alert)) is None:
+            return False
+        slack, over_budget = self._service.settings.slack, alert.kind == "blocked" and task.block is None
+        where = task.card or task.place
+        in_dm = where.channel.startswith("D") if where else slack.channel is None
+        in_thread = task.answer is not None if alert.kind == "finished" else alert.kind != "pull_request"
+        return in_dm and in_thread and not over_budget and alert.person == self._service.people.asker_of(task)
+
+    def send(self, bulletin: Bulletin) -> None:
+        if written := bulletins.write(self._service, bulletin):
+            fallback = bulletin.person if bulletin.to != bulletin.person else None
+            message = Message(bulletin.key, bulletin.to, fallback=fallback, view=bulletins.view_of(written))
+            outbox.add(self._service.store, message)
+            self._busy = True
+
+    def _task(self, alert: Alert) -> Task | None:
+        try:
+            return self._service.get(alert.task)[1] if alert.task else None
+        except CodaError:
+            return None
+
+    def _follow(self) -> None:
+        for repo in self._service.repos:
+            if repo.key not in self._seen_repos:
+                for task in queries.open_tasks(repo.tasks):
+                    self._ask(task, utcnow())
+                self._seen_repos.add(repo.key)
+        for repo, entry in self._feed:
+            task = repo.tasks.get(entry.task)
+            self._ask(task, max(entry.at, self._started))
+            history = entry.at < self._started and task.card is None
+            if not history and (news := causes.news(task, entry)):
+                self._raise(task, f"{news[0]}:{news[1]}", news[0], 0, entry.at)
+            if entry.position == task.state_position or entry.type.startswith("issue_"):
+                self._live.touch(task.reference, DECISION)
+                self._busy = True
+            self._changed()
+
+    def _ask(self, task: Task, at: datetime) -> None:
+        """Raise what the task needs of a person, and settle what it no longer does."""
+        for alert in self.ledger.open(task.reference):
+            if alert.kind in DECISIONS and not causes.still_holds(task, alert.kind, alert.position):
+                self.ledger.save(replace(alert, state="done"))
+        for kind, position in causes.decisions(task):
+            self._raise(task, f"{kind}:{position}", kind, position, at)
+
+    def _raise(self, task: Task, key: str, kind: str, position: int, at: datetime) -> None:
+        people = self._service.people
+        person = people.get(people.asker_of(task))
+        to = person.rule(kind).to
+        told = to if to and to in people.ids and person.priority(kind) != "off" else person.id
+        self.ledger.add(
+            Alert(f"{task.reference}:{key}", told, kind, at, task.reference, position, task.title)
+        )
+
+    def _notice_broken_files(self, ids: list[str]) -> None:
+        """Each fault is told once, until the file has been good again."""
+        broken = {p: "\n".join(standing.broken_files(self._service, p).values()) for p in ids}
+        if broken == self._broken:
+            return
+        for person, text in broken.items():
+            name = f"broken:{person}"
+            since = (self.ledger.mark(name) or utcnow()) if text else None
+            self.ledger.set_mark(name, since)
+            for problem in standing.broken_files(self._service, person).values() if since else ():
+                key = f"{name}:{since:%F %T}:{problem}"
+                self.ledger.add(Alert(key, person, "trouble", utcnow(), text=NOT_APPLIED + problem))
+        self._broken = broken

@@ -1,0 +1,214 @@
+"""Several tasks in one message or view: decisions with their buttons, and news in brief.
+
+The decisions are drawn from the tasks as they are now. The news stays as it was when it was written.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from codabot.alerts import causes
+from codabot.model import CodaError, Json, Status, Task
+from codabot.service import choices, reports, wording
+from codabot.service.reports import Asked, Report
+from codabot.service.service import Service
+from codabot.slack import blocks, card
+from codabot.slack.blocks import Payload
+from codabot.slack.text import code, escape, line
+
+OPEN = "open_task"
+LINES_KEPT = 15
+SETTLED_SHOWN = 8
+ROOMS = ((7000, 15), (1000, 8), (300, 5), (130, 3), (0, 2))
+"""From roomy to tight: how much is said of each decision, and how many lines each list of news has."""
+CROWDED = ROOMS[3]
+SETTLED = {
+    "plan_approved": "Approved",
+    "plan_rejected": "Rejected",
+    "changes_requested": "Changes requested",
+    "plan_adopted": "Replaced",
+    "task_cancelled": "Cancelled",
+    "task_retried": "Retried",
+    "step_skipped": "Continued",
+    "task_taken": "Taken over",
+    "task_resumed": "Answered",
+}
+
+
+@dataclass(frozen=True)
+class Group:
+    """`asked` holds a reference, kind and position each. `lines` hold escaped text, and a task to open."""
+
+    heading: str
+    asked: list[tuple[str, str, int]] = field(default_factory=list)
+    lines: list[tuple[str, str]] = field(default_factory=list)
+    total: int = 0
+
+
+@dataclass(frozen=True)
+class Summary:
+    """`text` is what a notification shows. `tonight` offers Run tonight."""
+
+    text: str
+    title: str = ""
+    lead: str = ""
+    groups: list[Group] = field(default_factory=list)
+    footer: str = ""
+    tonight: bool = False
+
+    @property
+    def tasks(self) -> list[str]:
+        return list(dict.fromkeys(reference for group in self.groups for reference, _, _ in group.asked))
+
+
+def decisions(heading: str, asked: Iterable[Asked]) -> Group:
+    return Group(heading, [(one.task.reference, one.kind, one.position) for one in asked])
+
+
+def news(heading: str, tasks: Sequence[Task]) -> Group:
+    def has_more(task: Task) -> bool:
+        findings = any(finding.state == "open" for finding in task.findings)
+        return task.status is Status.COMPLETED and bool(findings or task.answer or not task.card)
+
+    lines = [
+        (f"{_name(task)}\n{line(reports.outcome(task), 160)}", task.reference * has_more(task))
+        for task in tasks[:LINES_KEPT]
+    ]
+    return Group(heading, lines=lines, total=len(tasks))
+
+
+def groups(report: Report) -> list[Group]:
+    notes = [(f"• {line(note.title, 120)}", "") for note in report.notes[:LINES_KEPT]]
+    return [
+        decisions("Waiting for you", report.waiting),
+        news("Finished", report.finished),
+        decisions("Blocked", report.blocked),
+        news("Running", report.running),
+        Group("Notes learned", lines=notes, total=len(report.notes)),
+    ]
+
+
+def tally(report: Report) -> str:
+    counts = {name: len(getattr(report, name)) for name in ("waiting", "finished", "blocked", "running")}
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+
+
+def message(service: Service, summary: Summary) -> Payload:
+    return Payload(summary.text, draw(service, summary, blocks.MESSAGE_BLOCKS, blocks.MESSAGE_WEIGHT))
+
+
+def draw(service: Service, summary: Summary, most: int, heaviest: int) -> list[Json]:
+    """Words go before buttons do. Decisions that still don't fit move up as those above are settled."""
+    asked = [list(_look_up(service, group)) for group in summary.groups]
+    count = sum(causes.still_holds(a.task, a.kind, a.position) for group in asked for a in group)
+    settled = {(a.task.reference, a.position): "" for group in asked for a in group}
+    tries = [(*room, count) for room in ROOMS if count <= most // 2]
+    tries += [(*CROWDED, shown) for shown in range(min(count - 1, most // 2), 0, -1)]
+    for words, lines, shown in [*tries, (0, 0, 1), (0, 0, 0)]:
+        body = [blocks.header(summary.title)] * bool(summary.title) + blocks.sections(summary.lead)
+        sheet = _Sheet(service, summary.tonight, words, settled)
+        for group, found, share in zip(summary.groups, asked, _shares(asked, shown), strict=True):
+            body += sheet.decisions(group, found, share) if found else _lines(group, lines)
+        body += [blocks.context(summary.footer)] * bool(summary.footer)
+        if len(body) <= most and blocks.weight(body) <= heaviest:
+            break
+    return body or [blocks.section(summary.text)]
+
+
+def _look_up(service: Service, group: Group) -> Iterable[Asked]:
+    for reference, kind, position in group.asked:
+        try:
+            yield Asked(service.get(reference)[1], kind, position)
+        except CodaError:  # its repo is no longer served
+            continue
+
+
+def _is_open(asked: Asked) -> bool:
+    return causes.still_holds(asked.task, asked.kind, asked.position)
+
+
+def _shares(groups: list[list[Asked]], shown: int) -> list[int]:
+    """Earlier groups come first, but leave a place for each later one."""
+    counts, shares = [sum(map(_is_open, group)) for group in groups], []
+    for n, count in enumerate(counts):
+        shares.append(min(count, shown, max(shown - sum(map(bool, counts[n + 1 :])), 1)))
+        shown -= shares[-1]
+    return shares
+
+
+def _lines(group: Group, most: int) -> list[Json]:
+    if not group.total:
+        return []
+    body, run = [], [f"*{group.heading} ({group.total:,})*"] * bool(group.heading)
+    for text, reference in group.lines[:most]:
+        if reference:
+            body += blocks.sections("\n".join(run))
+            body.append(blocks.section(text) | {"accessory": blocks.button("Open", OPEN, reference)})
+        run = [] if reference else [*run, text]
+    more = group.total - len(group.lines[:most])
+    body += blocks.sections("\n".join(run + [f"_and {more:,} more_"] * (0 < more < group.total)))
+    return [{"type": "divider"}] * bool(group.heading) + body
+
+
+@dataclass(frozen=True)
+class _Sheet:
+    service: Service
+    tonight: bool
+    words: int
+    settled: dict[tuple[str, int], str]
+    """How each decision was settled, once that has been read from its journal."""
+
+    def decisions(self, group: Group, asked: list[Asked], share: int) -> list[Json]:
+        waiting, done = [a for a in asked if _is_open(a)], [a for a in asked if not _is_open(a)]
+        count = f"{len(waiting):,}" if waiting else "all settled"
+        heading = [{"type": "divider"}, blocks.section(f"*{group.heading} ({count})*")]
+        body: list[Json] = [*heading] if group.heading else []
+        if len(done) > SETTLED_SHOWN:
+            body.append(blocks.context(f":heavy_check_mark: {len(done):,} settled"))
+        shown = {id(one) for one in waiting[:share]}
+        for one in asked:
+            if id(one) in shown:
+                body += self._open(one)
+            elif len(done) <= SETTLED_SHOWN and not _is_open(one):
+                body.append(blocks.context(f":heavy_check_mark: {_name(one.task)}", self._settled(one)))
+        if more := len(waiting) - share:
+            body.append(blocks.context(f"And {more:,} more, which move up as you decide these."))
+        return body
+
+    def _open(self, asked: Asked) -> list[Json]:
+        task, state = asked.task, wording.phase(asked.task)
+        buttons, texts = card.decisions(task, self.tonight), [t for t in card.situation(task) if t]
+        gist = task.block.reason if task.block else task.wait.reason if task.wait else ""
+        if asked.kind == "conflict":
+            buttons = [blocks.choice_button(task, c) for c in choices.for_conflict(task, asked.position)]
+            state, gist = "Differs from its issue", self._conflict(asked)
+            texts = [line(gist, 1000)]
+        elif asked.kind == "approval" and task.plan:
+            buttons.append(blocks.button("Read plan", "read_plan", task.reference))
+            gist = task.plan.summary
+            state += " (quick: no review)" * task.quick
+        question = asked.kind == "question"
+        if blocks.weight(texts) > max(self.words, 400 * question):
+            texts = [line(gist, self.words)] if self.words else []
+            if question:  # nobody should answer, or allow, what they can't read in full
+                buttons = [blocks.button("Open", OPEN, task.reference, "primary")]
+        repo = line(self.service.repo(task.repo).name, 40) if len(self.service.repos) > 1 else ""
+        head = f"{card.sign(task)} *{_name(task)}*\n_{' · '.join(filter(None, [state, repo]))}_"
+        return [*blocks.sections("\n".join([head, *texts])), *blocks.actions(buttons)]
+
+    def _conflict(self, asked: Asked) -> str:
+        entries = self.service.repo(asked.task.repo).tasks.entries(asked.task.id)
+        asking = (e for e in entries if e.type == "issue_conflict" and e.data["conflict"] == asked.position)
+        return next((str(entry.data["text"]) for entry in asking), "")
+
+    def _settled(self, asked: Asked) -> str:
+        if not self.settled[key := (asked.task.reference, asked.position)]:
+            entries = self.service.repo(asked.task.repo).tasks.entries(asked.task.id)[asked.position :]
+            entry = next((e for e in entries if e.type in SETTLED and asked.kind != "conflict"), None)
+            by = f" by {line(entry.by.name, 60)}" if entry and entry.by.name else ""
+            self.settled[key] = f"{SETTLED[entry.type]}{by}" if entry else "Settled"
+        return self.settled[key]
+
+
+def _name(task: Task) -> str:
+    title = line(task.title, 90)
+    return f"<{escape(task.card.url)}|{title}>" if task.card and task.card.url else title or code(task.id)
