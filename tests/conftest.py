@@ -31,3 +31,9 @@ def world(tmp_path):
 
 def pytest_addoption(parser):
     parser.addoption("--all-crashes", action="store_true", help="kill the bot at every point, not a subset")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not (os.environ.get("CODA_TEST_EVERYTHING") or config.getoption("--all-crashes")):
+        config.hook.pytest_deselected(items=[item for item in items if "thorough" in item.keywords])
+        items[:] = [item for item in items if "thorough" not in item.keywords]

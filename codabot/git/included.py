@@ -24,7 +24,7 @@ def included_files(repository: Repository) -> list[str]:
 
 
 def remember_secrets(repository: Repository) -> None:
-    """Redact their values from now on, except ordinary words: a plan must still be able to say `localhost`."""
+    """Redact their values from now on, except ordinary words: a plan must be able to say `localhost`."""
     values = set()
     for name in sorted(included_files(repository), key=lambda name: name.count("/"))[:FILES_READ]:
         with (repository.root / name).open(errors="replace") as file:

@@ -96,7 +96,7 @@ class Worktree:
             file.write(os.fsencode("".join(f"{pattern}\n" for pattern in patterns)))
 
     def take_back(self, paths: Iterable[str]) -> None:
-        """Let commits have these after all, unless they came from the checkout: they were written on purpose."""
+        """These were written on purpose, so commits may have them, unless they came from the checkout."""
         leftovers = self.directory / "coda-leftovers"
         patterns = os.fsdecode(leftovers.read_bytes()).split("\n")
         if wanted := set(map(_pattern, paths)) & set(patterns):

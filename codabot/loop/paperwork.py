@@ -103,6 +103,6 @@ def commit_message(task: Task, text: str) -> str:
 
 def docs_message(turn: Turn, verb: str, title: str = "") -> str:
     subject = f"{verb}: {title or turn.task.title}"
-    if turn.git.uses_conventional_commits(turn.task.base_sha):
+    if turn.git.uses_conventional_commits(turn.task.base_sha or "HEAD"):
         subject = f"docs: {verb.lower()} “{title or turn.task.title}”"
     return commit_message(turn.task, one_line(subject, 72))

@@ -225,8 +225,8 @@ def _is_amendable(turn: Turn, sha: str) -> bool:
 def refuse_inner_changes(turn: Turn) -> None:
     if inner := turn.worktree.inner_changes():
         raise CodaError(
-            f"There are changes inside {', '.join(inner)}, a repo of its own, and this branch can't hold them.",
-            f"They are still in {turn.worktree.path}. Push them there and retry, or retry with a note to undo them.",
+            f"There are changes inside {', '.join(inner)}, a repo of its own, which this branch can't hold.",
+            f"They are still in {turn.worktree.path}. Push them and retry, or retry with a note to undo them.",
         )
 
 

@@ -33,7 +33,7 @@ def prepare(turn: Turn) -> None:
 
 
 def _offer_edited_plan(turn: Turn, tip: str) -> bool:
-    """A plan that was edited on its branch is not the one that was approved, so it goes back for a decision."""
+    """A plan edited on its branch is not the one that was approved, so it goes back for a decision."""
     task, path = turn.task, turn.repo.plan_path(turn.task.id)
     assert task.plan is not None
     body = clean(document.parse(path, turn.git.read(tip, path) or "").body)

@@ -6,8 +6,8 @@ import shutil
 from collections.abc import Callable
 
 from codabot.git.command import Git
+from codabot.git.included import included_files
 from codabot.git.repository import Repository
-from codabot.git.worktree import included_files
 from codabot.service.recipes.node import node
 from codabot.service.recipes.project import Project, Recipe, cache
 from codabot.service.recipes.python import python
