@@ -226,7 +226,7 @@ def refuse_inner_changes(turn: Turn) -> None:
     if inner := turn.worktree.inner_changes():
         raise CodaError(
             f"There are changes inside {', '.join(inner)}, a repo of its own, which this branch can't hold.",
-            f"They are still in {turn.worktree.path}. Push them and retry, or retry with a note to undo them.",
+            f"They are still in {turn.worktree.path}. Push them and retry, or retry with a note.",
         )
 
 

@@ -71,7 +71,6 @@ class World(ExitStack):
         }
         self.model = self.enter_context(ModelServer(scripted(self.plays)))
         self.env = scripted_environment(self.home, self.model.url)
-        self.env["PYTHONPYCACHEPREFIX"] = str(Path(__file__).parents[2] / ".pytest_cache" / "bytecode")
         self.state = self.home / ".local/state/coda"
         self.bot = None
         self._rate_limits = rate_limits
