@@ -17,8 +17,7 @@ from codabot.loop.workspace import remember_copied_secrets_of
 from codabot.model import CodaError
 from codabot.runner import process
 from codabot.runner.process import Exit
-from codabot.state.disk import write_whole
-from codabot.workers import sessions, snapshots
+from codabot.workers import cargo, sessions, snapshots
 from codabot.workers.clone import Clone
 from codabot.workers.messages import Order, Parcel, Result
 from codabot.workers.parcels import Shelf
@@ -29,19 +28,18 @@ STDERR_BYTES = 64_000
 
 
 class Attempt:
-    """Set `stopping` to end the job early, and `unwanted` as well if nobody will take its result."""
+    """Set `stopping` to end the job early. What it has done by then is still sent back."""
 
     def __init__(
         self, worker: str, clone: Clone, host: LocalHost, order: Order, s3: S3Settings | None
     ) -> None:
         self.stopping = threading.Event()
-        self.unwanted = threading.Event()
         self._clone = clone
         self._host = host
         self._order = order
         self._worktree = clone.worktree(order.place)
         self._folder = clone.folder / "runs" / order.place / order.key.rpartition("/")[2]
-        self._given = clone.folder / "runs" / order.place / "given" / "files"
+        self._given = clone.folder / "runs" / order.place / "given"
         # This machine may reach the coordinator's bucket by another address, or with a profile.
         self._shelf = Shelf((order.s3 and (s3 or S3Settings.model_validate(order.s3))) or None, order.key)
         self._paths = {str(self._worktree.path): order.worktree, str(self._given): ""}
@@ -73,10 +71,12 @@ class Attempt:
             self._worktree.mark(_stage([*(job.setup or []), job.shell]))
         self.relay.catch_up(to_end=True)
         snapshot = snapshots.commit(self._worktree, order.snapshot)
-        if self.unwanted.is_set():
-            return Result(self.relay.beat, ended)
         if changed := snapshot != order.snapshot:
-            snapshots.send(self._clone.repository, snapshot, f"{order.key}/out", order.git_seconds)
+            repository = self._clone.repository
+            if not snapshots.is_there(repository, f"{order.key}/in", order.git_seconds):
+                log.warning("%s was given up on, so its edits are dropped", order.key)
+                return Result(self.relay.beat, Exit(None, "lost", undone=True))
+            snapshots.send(repository, snapshot, f"{order.key}/out", order.git_seconds)
         parcel, session = self._pack()
         return Result(self.relay.beat, ended, snapshot if changed else "", parcel, session)
 
@@ -93,6 +93,8 @@ class Attempt:
         """Run what this worktree hasn't had yet. False means that it was stopped."""
         job, worktree = self._order.job, self._worktree
         if not worktree.reached("furnished"):
+            repository = worktree.repository  # checks may compare with the remote's main branch
+            repository.fetch(repository.default_branch(), self._order.git_seconds)
             self._host.furnish(worktree, job.setup_limit)
             worktree.mark("furnished")
         for number, command in enumerate(commands, 1):
@@ -114,21 +116,14 @@ class Attempt:
 
     def _write_job(self, files: Mapping[str, bytes]) -> None:
         """The job, with this machine's paths in place of the coordinator's."""
-        job, prompt = self._order.job, files["stdin"].decode(errors="replace")
-        given = [name for name in files if name.startswith("/")]
-        for name in given:
-            write_whole(self._given / name.lstrip("/"), files[name])
-        lines = prompt.split("\n")
-        for name in given:
-            lines = [s.removesuffix(name) + f"{self._given}{name}" if s.endswith(name) else s for s in lines]
-        if call := job.call:
-            images = [f"{self._given}{name}" for name in call.images if name in given]
-            job = replace(job, call=replace(call, readable=[str(self._given)], images=images))
-            if call.resume:
-                sessions.install(call.agent, call.resume, files, self._worktree.path)
+        job, prompt = cargo.unload(
+            self._order.job, files["stdin"].decode(errors="replace"), files, self._given
+        )
+        if job.call and job.call.resume:
+            sessions.install(job.call.agent, job.call.resume, files, self._worktree.path)
         remove_tree(self._folder)
         turnstile = job.turnstile and str(self._clone.folder / "checks.lock")
-        replace(job, turnstile=turnstile).write(self._folder, "\n".join(lines))
+        replace(job, turnstile=turnstile).write(self._folder, prompt)
 
     def _run_folder(self, folder: Path) -> Exit:
         def watch() -> bool:
@@ -155,8 +150,8 @@ class Attempt:
         if call and session:
             try:
                 return self._shelf.pack("result", files | sessions.gather(call.agent, session)), session
-            except CodaError:
-                log.warning("%s: its session is too large to travel without a bucket", self._order.key)
+            except CodaError as error:
+                log.warning("%s: its session stays here. %s", self._order.key, error)
         return self._shelf.pack("result", files), session or ""
 
 

@@ -5,7 +5,6 @@ All that a restarted coordinator needs to carry on is in the run's folder.
 
 import contextlib
 import logging
-import re
 import time
 import uuid
 from concurrent.futures import CancelledError, Future, wait
@@ -25,6 +24,7 @@ from codabot.runner import process
 from codabot.runner.process import Exit, Watch
 from codabot.state.disk import write_whole
 from codabot.workers import messages, roll, sessions, snapshots
+from codabot.workers.cargo import named_files
 from codabot.workers.messages import Beat, Order, Result
 from codabot.workers.parcels import Shelf, TooLarge
 from codabot.workers.server import Ending, Forgotten, Server, Unreachable
@@ -134,7 +134,7 @@ class Errand:
             worktree.head,
             (self._folder / "stdin").read_bytes(),
         )
-        files = {"stdin": stdin} | _named_files(job, stdin.decode(errors="replace"))
+        files = {"stdin": stdin} | named_files(job, stdin.decode(errors="replace"))
         worker = self._whereabouts.worktrees.get(worktree.path.name, "") if job.setup is not None else ""
         if job.call and job.call.resume in self._whereabouts.sessions:
             worker = self._whereabouts.sessions[job.call.resume]
@@ -281,15 +281,3 @@ class Errand:
         except CodaError as error:
             log.warning("a job's refs or objects are left behind: %s", error)
         (self._folder / "ticket").unlink()
-
-
-def _named_files(job: Job, prompt: str) -> dict[str, bytes]:
-    """The notes and attachments that a prompt points to, by their paths here."""
-    files = {}
-    for folder in job.call.readable if job.call else ():
-        for name in re.findall(rf"{re.escape(folder)}/.+", prompt):
-            with contextlib.suppress(OSError, ValueError):
-                path = Path(name)
-                if ".." not in path.parts and path.resolve().is_relative_to(Path(folder).resolve()):
-                    files[name] = path.read_bytes()
-    return files

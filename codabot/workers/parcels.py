@@ -13,7 +13,7 @@ from codabot.workers.messages import Parcel
 
 SMALL_BYTES = 128 << 10
 LARGEST_PAYLOAD = 1400 << 10
-"""With no bucket. Temporal refuses a message at 2 MB, and the last of the output travels beside this."""
+"""With no working bucket. Temporal refuses a message at 2 MB, and the last of the output travels beside this."""
 
 
 class TooLarge(CodaError):
@@ -46,10 +46,14 @@ class Shelf:
 
     def pack(self, name: str, files: Mapping[str, bytes]) -> Parcel:
         data = zstandard.compress(msgspec.msgpack.encode(files))
-        if len(data) <= (SMALL_BYTES if self.settings else LARGEST_PAYLOAD):
-            return Parcel(data)
-        self.put(name, data)
-        return Parcel(name=name)
+        if len(data) > SMALL_BYTES:
+            try:
+                self.put(name, data)
+                return Parcel(name=name)
+            except CodaError:
+                if len(data) > LARGEST_PAYLOAD:
+                    raise
+        return Parcel(data)
 
     def unpack(self, parcel: Parcel) -> dict[str, bytes]:
         data = self.get(parcel.name) if parcel.name else parcel.data
@@ -59,7 +63,7 @@ class Shelf:
     def _bucket(self) -> Bucket:
         if self.settings is None:
             raise TooLarge(
-                "The prompt and its attachments are too large to send to a worker without a bucket.",
+                "A step's files are too large to travel to or from a worker without a bucket.",
                 "Set `s3:` in your settings.",
             )
         return _bucket(self.settings)

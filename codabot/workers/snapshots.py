@@ -39,19 +39,23 @@ def receive(repository: Repository, sha: str, name: str, seconds: float) -> None
         raise CodaError(f"{REFS}/{name} on the remote is not what was pushed there.", "Retry.")
 
 
+def is_there(repository: Repository, name: str, seconds: float) -> bool:
+    remote = str(repository.remote)
+    return bool(_persist(lambda: repository.git("ls-remote", remote, f"{REFS}/{name}", seconds=seconds)))
+
+
 def withdraw(repository: Repository, under: str, seconds: float) -> None:
     """Delete the remote's refs under a name. There are none such here, so pruning takes them all."""
     refs = f"{REFS}/{under}/*"
     repository.git("push", "--quiet", "--prune", str(repository.remote), f"{refs}:{refs}", seconds=seconds)
 
 
-def _persist(transfer: Callable[[], object]) -> None:
+def _persist(transfer: Callable[[], object]) -> object:
     for pause in PAUSES:
         with contextlib.suppress(GitError):
-            transfer()
-            return
+            return transfer()
         time.sleep(pause)
-    transfer()
+    return transfer()
 
 
 def _has(repository: Repository, sha: str) -> bool:

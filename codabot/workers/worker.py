@@ -151,8 +151,6 @@ class Worker:
             result = thread.submit(attempt.run)
             while not result.done():
                 activity.heartbeat(messages.encode(attempt.relay.beat))
-                if (why := activity.cancellation_details()) and (why.not_found or why.timed_out):
-                    attempt.unwanted.set()
                 if activity.is_cancelled() or self.stopping.is_set():
                     attempt.stopping.set()
                 wait([result], BEAT.total_seconds() / 2)
