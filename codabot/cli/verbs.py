@@ -61,7 +61,7 @@ def command_for(name: str) -> click.Command | None:
         callback=run,
         params=[_parameter(param) for param in verb.params],
         help=_help(verb),
-        short_help=verb.summary.partition(". ")[0].rstrip(".") + ".",
+        short_help=verb.summary,
         context_settings={"ignore_unknown_options": any(p.kind == "text" for p in verb.params)},
     )
     return terminal.repo_option(terminal.json_option(command) if verb.listing else command)

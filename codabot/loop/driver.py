@@ -48,8 +48,8 @@ def drive(engine: Engine, repo: Repo, task_id: str) -> None:
             if task.due_at is None or (task.wait and task.due_at > engine.clock()):
                 break
             turn = Turn(engine, repo, task)
+            turn.doing("")
             if first:
-                turn.doing("")
                 workspace.remember_copied_secrets(repo)
                 first = False
             _take(turn)

@@ -129,7 +129,7 @@ def test_the_verbs_work_in_slack_and_bad_input_says_what_to_do(world):
     for text, answer in {
         "status": "Completed",
         "show mine": "Fix add.",
-        "runs --since 1h": "mine.0",
+        "runs --since 1h": "claude  ·  completed",
         "events --plan mine": "plan_approved",
         "logs mine": "Looking at it",
         "cancel mine": "already completed",

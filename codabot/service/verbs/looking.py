@@ -9,7 +9,7 @@ from codabot.config.values import parse_duration
 from codabot.loop.repo import Repo
 from codabot.model import CodaError, Json, Task, Usage, utcnow
 from codabot.service import presence, reading, wording
-from codabot.service.verbs.verb import ID, VERBS, Call, Param, Reply, verb
+from codabot.service.verbs.verb import ID, Call, Param, Reply, verb
 from codabot.state import queries
 
 ENDED_SHOWN = 50
@@ -97,7 +97,7 @@ def runs(call: Call, since: str | None, plan: str | None, limit: int) -> Reply:
         | {"took": wording.span((run.completed_at or utcnow()) - run.started_at)}
         for run in sorted(found, key=lambda run: run.started_at, reverse=True)[:limit]
     ]
-    columns = ("id", "agent", "status", "started_at", "took", "cost")
+    columns = ("task_type", "agent", "status", "started_at", "took", "cost", *["plan_id"] * (not plan))
     return Reply("" if rows else "No agent has run in that time.", rows=rows, columns=columns)
 
 
@@ -143,20 +143,3 @@ def usage(call: Call, since: str) -> Reply:
     footer = f"In all: {total}. Codex reports tokens, but no dollars." if total else ""
     text = "" if rows else f"No agent has run in the last {since}."
     return Reply(text, rows=rows, columns=("day", "repo", "agent", "runs", "cost"), footer=footer)
-
-
-@verb("help", Param("VERB", "word", "One verb, in full."), needs_repo=False)
-def help_(call: Call, verb: str) -> Reply:
-    """List what you can ask for."""
-    prefix = call.service.settings.slack.command if call.actor.source == "slack" else "codabot"
-    if one := VERBS.get(verb.lower()):
-        details = [f"- `{param.usage.strip('[]')}`: {param.help}" for param in one.params]
-        return Reply(markdown="\n".join([f"`{prefix} {one.usage}`", "", one.help, "", *details]).strip())
-    lines = [
-        f"- `{' '.join([prefix, v.name, *(p.usage for p in v.params if p.positional)])}`: {v.summary}"
-        for v in VERBS.values()
-    ]
-    more = "mention me in a task's thread to steer it" if call.place else "`codabot --help` has the rest"
-    return Reply(
-        markdown="\n".join([*lines, "", f"`{prefix} help VERB` gives a verb's options, and {more}."])
-    )

@@ -100,7 +100,7 @@ class Verb:
 
     @property
     def summary(self) -> str:
-        return self.help.partition("\n")[0]
+        return self.help.partition("\n")[0].partition(". ")[0].rstrip(".") + "."
 
     @property
     def usage(self) -> str:

@@ -5,6 +5,7 @@ The library misdraws three things: a link after `&lt;`, asterisks in fenced mrkd
 """
 
 import hashlib
+import json
 import os
 import shutil
 import subprocess
@@ -39,12 +40,18 @@ def render(payloads, out_png, width=PHONE):
         page.set_content("<!doctype html><main></main>")
         page.add_style_tag(path=bundle / "page.css")
         page.add_script_tag(path=bundle / "page.js")
-        page.evaluate("([payloads, names]) => draw(payloads, names)", [list(map(_as_json, payloads)), names])
+        page.evaluate("([payloads, names]) => draw(payloads, names)", [_drawable(payloads), names])
         page.evaluate("() => new Promise(requestAnimationFrame).then(() => document.fonts.ready)")
         if errors:
             raise ValueError(f"These blocks could not be drawn: {errors[0]}")
         page.screenshot(path=out_png, full_page=True)
         browser.close()
+
+
+def _drawable(payloads):
+    """The library leaves `verbatim` text unformatted. In Slack, that only turns automatic links off."""
+    text = json.dumps(list(map(_as_json, payloads)))
+    return json.loads(text, object_hook=lambda item: {k: v for k, v in item.items() if k != "verbatim"})
 
 
 def _as_json(payload):
