@@ -1,11 +1,12 @@
 """Alerts as rows in the bot's store, and the marks that say how far each recurring thing has got."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import msgspec
 
-from codabot.alerts.policy import Alert
+from codabot.alerts.policy import DECISIONS, Alert
 from codabot.state.database import SharedDatabase
 
 KEPT = timedelta(days=60)
@@ -34,6 +35,11 @@ class Ledger:
 
     def open(self, task: str | None = None) -> list[Alert]:
         return self._select(_OPEN) if task is None else self._select(f"{_OPEN} AND task = ?", task)
+
+    def settle(self, task: str, still_holds: Callable[[Alert], bool]) -> None:
+        for alert in self.open(task):
+            if alert.kind in DECISIONS and not still_holds(alert):
+                self.save(replace(alert, state="done"))
 
     def dropped_since(self, moment: datetime) -> list[Alert]:
         return self._select("state = 'dropped' AND raised >= ?", moment.timestamp())

@@ -1,7 +1,9 @@
 """Reads a YAML settings file into a Section, and says where it is wrong."""
 
 import difflib
+import re
 import threading
+import time
 import typing
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +15,13 @@ from pydantic import BaseModel, ValidationError
 from codabot.model import CodaError
 
 MAX_BYTES = 256_000
+SAVING_SECONDS = 0.2
+"""Some editors empty a file, or move it away, before they write it."""
+PASTED = (
+    (r"^```", "this is a Markdown fence", "Delete it, and the one at the end."),
+    (r"^[ \w-]*:?[ ]*\xa0", "this has a non-breaking space", "Type an ordinary space in its place."),
+    (r"^ *\t", "this is indented with a tab", "Indent with spaces."),
+)
 S = TypeVar("S", bound=BaseModel)
 Location = tuple[str | int, ...]
 
@@ -30,7 +39,16 @@ def load(path: Path, section: type[S]) -> S:
         return section.model_validate(values or {})
     except ValidationError as error:
         problems = [_explain(path, section, lines, problem) for problem in error.errors()[:5]]
-        raise SettingsError("\n".join(problems)) from None
+        raise _pasted(path) or SettingsError("\n".join(problems)) from None
+
+
+def _pasted(path: Path) -> SettingsError | None:
+    """The cause, where it is one that nobody would see by looking at the line that failed."""
+    for number, text in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), 1):
+        for pattern, cause, fix in PASTED:
+            if re.search(pattern, text):
+                return SettingsError(f"{path}:{number}: {cause}.", fix)
+    return None
 
 
 def _compose(path: Path) -> yaml.Node | None:
@@ -44,7 +62,7 @@ def _compose(path: Path) -> yaml.Node | None:
         raise SettingsError(f"{path} can't be read: {error.strerror}.") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise SettingsError(
+        raise _pasted(path) or SettingsError(
             f"{path}:{line}: this is not valid YAML: {error.problem}.",
             "Indent with spaces, and put quotes around text that has `: ` in it or starts with a symbol.",
         ) from None
@@ -134,6 +152,9 @@ class LiveFile(Generic[S]):
         """Raises SettingsError only if the file has never been good."""
         with self._lock:
             if (stamp := self._read_stamp()) != self._stamp:
+                if self._stamp and self._stamp[-1] and not (stamp and stamp[-1]):
+                    time.sleep(SAVING_SECONDS)
+                    stamp = self._read_stamp()
                 self._stamp = stamp
                 try:
                     self._value, self.error = load(self.path, self._section), None

@@ -33,7 +33,10 @@ class Gate:
             self._people.note_zone(person, zone)
         with suppress(Refused, Unavailable):
             dnd, now = self._api.call("dnd.info", user=person), datetime.now(UTC)
-            start, end = dnd.get("next_dnd_start_ts", 0), dnd.get("next_dnd_end_ts", 0) * dnd["dnd_enabled"]
+            start, end = (
+                dnd.get("next_dnd_start_ts", 0),
+                dnd.get("next_dnd_end_ts", 0) * bool(dnd.get("dnd_enabled")),
+            )
             if dnd.get("snooze_enabled") and (snooze := dnd.get("snooze_endtime", 0)) > now.timestamp():
                 start, end = 0, max(snooze, end) if start <= snooze else snooze
             span = datetime.fromtimestamp(start, UTC), datetime.fromtimestamp(end, UTC)

@@ -1,13 +1,12 @@
 """Raises alerts from the journals and from broken settings, and posts what the courier says is due."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from datetime import datetime
 
 from codabot.alerts import causes
 from codabot.alerts.courier import Bulletin, Courier
 from codabot.alerts.ledger import Ledger
-from codabot.alerts.policy import DECISIONS, Alert
+from codabot.alerts.policy import Alert
 from codabot.model import CodaError, Task, utcnow
 from codabot.service import access, standing
 from codabot.service.feed import Feed
@@ -20,6 +19,8 @@ from codabot.slack.outbox import Message
 from codabot.state import queries
 
 TICK_SECONDS = 5
+IN_THREAD = ("approval", "question", "blocked", "conflict", "work", "note")
+"""The kinds that a task's thread is told of too."""
 NOT_APPLIED = "Settings not applied, so the last good ones stand. "
 
 
@@ -73,7 +74,7 @@ class Notifier:
         slack, over_budget = self._service.settings.slack, alert.kind == "blocked" and task.block is None
         where = task.card or task.place
         in_dm = where.channel.startswith("D") if where else slack.channel is None
-        in_thread = task.answer is not None if alert.kind == "finished" else alert.kind != "pull_request"
+        in_thread = task.answer is not None if alert.kind == "finished" else alert.kind in IN_THREAD
         return in_dm and in_thread and not over_budget and alert.person == self._service.people.asker_of(task)
 
     def send(self, bulletin: Bulletin) -> None:
@@ -108,9 +109,7 @@ class Notifier:
 
     def _ask(self, task: Task, at: datetime) -> None:
         """Raise what the task needs of a person, and settle what it no longer does."""
-        for alert in self.ledger.open(task.reference):
-            if alert.kind in DECISIONS and not causes.still_holds(task, alert.kind, alert.position):
-                self.ledger.save(replace(alert, state="done"))
+        self.ledger.settle(task.reference, lambda alert: causes.still_holds(task, alert.kind, alert.position))
         for kind, position in causes.decisions(task):
             self._raise(task, f"{kind}:{position}", kind, position, at)
 

@@ -70,7 +70,7 @@ def news(heading: str, tasks: Sequence[Task]) -> Group:
         return task.status is Status.COMPLETED and bool(findings or task.answer or not task.card)
 
     lines = [
-        (f"{_name(task)}\n{line(reports.outcome(task), 160)}", task.reference * has_more(task))
+        (f"• {_name(task)}: _{line(reports.outcome(task), 160)}_", task.reference * has_more(task))
         for task in tasks[:LINES_KEPT]
     ]
     return Group(heading, lines=lines, total=len(tasks))
@@ -111,6 +111,7 @@ def draw(service: Service, summary: Summary, most: int, heaviest: int) -> list[J
         body += [blocks.context(summary.footer)] * bool(summary.footer)
         if len(body) <= most and blocks.weight(body) <= heaviest:
             break
+    body = body[1:] if body[:1] == [{"type": "divider"}] else body
     return body or [blocks.section(summary.text)]
 
 

@@ -2,6 +2,7 @@
 
 from datetime import time
 from itertools import islice
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -9,7 +10,7 @@ import pytest
 from codabot.alerts import recurrence
 from codabot.config import paths
 from codabot.config.alerts import Preferences
-from codabot.config.files import SettingsError, load
+from codabot.config.files import LiveFile, SettingsError, load
 from codabot.config.secrets import read_env_file
 from codabot.config.settings import RepoSettings, UserSettings
 from codabot.model import CodaError
@@ -58,6 +59,10 @@ def test_days(tmp_path, typed, meant):
         ("quiet_hours: {timezone: Mars/Olympus}", "not a time zone"),
         ("quiet_hours: {timezone: ../../x}", "not a time zone"),
         ("quiet_hours: {behaviour: queue}", "Did you mean `behavior`"),
+        ("digest:\n  at:\xa009:00\n  weekly: mon", ":2: this has a non-breaking space"),
+        ("digest:\n\xa0\xa0at: 09:00", ":2: this has a non-breaking space"),
+        ("digest:\n\tat: 09:00", ":2: this is indented with a tab"),
+        ("```yaml\ndigest: off\n```", ":1: this is a Markdown fence"),
         ("digest: {days: [mon, funday]}", "`funday` is not a day"),
         ("alerts: {kinds: {aproval: p2}}", "Did you mean `approval`"),
     ],
@@ -78,6 +83,15 @@ def test_files_read_the_same_however_they_were_saved(tmp_path, how):
         assert read(tmp_path, SAVED[how](text), section) == read(tmp_path, text, section) != section()
     (env := tmp_path / ".env").write_bytes(SAVED[how]('SLACK_BOT_TOKEN=one\nSLACK_APP_TOKEN="two"\n'))
     assert read_env_file(env) == {"SLACK_BOT_TOKEN": "one", "SLACK_APP_TOKEN": "two"}
+
+
+@pytest.mark.parametrize("first", [Path.unlink, lambda path: path.write_text("")])
+def test_the_moment_in_which_an_editor_has_no_file_changes_nothing(tmp_path, monkeypatch, first):
+    (path := tmp_path / "file.yaml").write_text(PREFERENCES)
+    before = (file := LiveFile(path, Preferences)).get()
+    first(path)
+    monkeypatch.setattr("codabot.config.files.time.sleep", lambda _: path.write_text(PREFERENCES))
+    assert file.get() == before
 
 
 def test_what_is_set_overlays_the_owners_file_key_by_key_and_is_nobody_elses():

@@ -75,6 +75,8 @@ def test_a_year_has_no_ping_in_quiet_hours_no_lost_decision_and_each_digest_once
         for task in [task for task in sorted(unanswered) if dice.random() < 0.2]:
             unanswered.remove(task)
             post.settled.add(task)
+            if dice.random() < 0.97:  # or else the courier must find out for itself
+                post.ledger.settle(task, post.matters)
         if dice.random() < 0.02:
             wall.focus.append(span := (now, now + dice.randint(10, 400) * MINUTE))
             post.people.silence(ME, "focus", now, span)
@@ -105,7 +107,7 @@ def test_a_year_has_no_ping_in_quiet_hours_no_lost_decision_and_each_digest_once
             now += dice.randint(8 * 60, 90 * 60) * MINUTE
             seen["sleeps"] += 1
         else:
-            now += dice.randint(1, 350) * MINUTE
+            now += dice.randint(1, 500) * MINUTE
 
     assert set(told.values()) == set(digests.values()) == {1}
     assert min(seen[name] for name in ("restarts", "sleeps", "now", "daily")) >= 5

@@ -1,0 +1,34 @@
+"""Puts tasks into a state by writing their journals, where running agents would prove nothing more."""
+
+from codabot.model import CODABOT, Actor, Block, Change, Lesson, NoteRef, Plan, Question, Wait
+from tests.alerts.post import ME
+
+OWNER = Actor("slack", ME, "owner")
+SUMMARY = "Retry each failed upload three times with a growing pause, and report the last error. "
+
+
+def planned(tasks, title, by=OWNER, summary=SUMMARY, **fields):
+    fields |= {"kind": "change", "title": title, "request": title, "branch": "coda/x"}
+    task = tasks.create(f"2027-01-04-{'-'.join(title.lower().split())[:40]}", by, lambda _: fields)
+    return tasks.append(task.id, "plan_created", CODABOT, plan=Plan("Do it.", "h", 1, summary), title=title)
+
+
+def running(tasks, title):
+    tasks.append((task := planned(tasks, title)).id, "plan_approved", OWNER, hash="h")
+    return tasks.append(task.id, "work_prepared", CODABOT)
+
+
+def blocked(tasks, title):
+    block = Block("`pytest` still fails after 2 rounds of fixes.", "Retry with a note, or cancel.")
+    return tasks.append(running(tasks, title).id, "task_blocked", CODABOT, block=block)
+
+
+def asking(tasks, title, command):
+    wait = Wait("question", "The agent asks for permission.", None, Question("", [], "Bash", command))
+    return tasks.append(running(tasks, title).id, "task_waiting", CODABOT, wait=wait)
+
+
+def finished(tasks, title):
+    task = running(tasks, title)
+    tasks.append(task.id, "compound_done", CODABOT, lesson=Lesson(NoteRef("n.md", f"Lesson of {title}")))
+    return tasks.append(task.id, "task_completed", CODABOT, change=Change("Done.", "abc", 3, 40, 2))

@@ -1,0 +1,90 @@
+from datetime import timedelta
+
+from codabot.alerts.courier import Bulletin
+from codabot.alerts.ledger import Ledger
+from codabot.alerts.policy import Alert
+from codabot.demo.slack import Message
+from codabot.demo.slack.limits import check_message, check_view
+from codabot.model import Actor, Place, utcnow
+from codabot.slack import bulletins, home, summary
+from tests.alerts import staging
+from tests.alerts.post import BACKUP, ME
+
+
+def digest(service, to=ME):
+    due = Alert("key", ME, "daily", now := utcnow())
+    return bulletins.write(service, Bulletin("key", ME, to, "daily", [due], now, now - timedelta(days=1)))
+
+
+def drawn(service, written):
+    check_message(blocks := summary.message(service, written).blocks)
+    return Message(channel="D1", ts="1.0", blocks=blocks)
+
+
+def test_a_digest_of_200_tasks_fits_and_its_decisions_move_up(service):
+    tasks = service.repo().tasks
+    waiting = [
+        staging.planned(tasks, f"Plan {n} <!channel> & 漢字" * 4, summary="<&> " * 700) for n in range(170)
+    ]
+    for n in range(10):
+        for stage in (staging.finished, staging.blocked, staging.running):
+            stage(tasks, f"{stage.__name__} {n}")
+    shown = drawn(service, written := digest(service))
+    headings = [
+        "Waiting for you (170)",
+        "Finished (10)",
+        "Blocked (10)",
+        "Running (10)",
+        "Notes learned (10)",
+    ]
+    assert (places := [shown.content.index(heading) for heading in headings]) == sorted(places)
+    assert written.text == "Daily digest: 170 waiting, 10 finished, 10 blocked, 10 running"
+    assert (count := shown.buttons.count("Approve")) >= 2 and "Retry" in shown.buttons
+    assert "<!channel>" not in str(shown.blocks)
+
+    tasks.append(waiting[0].id, "plan_approved", staging.OWNER, hash="h")
+    after = drawn(service, written).content
+    assert "Approved by owner" in after and "Waiting for you (169)" in after
+    for task in waiting[1:20]:
+        tasks.append(task.id, "task_cancelled", staging.OWNER)
+    assert (
+        "Plan 20 " in (moved := drawn(service, written)).content and moved.buttons.count("Approve") >= count
+    )
+    check_view(home.view(service, ME, utcnow()), "home")
+
+
+def test_five_decisions_all_have_their_buttons_in_one_message(service):
+    service.people.change(ME, {"quiet_hours": {"start": "22:00", "end": "08:00"}})
+    for n in range(5):
+        staging.planned(service.repo().tasks, f"Add retries to uploader number {n} and its tests")
+    staging.finished(service.repo().tasks, "Fix the login page")
+    shown = drawn(service, digest(service))
+    assert shown.buttons.count("Approve") == shown.buttons.count("Run tonight") == 5
+    assert shown.content.count("Retry each failed upload") == 5
+
+
+def test_a_command_that_is_not_shown_in_full_cannot_be_allowed_from_the_list(service):
+    staging.asking(service.repo().tasks, "Short", "npm install left-pad")
+    staging.asking(service.repo().tasks, "Long", "echo word; " * 900)
+    shown = drawn(service, digest(service))
+    assert "npm install left-pad" in shown.content
+    assert (shown.buttons.count("Allow once"), shown.buttons.count("Open")) == (1, 1)
+
+
+def test_a_digest_holds_ones_own_tasks_and_a_channels_all_that_are_not_private(service):
+    tasks, colleague = service.repo().tasks, Actor("slack", BACKUP, "colleague")
+    staging.planned(tasks, "In the open", colleague, place=Place("C0GENERAL"))
+    staging.planned(tasks, "In private", colleague, place=Place("D0COLLEAGUE"))
+    staging.planned(tasks, "Found in the repo", found=True, status="draft")
+    assert digest(service) is None
+    shown = drawn(service, digest(service, "C0GENERAL")).content
+    assert "In the open" in shown and "Waiting for you (1)" in shown
+
+
+def test_what_was_suppressed_or_switched_off_stays_out_of_the_digest(service):
+    task = staging.finished(service.repo().tasks, "Done at night")
+    assert "Lesson of Done at night" in drawn(service, digest(service)).content
+    service.people.change(ME, {"alerts": {"kinds": {"note": "off"}}})
+    assert "Lesson" not in drawn(service, digest(service)).content
+    Ledger(service.store).add(Alert("k", ME, "finished", utcnow(), task.reference, state="dropped"))
+    assert digest(service) is None
