@@ -79,6 +79,8 @@ class Guard:
             return problem(413, "That is too much to take in.", f"Send under {LARGEST_BODY:,} bytes.")
         if request.scope["path"] == "/sign-in":
             return self._sign_in(request)
+        if request.scope["path"] == "/" and is_browsing(request):
+            return RedirectResponse("/ui", 303)
         if request.scope["path"] in OPEN_PATHS or _has_token(request):
             return None
         if not _has_cookie(request):

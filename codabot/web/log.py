@@ -1,9 +1,12 @@
 """A task's log in pieces, so that following it costs only what is new."""
 
 import re
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
+
+from fastapi.sse import ServerSentEvent
 
 from codabot.agents.agent import Agent
 from codabot.agents.output import Output
@@ -11,9 +14,11 @@ from codabot.agents.roster import AGENTS
 from codabot.config.secrets import redact
 from codabot.loop.host import Job
 from codabot.loop.repo import Repo
-from codabot.model import Task
+from codabot.loop.workspace import remember_copied_secrets
+from codabot.model import Task, utcnow
 from codabot.runner import process
 from codabot.service import reading
+from codabot.web import live
 
 PIECE_BYTES = 256_000
 CURSOR = r"^([A-Za-z0-9._-]+:([0-9]{1,15}|end))?$"
@@ -74,6 +79,24 @@ def read(repo: Repo, task: Task, cursor: str) -> LogPiece:
             piece.more = folder != folders[-1]
             break
     return piece
+
+
+async def stream(repo: Repo, task: Task, cursor: str, bell: live.Bell) -> AsyncIterator[ServerSentEvent]:
+    position = 0
+
+    def look() -> tuple[LogPiece, float]:
+        nonlocal position
+        now = repo.tasks.get(task.id)
+        if now.step_position != position:  # each step may have copied newer secrets
+            remember_copied_secrets(repo)
+            position = now.step_position
+        piece, going = read(repo, now, cursor), now.due_at is not None and now.due_at <= utcnow()
+        return piece, 0 if piece.more else live.BUSY_SECONDS if going else live.IDLE_SECONDS
+
+    async for piece in bell.follow(look):
+        cursor = piece.cursor
+        if piece.lines:
+            yield ServerSentEvent(data=piece, id=cursor)
 
 
 def _said(agent: Agent, folder: Path, start: int) -> tuple[str, int, bool]:

@@ -4,6 +4,8 @@ import asyncio
 import logging
 import socket
 import threading
+from collections.abc import Callable
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
@@ -14,15 +16,14 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import Response
 from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
+from starlette.types import Receive, Scope, Send
 
 from codabot.config.secrets import redact
 from codabot.model import CodaError, NotAllowed, NotFound, Stale
 from codabot.service.jobs import Jobs
 from codabot.service.service import Service
-from codabot.web import api, pages
 from codabot.web.guard import LARGEST_BODY, Guard, is_browsing, problem
 from codabot.web.live import Bell
-from codabot.web.pages.rendering import page
 
 log = logging.getLogger(__name__)
 API_VERSION = "1"
@@ -31,12 +32,30 @@ THREADS = 4
 _STATUSES = {NotFound: 404, NotAllowed: 403, Stale: 409}
 
 
-def create_app() -> FastAPI:
+def api_app() -> FastAPI:
+    from codabot.web import api
+
+    app = _app(openapi_url="/api/openapi.json")
+    app.state.version = version("codabot")
+    api.add_to(app)
+    return app
+
+
+def page_app() -> FastAPI:
+    from codabot.web import pages
+
+    app = _app(openapi_url=None)
+    pages.add_to(app)
+    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+    return app
+
+
+def _app(openapi_url: str | None) -> FastAPI:
     app = FastAPI(
         title="codabot",
         summary="Tasks, runs, knowledge and transcripts of the codabot on this machine.",
         version=API_VERSION,
-        openapi_url="/api/openapi.json",
+        openapi_url=openapi_url,
         docs_url=None,  # both load their scripts from a CDN
         redoc_url=None,
         max_body_size=LARGEST_BODY,
@@ -44,25 +63,31 @@ def create_app() -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.state.version = version("codabot")
-    api.add_to(app)
-    pages.add_to(app)
-    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     for kind in (CodaError, OSError, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, _explain)
     return app
 
 
 def serve(service: Service, jobs: Jobs, listener: socket.socket, stop: threading.Event) -> None:
-    app = create_app()
-    app.state.service, app.state.bell = service, Bell()
+    bell = Bell()
+
+    @cache
+    def built(make: Callable[[], FastAPI]) -> FastAPI:
+        """Each on its first request: an open page needn't hold the API's models in memory."""
+        app = make()
+        app.state.service, app.state.bell = service, bell
+        return app
+
+    async def either(scope: Scope, receive: Receive, send: Send) -> None:
+        for_api = scope["path"] == "/" or scope["path"].startswith("/api/")
+        await built(api_app if for_api else page_app)(scope, receive, send)
 
     class Server(uvicorn.Server):
         async def main_loop(self) -> None:
             """In place of uvicorn's, which wakes ten times a second."""
             anyio.to_thread.current_default_thread_limiter().total_tokens = THREADS
             loop, stopped = asyncio.get_running_loop(), asyncio.Event()
-            jobs.every(3600, lambda: loop.call_soon_threadsafe(app.state.bell.ring), on_change=True)
+            jobs.every(3600, lambda: loop.call_soon_threadsafe(bell.ring), on_change=True)
 
             def pass_on_stop() -> None:
                 stop.wait()
@@ -70,10 +95,10 @@ def serve(service: Service, jobs: Jobs, listener: socket.socket, stop: threading
 
             threading.Thread(target=pass_on_stop, name="web-stop", daemon=True).start()
             await stopped.wait()
-            app.state.bell.close()
+            bell.close()
 
     config = uvicorn.Config(
-        Guard(app),
+        Guard(either),
         loop="asyncio",
         http="h11",
         ws="none",
@@ -89,6 +114,8 @@ def serve(service: Service, jobs: Jobs, listener: socket.socket, stop: threading
 def _explain(request: Request, error: Exception) -> Response:
     status, cause, fix = _diagnose(error)
     if is_browsing(request):
+        from codabot.web.pages.rendering import page
+
         return page(request, "error.html", status, cause=cause, fix=fix, code=status)
     return problem(status, redact(cause), redact(fix), getattr(error, "headers", None))
 

@@ -3,14 +3,14 @@
 import json
 from pathlib import Path
 
-from codabot.web.site import create_app
+from codabot.web.site import api_app
 
 CONTRACT = Path(__file__).parents[2] / "docs" / "openapi.json"
 EXAMPLES = 6
 
 
 def test_the_contract_is_current():
-    assert json.loads(CONTRACT.read_text()) == create_app().openapi(), __doc__
+    assert json.loads(CONTRACT.read_text()) == api_app().openapi(), __doc__
 
 
 def test_generated_requests_meet_no_500_and_get_what_the_contract_says(stage):
@@ -54,4 +54,4 @@ def test_generated_requests_meet_no_500_and_get_what_the_contract_says(stage):
 
 
 if __name__ == "__main__":
-    CONTRACT.write_text(json.dumps(create_app().openapi(), indent=2, ensure_ascii=False) + "\n")
+    CONTRACT.write_text(json.dumps(api_app().openapi(), indent=2, ensure_ascii=False) + "\n")

@@ -2,7 +2,9 @@ from datetime import date
 
 import pytest
 
+from codabot.model import Answer, Question, Wait, utcnow
 from codabot.runner import process
+from codabot.service.finding import find_plans
 from codabot.web import charts, diffs, log
 from codabot.web.pages import task as task_page
 from codabot.web.prose import line, prose
@@ -128,3 +130,36 @@ def test_empty_pages_say_what_to_do_next(stage):
         f"/ui/tasks/{stage.repo.key}/none": "Back to the tasks",
     }.items():
         assert advice in stage.http.get(path, headers={"Accept": "text/html"}).text, path
+
+
+def test_a_task_in_any_state_has_its_page_and_buttons(stage):
+    def waiting(*wait):
+        return stage.record(stage.draft(), "task_waiting", wait=Wait(*wait))
+
+    permission = Question("May it?", [], "Bash", "rm a\u202eb")
+    idea = Answer("Use plus.", "docs/brainstorms/a.md", "Use plus")
+    stage.commit({"docs/plans/active/theirs.md": "# Theirs\n\nA colleague's plan."})
+    find_plans(stage.repo)
+    for task, shown in [
+        (waiting("question", "", None, permission), ["Allow once", "rm a‹U+202E›b"]),
+        (waiting("usage_limit", "Out of usage.", utcnow()), ["Retry", "It goes on by itself"]),
+        (waiting("budget", "Over $5."), ["Go on", "Over $5."]),
+        (stage.record(stage.plan(), "plan_rejected", reason=""), ["Say why"]),
+        (stage.record(stage.draft(), "task_cancelled"), ["Nothing was written"]),
+        (
+            stage.record(stage.draft(kind="brainstorm"), "answer_given", answer=idea),
+            ["Plan this", "Use plus."],
+        ),
+        (stage.repo.tasks.get("theirs"), ["Approve", "A colleague's plan."]),
+    ]:
+        page = stage.http.get(stage.page(task)).text
+        assert [text for text in shown if text not in page] == []
+        others = [stage.page(task, "changes"), stage.page(task, "log"), f"/api/tasks/{task.id}"]
+        assert {stage.http.get(path).status_code for path in others} == {200}
+    assert "Plans found in the repo" in stage.http.get("/ui").text
+
+
+def test_forms_work_without_the_script(stage):
+    sent = stage.http.post("/ui/tasks", data={"text": "Why?", "kind": "ask"}, headers={"Accept": "text/html"})
+    assert sent.status_code == 303
+    assert "Looking into it" in stage.http.get(sent.headers["location"]).text

@@ -8,12 +8,13 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Header, Query
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
+from codabot.config.secrets import redact_values
 from codabot.loop.repo import Repo
 from codabot.model import Actor, Entry, Json, Source, utcnow
 from codabot.service import wording
 from codabot.state import queries
 from codabot.web import history, live
-from codabot.web.api.shapes import Page, Paged, Shape, redacted
+from codabot.web.api.shapes import Page, Paged, Shape
 from codabot.web.context import Days, RepoName, Repos, Rung, Served
 
 router = APIRouter(tags=["activity"])
@@ -62,7 +63,7 @@ Scoped = Annotated[Scope, Depends(_scope)]
 
 
 def _event(repo: Repo, entry: Entry) -> Event:
-    entry = replace(entry, data=redacted(entry.data))  # before `detail` is cut short
+    entry = replace(entry, data=redact_values(entry.data))  # before `detail` is cut short
     return Event(
         id=entry.id,
         repo=repo.key,

@@ -3,12 +3,10 @@
 from typing import Literal
 
 from fastapi import APIRouter, Request
-from fastapi.responses import RedirectResponse, Response
 
 from codabot.web import live
 from codabot.web.api.shapes import Input, Shape
 from codabot.web.context import Served
-from codabot.web.guard import is_browsing
 
 open_router = APIRouter(tags=["bot"])
 router = APIRouter(tags=["bot"])
@@ -45,11 +43,9 @@ class BotChange(Input):
     paused: bool
 
 
-@open_router.get("/", response_model=Manifest)
-async def get_manifest(request: Request) -> Manifest | Response:
+@open_router.get("/")
+async def get_manifest(request: Request) -> Manifest:
     """Where everything is. A browser is sent on to the page."""
-    if is_browsing(request):
-        return RedirectResponse("/ui", 303)
     return Manifest(
         name="codabot",
         version=request.app.state.version,

@@ -8,7 +8,7 @@ from fastapi import Depends, Query
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict
 
-from codabot.config.secrets import redact
+from codabot.config.secrets import redact_values
 from codabot.web.context import FARTHEST, Offset
 
 T = TypeVar("T")
@@ -59,15 +59,6 @@ async def _window(limit: Annotated[int, Query(ge=1, le=500)] = 50, offset: Offse
 Paged = Annotated[Window, Depends(_window)]
 
 
-def redacted(value: Any) -> Any:
-    """Text by text: a pattern that ran over the whole document could take its punctuation too."""
-    if isinstance(value, dict):
-        return {key: redacted(inner) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [redacted(inner) for inner in value]
-    return redact(value) if isinstance(value, str) else value
-
-
 class Redacted(JSONResponse):
     def render(self, content: Any) -> bytes:
-        return super().render(redacted(content))
+        return super().render(redact_values(content))

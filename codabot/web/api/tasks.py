@@ -16,7 +16,7 @@ from codabot.model import Kind, Status, Step, Usage, utcnow
 from codabot.service import choices, reading, requests, wording
 from codabot.service.service import Service
 from codabot.state import queries
-from codabot.web import history, live, log
+from codabot.web import history, log
 from codabot.web.api.shapes import Input, Page, Paged, Shape
 from codabot.web.context import Found, Repos, Rung, Served
 from codabot.web.offers import offered
@@ -175,18 +175,5 @@ async def stream_log(
     last_event_id: Annotated[str, Header(pattern=log.CURSOR)] = "",
 ) -> AsyncIterator[ServerSentEvent]:
     """The log as it grows. Each event's data is a `LogPiece`, and its id is that piece's cursor."""
-    repo, task_id, cursor, position = found[0], found[1].id, last_event_id or cursor, 0
-
-    def look() -> tuple[log.LogPiece, float]:
-        nonlocal position
-        task = repo.tasks.get(task_id)
-        if task.step_position != position:  # each step may have copied newer secrets
-            remember_copied_secrets(repo)
-            position = task.step_position
-        piece, going = log.read(repo, task, cursor), task.due_at is not None and task.due_at <= utcnow()
-        return piece, 0 if piece.more else live.BUSY_SECONDS if going else live.IDLE_SECONDS
-
-    async for piece in bell.follow(look):
-        cursor = piece.cursor
-        if piece.lines:
-            yield ServerSentEvent(data=piece, id=cursor)
+    async for event in log.stream(*found, last_event_id or cursor, bell):
+        yield event

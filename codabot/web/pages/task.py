@@ -1,11 +1,13 @@
 """One task: its plan, its change and its log, beside its timeline and buttons."""
 
 from collections import deque
+from collections.abc import AsyncIterator
 from functools import partial
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Depends, Form, Header, Request
+from fastapi import APIRouter, Depends, Form, Header, Query, Request
 from fastapi.responses import PlainTextResponse, Response
+from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from codabot.config.secrets import redact
 from codabot.loop.repo import Repo
@@ -13,7 +15,7 @@ from codabot.loop.workspace import remember_copied_secrets
 from codabot.model import ENDED, NotFound, Progress, Status, Task, utcnow
 from codabot.service import choices, reading
 from codabot.web import diffs, history, live, log
-from codabot.web.context import Offset, Served
+from codabot.web.context import Offset, Rung, Served
 from codabot.web.offers import offered
 from codabot.web.pages.rendering import go_to, note_url, page, task_url
 
@@ -50,6 +52,17 @@ def decide(
 @router.get("/log.txt")
 def whole_log(named: Named) -> Response:
     return PlainTextResponse("\n".join(reading.log(*named)).encode(errors="replace"))
+
+
+@router.get("/log/stream", response_class=EventSourceResponse)
+async def growing_log(
+    named: Named,
+    bell: Rung,
+    cursor: Annotated[str, Query(pattern=log.CURSOR)] = "",
+    last_event_id: Annotated[str, Header(pattern=log.CURSOR)] = "",
+) -> AsyncIterator[ServerSentEvent]:
+    async for event in log.stream(*named, last_event_id or cursor, bell):
+        yield event
 
 
 @router.get("/plan.md")

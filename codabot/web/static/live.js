@@ -47,7 +47,7 @@ export function refresh() {
 }
 
 function followLog(log) {
-  const stream = new EventSource(`${log.dataset.source}&cursor=${encodeURIComponent(log.dataset.cursor)}`);
+  const stream = new EventSource(`${log.dataset.source}?cursor=${encodeURIComponent(log.dataset.cursor)}`);
   stream.onmessage = ({ data }) => {
     const piece = JSON.parse(data);
     const atEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
