@@ -33,6 +33,7 @@ oauth_config:
       - groups:history
       - im:history
       - im:write
+      - mpim:history # hear mentions in a group DM
       - reactions:write # acknowledge a message
       - users:read # names and time zones
 settings:
@@ -41,6 +42,7 @@ settings:
       - app_home_opened
       - app_mention
       - message.im
+      - message.mpim
   interactivity:
     is_enabled: true
   org_deploy_enabled: false

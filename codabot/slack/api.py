@@ -15,7 +15,9 @@ from codabot.service import presence
 log = logging.getLogger(__name__)
 TIMEOUT_SECONDS = 15
 PROFILE_SECONDS = 3600
-PASSING = {"internal_error", "fatal_error", "service_unavailable", "request_timeout"}
+PASSING = {"internal_error", "fatal_error", "service_unavailable", "request_timeout", "update_failed"}
+LIMITED = {"ratelimited", "rate_limited", "message_limit_exceeded"}
+MIGRATING = {"org_login_required", "team_added_to_org", "external_channel_migrating"}
 BAD_TOKEN = {"invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"}
 
 
@@ -98,7 +100,7 @@ class Api:
         response = error.response
         status, data = getattr(response, "status_code", 500), getattr(response, "data", None)
         code = str(data.get("error", "")) if isinstance(data, dict) else ""
-        if status == 429 or code == "ratelimited":
+        if status == 429 or code in LIMITED:
             headers = {name.lower(): value for name, value in response.headers.items()}
             seconds = float(headers.get("retry-after", 30))
             self._limited_until[method] = time.monotonic() + seconds
@@ -107,6 +109,8 @@ class Api:
             presence.trouble(
                 "slack-token", f"Slack refuses the bot token ({code}). Run `codabot setup` again."
             )
+            return Unavailable(code, 60)
+        if code in MIGRATING or code == "accesslimited":  # the latter: off the workspace's allowed networks
             return Unavailable(code, 60)
         if status >= 500 or code in PASSING or not code:
             return Unavailable(code or f"HTTP {status}", uncertain=True)

@@ -34,7 +34,9 @@ class Asker:
             "name": body.get("user_name"),
         }
         channel = body.get("channel_id") or event.get("channel") or (body.get("channel") or {}).get("id")
-        thread = (event or body.get("container", {})).get("thread_ts")
+        source = event or body.get("container", {})
+        # A message with replies names itself as its thread, though it is pressed in the channel.
+        thread = None if source.get("thread_ts") == source.get("message_ts") else source.get("thread_ts")
         name = user.get("username") or user.get("name") or api.name(user["id"])
         return cls(
             api,

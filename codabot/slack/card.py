@@ -53,7 +53,7 @@ def headline(task: Task, progress: Progress, now: datetime) -> str:
     elif task.status is Status.REVIEW and task.plan and task.plan.revision > 1:
         parts.append(f"revision {task.plan.revision}")
     elif task.status is Status.COMPLETED and task.seconds_worked:
-        parts.append(f"{wording.span(timedelta(seconds=task.seconds_worked))} of agent time")
+        parts.append(f"agents ran {wording.span(timedelta(seconds=task.seconds_worked))}")
     return "  ·  ".join(parts)
 
 
@@ -128,7 +128,9 @@ def _remarks(task: Task) -> list[str]:
         remarks.append(f"<{escape(task.issue.url)}|{line(task.issue.key, 40)}>")
     if task.place and task.card and task.card.channel != task.place.channel:
         remarks.append(
-            f"I'm not in <#{task.place.channel}>, so this is here. `/invite` me to get cards there."
+            "I can't post in people's own DMs, so this is here."
+            if task.place.channel.startswith("D")
+            else f"I can't post in <#{task.place.channel}>, so this is here. `/invite` me if I'm not in it."
         )
     return remarks
 

@@ -20,6 +20,7 @@ LONGEST_PAUSE_SECONDS = 15
 TWO_LISTENERS = (
     "Another process is connected to this Slack app, and gets some of its commands."
     " Stop it, or give each codabot an app of its own with `codabot setup`."
+    " If there is none, Slack still counts a connection that was cut, and drops it in time."
 )
 
 

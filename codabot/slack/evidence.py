@@ -2,7 +2,7 @@
 
 import re
 import urllib.request
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from http.client import HTTPException
 from urllib.parse import urlsplit
 
@@ -12,6 +12,7 @@ from codabot.slack.text import unescape
 
 MOST_FILES = 10
 LARGEST_FILE_BYTES = 10_000_000
+WORDY = ("pretext", "title", "title_link", "text", "value", "fields", "elements", "blocks", "attachments")
 FILE_HOSTS = (".slack.com", ".slack-gov.com")
 
 
@@ -30,12 +31,32 @@ def thread_of(api: Api, message: Json) -> list[Json]:
 def quoted(api: Api, messages: Sequence[Json]) -> str:
     lines = []
     for message in messages:
-        who = api.name(message["user"]) if message.get("user") else message.get("username", "an app")
-        extras = (a.get("text") or a.get("fallback") or "" for a in message.get("attachments", []))
-        text = "\n".join([message.get("text", ""), *extras])
+        app = message.get("username") or message.get("bot_profile", {}).get("name")
+        who = app or (api.name(message["user"]) if message.get("user") else "an app")
+        text = "\n".join(dict.fromkeys(filter(None, _words(message))))
         text = re.sub(r"<@([UW]\w+)>", lambda mention: f"@{api.name(mention[1])}", text)
         lines.append(f"{who}: {unescape(text)}")
     return "\n\n".join(lines)
+
+
+def _words(part: Json) -> Iterator[str]:
+    """An app's alert keeps its substance in blocks and attachments, and its `text` may be a mere notice."""
+    for key in WORDY:
+        value = part.get(key)
+        for inner in value if isinstance(value, list) else [value]:
+            if isinstance(inner, str):
+                yield inner
+            elif isinstance(inner, dict) and inner.get("type") == "rich_text":
+                typed = part.get("text") and not part.get("bot_id")
+                yield "" if typed else "\n".join(map(_run_together, inner["elements"]))
+            elif isinstance(inner, dict) and inner.get("type") not in ("actions", "button"):
+                yield "\n".join(filter(None, _words(inner))) or inner.get("fallback", "")
+
+
+def _run_together(rich: Json) -> str:
+    """What people type comes as rich text too, but is all in `text`. An app's may not be."""
+    gap = "\n" if rich["type"] == "rich_text_list" else ""
+    return str(rich.get("text") or rich.get("url") or gap.join(map(_run_together, rich.get("elements", []))))
 
 
 def files(api: Api, messages: Sequence[Json]) -> dict[str, bytes]:

@@ -15,7 +15,7 @@ from codabot.slack import blocks, buttons, commands, conversation
 from codabot.slack.api import Api
 from codabot.slack.asker import Asker
 from codabot.slack.blocks import Payload
-from codabot.slack.inbox import Handler, Inbox
+from codabot.slack.inbox import KEEP_SECONDS, Handler, Inbox
 from codabot.slack.live import Live
 from codabot.slack.text import escape, line
 
@@ -68,8 +68,8 @@ class Listeners:
     def _on_event(self, body: Json) -> None:
         """A mention comes as two events, and may come again later: its channel and ts make it one."""
         event = body["event"]
-        if event["type"] == "app_mention" or event.get("channel_type") == "im":
-            by_person = event.get("user") and not event.get("bot_id") and not event.get("edited")
+        if _is_for_the_bot(body):
+            by_person = event.get("user") and not event.get("bot_id")
             if by_person and event.get("subtype") in (None, "file_share", "thread_broadcast"):
                 self.inbox.accept("message", f"message:{event['channel']}:{event['ts']}", body)
         elif (name := f"event:{event['type']}") in self.handlers:
@@ -94,6 +94,16 @@ class Listeners:
         shelf, _, repo = str(buttons.value_of(body)).rpartition(" ")
         if not self.inbox.unshelve(shelf, coda_repo=repo):
             raise Stale("That request has its repo already.")
+
+
+def _is_for_the_bot(body: Json) -> bool:
+    event = body["event"]
+    if event.get("channel_type") == "mpim":  # a group DM may send no app_mention
+        return any(f"<@{who['user_id']}" in event.get("text", "") for who in body.get("authorizations", []))
+    # An edit may add a forgotten mention. The inbox knows if it had one already, as long as it remembers.
+    if event.get("edited") and float(event["edited"]["ts"]) - float(event["ts"]) > KEEP_SECONDS / 2:
+        return False
+    return bool(event["type"] == "app_mention" or event.get("channel_type") == "im")
 
 
 def _picker(shelf: str, unclear: WhichRepo) -> Payload:

@@ -21,7 +21,17 @@ KEEP_SECONDS = 14 * 86400
 CLOCK_SLACK_SECONDS = 900
 """How far this machine's clock may be ahead of Slack's when a post is looked for."""
 LONGEST_PAUSE_SECONDS = 15
-NO_WAY_IN = ("not_in_channel", "channel_not_found", "is_archived", "restricted_action")
+NO_WAY_IN = (
+    "not_in_channel",
+    "channel_not_found",
+    "is_archived",
+    "cannot_reply_to_message",
+    "restricted_action",
+    "restricted_action_non_threadable_channel",
+    "restricted_action_read_only_channel",
+    "restricted_action_thread_locked",
+    "restricted_action_thread_only_channel",
+)
 
 
 @dataclass(frozen=True)

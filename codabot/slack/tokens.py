@@ -1,6 +1,7 @@
 """Asks Slack whether the two tokens work, and what they are for."""
 
 import re
+import ssl
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,6 +20,10 @@ WHERE = {
     BOT: "Copy the Bot User OAuth Token (xoxb-…) from the app's Install App page.",
     APP: "Under Basic Information > App-Level Tokens, generate one (xapp-…) with `connections:write`.",
 }
+NO_CERTIFICATES = (
+    "With python.org's Python on macOS, run its `Install Certificates.command`."
+    " Behind a company proxy, set SSL_CERT_FILE to the company's certificates."
+)
 
 
 class Unreachable(CodaError):
@@ -55,9 +60,12 @@ def asking(client: WebClient, about: str, fix: str) -> Iterator[None]:
             raise Unreachable(f"Slack is busy ({reason}).", "Try again in a minute.") from None
         raise CodaError(f"Slack refused {about}: {reason}.", fix) from None
     except (OSError, ValueError, SlackClientError) as error:
+        why = getattr(error, "reason", error)
         raise Unreachable(
-            f"Slack can't be reached at {client.base_url}: {getattr(error, 'reason', error)}.",
-            f"Check the network, any proxy, and {URL} if you set it.",
+            f"Slack can't be reached at {client.base_url}: {why}.",
+            NO_CERTIFICATES
+            if isinstance(why, ssl.SSLCertVerificationError)
+            else f"Check the network, any proxy, and {URL} if you set it.",
         ) from None
 
 

@@ -120,7 +120,7 @@ def test_the_verbs_work_in_slack_and_bad_input_says_what_to_do(world):
     slack.slash("work —quick docs/plans/active/mine.md", channel=RANDOM)
     card = world.card("Approve")
     assert card.channel == slack.dm_channel(OWNER).id
-    assert "/invite" in world.card("I'm not in").content
+    assert "/invite" in world.card("I can't post in").content
     world.cli("approve", "mine")
     world.card("Approved by maintainer")
     world.card("Completed")

@@ -13,6 +13,7 @@ from codabot.slack.listeners import Listeners
 NEEDS = {
     "app_mention": {"app_mentions:read"},
     "message.im": {"im:history"},
+    "message.mpim": {"mpim:history"},
     "chat.postMessage": {"chat:write"},
     "conversations.history": {"channels:history", "groups:history", "im:history"},
     "conversations.open": {"im:write"},
@@ -46,5 +47,5 @@ def test_each_shortcut_and_event_has_its_handler(monkeypatch):
         bot.attach(Service(None), jobs)
     declared = {f"shortcut:{shortcut['callback_id']}" for shortcut in app["features"]["shortcuts"]}
     for event in app["settings"]["event_subscriptions"]["bot_events"]:
-        declared.add("message" if event in ("app_mention", "message.im") else f"event:{event}")
+        declared.add("message" if event.startswith(("app_mention", "message.")) else f"event:{event}")
     assert declared == {name for name in handlers if name.startswith(("shortcut:", "event:", "message"))}

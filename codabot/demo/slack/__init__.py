@@ -91,6 +91,9 @@ class FakeSlack(People):
         """Carry out the method's next call, then drop the connection instead of answering."""
         self._gateway.replies_to_drop.append(method)
 
+    def refuse_next(self, method: str, error: str) -> None:
+        self._gateway.errors[method].append(error)
+
     def delay(self, method: str, seconds: float) -> None:
         self._gateway.delays[method] = seconds
 

@@ -28,6 +28,7 @@ class Gateway:
         self.delays: dict[str, float] = {}
         self.limited_until: dict[str, float] = {}
         self.replies_to_drop: list[str] = []
+        self.errors: defaultdict[str, list[str]] = defaultdict(list)
         self.closed = threading.Event()
         self._recent: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
 
@@ -83,6 +84,8 @@ class Gateway:
             raise Refused("not_allowed_token_type")
         if (wait := self._wait(method, args, time.monotonic())) > 0:
             raise Refused("ratelimited", retry_after=math.ceil(wait))
+        if self.errors[method]:
+            raise Refused(self.errors[method].pop(0))
         return self.api.call(method, args)
 
     def _wait(self, method: str, args: Json, now: float) -> float:

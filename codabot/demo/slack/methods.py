@@ -1,7 +1,8 @@
 """The Web API methods that the stand-in knows, with their scopes and rate tiers."""
 
-HISTORY_SCOPES = {"channel": "channels:history", "group": "groups:history", "im": "im:history"}
-READ_SCOPES = {"channel": "channels:read", "group": "groups:read", "im": "im:read"}
+_FAMILIES = {"channel": "channels", "group": "groups", "im": "im", "mpim": "mpim"}
+HISTORY_SCOPES = {kind: f"{family}:history" for kind, family in _FAMILIES.items()}
+READ_SCOPES = {kind: f"{family}:read" for kind, family in _FAMILIES.items()}
 # Each method's scope, unless that depends on the channel, and how many calls it allows a minute.
 METHODS: dict[str, tuple[str | None, int]] = {
     "auth.test": (None, 600),

@@ -113,7 +113,7 @@ class People(Workspace):
             return Said({}, message=message, envelopes=[])
         event = {**message_json(message), "channel": room.id, "client_msg_id": str(uuid.uuid4())}
         events = [{**event, "channel_type": room.kind, **({"subtype": "file_share"} if files else {})}]
-        if f"<@{BOT_USER}>" in text and room.kind != "im":
+        if f"<@{BOT_USER}>" in text and room.kind not in ("im", "mpim"):
             events.insert(0, {**event, "type": "app_mention"})
         sent = [self._event(event) for event in events]
         envelopes = [delivery.envelope for delivery in sent]
@@ -126,6 +126,14 @@ class People(Workspace):
 
     def dm(self, text: str, thread: Thread = None, files: Files = None, user: str = OWNER) -> Said:
         return self.say(text, self.dm_channel(user).id, thread, files, user)
+
+    def edit(self, message: Message, text: str, seconds_later: float = 5) -> Delivery:
+        """Change a message to one that mentions the bot, which Slack tells of under the same ts."""
+        new = self.posted[message.ts] = replace(message, text=text)
+        edited = {"user": new.user, "ts": f"{new.time + seconds_later:.6f}"}
+        return self._event(
+            message_json(new) | {"type": "app_mention", "channel": new.channel, "edited": edited}
+        )
 
     def redeliver(self, envelope: Json, retry_attempt: int = 1) -> Delivery:
         """Send the same payload in a new envelope, as Slack does when it has seen no ack."""
@@ -169,12 +177,13 @@ class People(Workspace):
             fields |= {"container": {"type": "view", "view_id": seen.id}, "view": seen.payload}
         else:
             fields |= self._place(seen, Grant(user, seen.channel, seen))
+            thread_ts = seen.thread_ts or (self.replies(seen) and seen.ts)  # a parent names itself
             fields["container"] = {
                 "type": "message",
                 "message_ts": seen.ts,
                 "channel_id": seen.channel,
                 "is_ephemeral": bool(seen.visible_to),
-                **({"thread_ts": seen.thread_ts} if seen.thread_ts else {}),
+                **({"thread_ts": thread_ts} if thread_ts else {}),
             }
         return self._interact("block_actions", user, fields)
 

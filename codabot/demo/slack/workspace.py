@@ -36,6 +36,8 @@ class Channel:
 
     @property
     def kind(self) -> str:
+        if self.name.startswith("mpdm-"):
+            return "mpim"
         return "im" if self.id.startswith("D") else "group" if self.private else "channel"
 
 
