@@ -61,8 +61,8 @@ def recall(
     index.refresh(show_indexing)
     found = recalling.recall(index, " ".join(text), files, limit)
     rows = [
-        {"path": note.path, "title": secrets.redact(note.title), "unmerged": note.unmerged, "given": given}
-        | ({"text": secrets.redact(note.text)} if full else {})
+        {"path": note.path, "title": note.title, "unmerged": note.unmerged, "given": given}
+        | ({"text": note.text} if full else {})
         for notes, given in ((found.notes, "in full"), (found.more, "as a title"))
         for note in notes
     ]
@@ -100,7 +100,7 @@ def lint(fix: bool, as_json: bool) -> None:
     if as_json:
         terminal.print_json(
             [
-                {"path": p.path, "line": p.line, "rule": p.rule, "message": secrets.redact(p.message)}
+                {"path": p.path, "line": p.line, "rule": p.rule, "message": p.message}
                 | {"fixable": bool(p.mend), "fixed": p.fixed}
                 for p in problems
             ]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from codabot.config.secrets import redact
+from codabot.config.secrets import redact, redact_values
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -52,7 +52,7 @@ def complain(error: Exception) -> None:
 
 
 def print_json(rows: Sequence[Mapping[str, Any]]) -> None:
-    click.echo(redact(json.dumps(rows, indent=2, default=lambda value: value.isoformat())))
+    click.echo(json.dumps(redact_values(rows), indent=2, default=lambda value: value.isoformat()))
 
 
 def print_markdown(text: str) -> None:

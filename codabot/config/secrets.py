@@ -5,6 +5,7 @@ import re
 import threading
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from codabot.config import paths
 from codabot.model import CodaError
@@ -23,34 +24,40 @@ REDACTED = "[redacted]"
 SHORTEST_SECRET = 8
 
 SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|_PASS\b|CREDENTIAL|(?:^|_|API)KEY\b", re.IGNORECASE)
-_KEY_FORMATS = re.compile(
-    r"""
-      -----BEGIN[A-Z ]{1,30}PRIVATE[ ]KEY-----(?s:.*?)(?:-----END[A-Z ]{1,30}PRIVATE[ ]KEY-----|\Z)
-    | \b(?:
-        xox[a-z]-[\w-]{10,} | xapp-[\w-]{10,}
-      | gh[pousr]_\w{20,} | github_pat_\w{20,} | glpat-[\w-]{20,}
-      | sk-[\w-]{20,} | [sr]k_(?:live|test)_\w{16,}
-      | (?:AKIA|ASIA)[A-Z0-9]{16}\b | AIza[\w-]{35}
-      | lin_(?:api|oauth)_\w{20,} | ATATT[\w=-]{20,}
-      | npm_[A-Za-z0-9]{30,} | pypi-AgE[\w-]{30,} | hf_[A-Za-z0-9]{30,}
-      | eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,}
-      )
-    | (?<=hooks\.slack\.com/services/)[\w/]{20,}
-    """,
-    re.VERBOSE | re.ASCII,
-)
-# Every format above shows one of these. Each starts with a rare literal, so text without any passes
-# several times faster, which an import of transcripts depends on.
-_KEY_SIGNS = [
-    re.compile(sign, re.ASCII).search
-    for sign in (
-        r"-(?:-BEGIN|(?<=xox.-)|(?<=xapp-)|(?<=glpat-)|(?<=\bsk-)|(?<=pypi-))",
-        r"_(?:(?<=gh._)|(?<=github_)|(?<=\b[sr]k_)|(?<=lin_)|(?<=npm_)|(?<=hf_))",
-        r"A(?:KIA|SIA|Iza|TATT)",
-        r"J(?<=eyJ)",
-        r"\.slack\.com/",
-    )
-]
+_KEY_FORMATS = {
+    "-----BEGIN": r"[A-Z ]{1,30}PRIVATE KEY-----(?s:.*?)(?:-----END[A-Z ]{1,30}PRIVATE KEY-----|\Z)",
+    r"\bxox[a-z]-": r"[\w-]{10,}",
+    r"\bxapp-": r"[\w-]{10,}",
+    r"\bgh[pousr]_": r"\w{20,}",
+    r"\bgithub_pat_": r"\w{20,}",
+    r"\bglpat-": r"[\w-]{20,}",
+    r"\bsk-": r"[\w-]{20,}",
+    r"\b[sr]k_": r"(?:live|test)_\w{16,}",
+    r"\bA[KS]IA": r"[A-Z0-9]{16}\b",
+    r"\bAIza": r"[\w-]{35}",
+    r"\blin_": r"(?:api|oauth)_\w{20,}",
+    r"\bATATT": r"[\w=-]{20,}",
+    r"\bnpm_": r"[A-Za-z0-9]{30,}",
+    r"\bpypi-AgE": r"[\w-]{30,}",
+    r"\bhf_": r"[A-Za-z0-9]{30,}",
+    r"\beyJ": r"[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,}",
+}
+"""How a key starts, and how it goes on. A start has a fixed width, and holds one of `_RARE`."""
+_RARE = "-_AJ"
+
+
+def _signs() -> list[re.Pattern[str]]:
+    """The formats' starts, each from its rare letter on, to which a search skips several times faster."""
+    around: dict[str, list[str]] = {}
+    for start in _KEY_FORMATS:
+        before, letter, after = start.rpartition(next(letter for letter in _RARE if letter in start))
+        around.setdefault(letter, []).append(f"(?<={before}{letter}){after}")
+    return [re.compile(f"{letter}(?:{'|'.join(ways)})", re.ASCII) for letter, ways in around.items()]
+
+
+_KEY = re.compile("|".join(start + rest for start, rest in _KEY_FORMATS.items()), re.ASCII)
+_KEY_SIGNS = _signs()
+_SLACK_HOOK = re.compile(r"(hooks\.slack\.com/services/)[\w/]{20,}", re.ASCII)
 _URL_PASSWORD = re.compile(r"(://[^\s:/@]{1,200}:)[^\s/@]{1,500}(?=@)")
 
 _known: tuple[str, ...] = ()
@@ -99,7 +106,18 @@ def redact_known(text: str) -> str:
 def redact(text: str) -> str:
     text = redact_known(text)
     for sign in _KEY_SIGNS:
-        if sign(text):
-            text = _KEY_FORMATS.sub(REDACTED, text)
+        if sign.search(text):
+            text = _KEY.sub(REDACTED, text)
             break
+    if "hooks.slack.com" in text:
+        text = _SLACK_HOOK.sub(rf"\1{REDACTED}", text)
     return _URL_PASSWORD.sub(rf"\1{REDACTED}", text) if "@" in text else text
+
+
+def redact_values(value: Any) -> Any:
+    """For what will become JSON, where an escape would hide a secret and a cut could break the rest."""
+    if isinstance(value, dict):
+        return {key: redact_values(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [redact_values(inner) for inner in value]
+    return redact(value) if isinstance(value, str) else value

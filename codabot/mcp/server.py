@@ -1,23 +1,23 @@
 """The MCP server for a person's own agents. Every tool only reads, so none can approve or start work."""
 
-import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, wraps
 from pathlib import Path
 from typing import Annotated, Any
 
+import msgspec
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
-from codabot.config.secrets import redact
+from codabot.config.secrets import redact, redact_values
 from codabot.git.repository import Repository
 from codabot.knowledge import document
 from codabot.knowledge import recall as recalling
 from codabot.knowledge.index import Index
 from codabot.mcp.transcripts import TranscriptTools
-from codabot.model import CodaError
+from codabot.model import CodaError, Json
 from codabot.service.service import Service
 from codabot.service.verbs import VERBS
 from codabot.service.verbs.verb import Call
@@ -40,15 +40,16 @@ def build(folder: Path) -> MCPServer[Any]:
     return server
 
 
-def _for_an_agent(tool: Callable[..., str]) -> Callable[..., str]:
-    """The SDK hides any other error's message from the agent."""
+def _for_an_agent(tool: Callable[..., str | Sequence[Json]]) -> Callable[..., str]:
+    """Rows become JSON. The SDK hides the message of any error but its own from the agent."""
 
     @wraps(tool)
     def answer(**arguments: Any) -> str:
         try:
-            return redact(tool(**arguments))
+            said = redact_values(tool(**arguments))
         except (CodaError, OSError) as error:
             raise ToolError(redact(str(error))) from None
+        return said if isinstance(said, str) else msgspec.json.encode(said).decode()
 
     return answer
 
@@ -68,10 +69,10 @@ class Tools:
         category: str = "",
         status: str = "",
         limit: Annotated[int, Field(ge=1, le=100)] = 10,
-    ) -> str:
+    ) -> Sequence[Json]:
         """Search the repo's docs with plain words, a path or an error message. Open a result with `read`."""
         filters = {"kind": kind, "tag": tag, "category": category, "status": status}
-        return _json(VERBS["search"](self._call(), text=text, limit=limit, **filters).rows)
+        return VERBS["search"](self._call(), text=text, limit=limit, **filters).rows
 
     def recall(
         self,
@@ -88,12 +89,14 @@ class Tools:
         text, end = redact(document.unix(saved)), offset + PAGE_CHARACTERS
         return text[offset:end] + f"\n\n[There is more: read again with offset={end}.]" * (len(text) > end)
 
-    def status(self, task: Annotated[str, Field(description="Any unique part of a task's id")] = "") -> str:
+    def status(
+        self, task: Annotated[str, Field(description="Any unique part of a task's id")] = ""
+    ) -> Sequence[Json]:
         """List codabot's tasks, or get one with its plan. Only a person can approve a plan."""
         rows = VERBS["status"](self._call(), id_=task, all_=False).rows
         if task:
             rows = [{**rows[0], "plan": VERBS["show"](self._call(), id_=task, diff=False).markdown}]
-        return _json(rows)
+        return rows
 
     def _call(self) -> Call:
         return Call(self._service(), self._service().local_actor())
@@ -102,7 +105,3 @@ class Tools:
         index = self._service().repo().index
         index.refresh()
         return index
-
-
-def _json(rows: Any) -> str:
-    return json.dumps(rows, ensure_ascii=False, default=lambda moment: moment.isoformat())

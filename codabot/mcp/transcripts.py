@@ -1,12 +1,12 @@
 """MCP tools that search and read the archive of transcripts."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
 
 from codabot.config import paths
+from codabot.model import Json
 from codabot.transcripts import render, sources
 from codabot.transcripts.library import Transcripts
 from codabot.transcripts.records import Filter, TurnKind
@@ -30,12 +30,10 @@ class TranscriptTools:
         kind: TurnKind | None = None,
         file: Annotated[str, Field(description="Only tool calls on files with this in their path")] = "",
         limit: Annotated[int, Field(ge=1, le=50)] = 10,
-    ) -> str:
+    ) -> list[Json]:
         """Search this repo's past agent sessions, to the turn. Read around a hit with `read_transcript`."""
         only = Filter(repo=None if all_repos else sources.repo_of(self._folder), own=self._only_runs)
-        hits = Transcripts().search(text, only, limit, kind=kind, file=file)
-        rows = [hit._asdict() | {"at": hit.at.isoformat(timespec="seconds")} for hit in hits]
-        return json.dumps(rows, ensure_ascii=False)
+        return [hit._asdict() for hit in Transcripts().search(text, only, limit, kind=kind, file=file)]
 
     def read_transcript(
         self,

@@ -4,11 +4,10 @@ import contextlib
 import difflib
 import logging
 from collections.abc import Iterable
-from typing import Any
 
 import msgspec
 
-from codabot.config.secrets import redact
+from codabot.config.secrets import redact, redact_values
 from codabot.git.worktree import remove_tree
 from codabot.loop.repo import Repo
 from codabot.model import CODABOT, CodaError, Entry
@@ -64,7 +63,7 @@ def _run_all(repo: Repo, entry: Entry, commands: list[str], watch: Watch) -> Non
     task, runs = repo.tasks.get(entry.task), repo.folder / "hooks" / str(entry.id)
     event = {"event_type": entry.type, "timestamp": entry.at, "source": entry.by.source, "by": entry.by.name}
     event |= {"repo": str(repo.root), "plan_id": task.id, "title": task.title, "branch": task.branch}
-    stdin = msgspec.json.encode(_redacted(event | {"payload": entry.data})) + b"\n"
+    stdin = msgspec.json.encode(redact_values(event | {"payload": entry.data})) + b"\n"
     for number, command in enumerate(commands):
         watch()
         if not (folder := runs / str(number)).exists():
@@ -87,12 +86,3 @@ def _report(repo: Repo, entry: Entry, command: str, how: str, output: str) -> No
     told = any(e.data.get("hook") == redact(command) for e in repo.tasks.entries(entry.task))
     if not told:  # once for a task, or a hook on `*` would report its own report
         repo.tasks.append(entry.task, "notice", CODABOT, text=text, hook=redact(command))
-
-
-def _redacted(value: Any) -> Any:
-    """String by string: in JSON, a secret may be escaped, and a cut could break the rest."""
-    if isinstance(value, dict):
-        return {key: _redacted(inner) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [_redacted(inner) for inner in value]
-    return redact(value) if isinstance(value, str) else value

@@ -6,6 +6,7 @@ from click.testing import CliRunner
 from markdown_it import MarkdownIt
 
 from codabot.cli.main import main
+from codabot.cli.terminal import print_json
 from codabot.git.repository import Repository
 from codabot.service.service import Service
 from codabot.service.verbs import VERBS
@@ -59,6 +60,13 @@ def test_recall_lists_what_an_agent_gets(base, run):
     for limit in (2, 35):
         assert len(json.loads(run("recall", "webhook", "--json", "--limit", limit).stdout)) == limit
     assert "A retry of" in run("recall", "--file", "hook.py", "--full").stdout
+
+
+def test_json_stays_valid_and_shows_no_secret(capsys):
+    print_json([{"text": f"Use\nghp_{'a1' * 18}", "tags": ("-----BEGIN RSA PRIVATE KEY-----",), "line": 1}])
+    assert json.loads(capsys.readouterr().out) == [
+        {"text": "Use\n[redacted]", "tags": ["[redacted]"], "line": 1}
+    ]
 
 
 def test_lint_fails_until_it_is_fixed(base, run):

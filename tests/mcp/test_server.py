@@ -68,6 +68,13 @@ def test_every_tool_only_reads(repo):
     assert [row["status"] for row in json.loads(call(repo, "status")[1])] == ["review"]
 
 
+def test_a_secret_at_the_start_of_a_line_is_not_hidden_by_json(repo):
+    plan = f"---\ntitle: Add VAT\n---\nUse\nghp_{'a1' * 18}\n-----BEGIN RSA PRIVATE KEY-----\nabc"
+    write(repo, "docs/plans/active/2026-01-02-vat.md", plan)
+    [row] = json.loads(call(repo, "status", task="vat")[1])
+    assert row["plan"].split() == ["Use", "[redacted]", "[redacted]"]
+
+
 def test_only_documents_can_be_read(repo):
     write(repo, ".env", "private")
     failed, text = call(repo, "read", path="docs/../.env")
