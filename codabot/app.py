@@ -39,10 +39,6 @@ PARTS: dict[str, Callable[[Service], object]] = {
 
 def run(service: Service, *, stop_agents: bool, ready: Callable[[], None]) -> int:
     """Serve until SIGINT or SIGTERM. Returns how many tasks were being driven then."""
-    if service.settings.workers:
-        from codabot.workers.host import RemoteHost
-
-        service.remote_host = RemoteHost
     _allow_more_files()
     jobs, engine = Jobs(), service.engine
     engine.stop_agents_on_exit = stop_agents

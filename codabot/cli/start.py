@@ -20,10 +20,10 @@ def start(ctx: click.Context, stop_agents: bool) -> None:
     It serves this repo and those under `repos:` in your settings, to Slack, the terminal and the page.
     """
     from codabot import app
+    from codabot.cli.wiring import build_service
     from codabot.config import logs, secrets
     from codabot.git.repository import Repository
     from codabot.service import presence, wording
-    from codabot.service.service import Service
 
     first_run = not (paths.user_settings_file().exists() or "SLACK_BOT_TOKEN" in secrets.load())
     if (
@@ -37,9 +37,9 @@ def start(ctx: click.Context, stop_agents: bool) -> None:
     with presence.as_the_bot():
         logs.log_to(paths.state_dir() / "bot.log")
         try:
-            service = Service(Repository.around(terminal.chosen_folder()), listed=True)
+            service = build_service(Repository.around(terminal.chosen_folder()), listed=True)
         except CodaError:
-            if not (service := Service(None, listed=True)).repos or terminal.chosen_folder().name:
+            if not (service := build_service(None, listed=True)).repos or terminal.chosen_folder().name:
                 raise
 
         def ready() -> None:

@@ -7,8 +7,8 @@ import click
 
 from codabot.cli import terminal
 from codabot.cli.knowledge import print_hits, show_indexing
+from codabot.cli.wiring import build_service
 from codabot.git.repository import Repository
-from codabot.model import Task
 from codabot.service.service import Service
 from codabot.service.verbs import VERBS
 from codabot.service.verbs.verb import Call, Param, Reply, Verb
@@ -16,22 +16,7 @@ from codabot.service.verbs.verb import Call, Param, Reply, Verb
 
 def open_service() -> Service:
     """The service for the repo that the command was run in, or that `--repo` names."""
-    service = Service(Repository.around(terminal.chosen_folder()))
-    service.plan_issue = _plan_issue
-    service.remote_host = _remote_host
-    return service
-
-
-def _remote_host(*arguments: Any) -> Any:
-    from codabot.workers.host import RemoteHost
-
-    return RemoteHost(*arguments)
-
-
-def _plan_issue(*arguments: Any) -> Task | None:
-    from codabot.trackers.intake import plan_issue
-
-    return plan_issue(*arguments)
+    return build_service(Repository.around(terminal.chosen_folder()))
 
 
 def command_for(name: str) -> click.Command | None:
@@ -43,7 +28,7 @@ def command_for(name: str) -> click.Command | None:
             if param.positional:
                 given = values[param.dest]
                 values[param.dest] = " ".join(given) if isinstance(given, tuple) else given or ""
-        service = open_service() if verb.needs_repo else Service(None, listed=True)
+        service = open_service() if verb.needs_repo else build_service(None, listed=True)
         call = Call(service, service.local_actor(), folder=Path.cwd(), progress=show_indexing)
         reply = verb(call, **values)
         if not reply.moved:
@@ -51,7 +36,7 @@ def command_for(name: str) -> click.Command | None:
                 terminal.say(problem, stderr=True, fg="yellow")
         if as_json:
             terminal.print_json(reply.rows)
-            if reply.footer and name == "search":
+            if reply.footer:
                 terminal.say(reply.footer, stderr=True)
         else:
             present(service, reply)

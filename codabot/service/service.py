@@ -40,17 +40,23 @@ class WhichRepo(CodaError):
 class Service:
     """A command serves the one repo it is run in. The bot (`listed`) also serves those under `repos:`."""
 
-    def __init__(self, home: Repository | None, *, listed: bool = False) -> None:
+    def __init__(
+        self,
+        home: Repository | None,
+        *,
+        listed: bool = False,
+        plan_issue: "Callable[[Service, Actor, Repo, Request], Task | None] | None" = None,
+        remote_host: "Callable[[LiveFile[UserSettings], WorkerSettings], Host] | None" = None,
+    ) -> None:
         self.secrets = secrets.load()
         self.settings_file = LiveFile(paths.user_settings_file(), UserSettings)
         self.doorbell = Doorbell(paths.state_dir() / "doorbell")
         self.store = open_store()
         self.unserved: dict[Path, CodaError] = {}
         """Entries of `repos:` that can't be served, and why."""
-        self.plan_issue: Callable[[Service, Actor, Repo, Request], Task | None] | None = None
-        """Set where trackers are attached: starts a task from the issue that a request names, if any."""
-        self.remote_host: Callable[[LiveFile[UserSettings], WorkerSettings], Host] | None = None
-        """Set by whatever drives tasks: makes the host for `workers:`."""
+        self.plan_issue = plan_issue
+        """Starts a task from the issue that a request names, if any."""
+        self._remote_host = remote_host
         self._listed = listed
         self._home = [self._open(home)] if home else []
         self._by_path = {repo.root: repo for repo in self._home}
@@ -70,7 +76,7 @@ class Service:
         from codabot.loop.turn import Engine
 
         file, workers = self.settings_file, self.settings.workers
-        host = self.remote_host(file, workers) if workers and self.remote_host else LocalHost(file)
+        host = self._remote_host(file, workers) if workers and self._remote_host else LocalHost(file)
         return Engine(file, host, lambda: self.repos)
 
     @cached_property

@@ -32,7 +32,6 @@ LAST_WORD_SECONDS = 5
 
 
 def attach(service: Service, jobs: Jobs) -> None:
-    service.plan_issue = intake.plan_issue
     followers: dict[str, Follower] = {}
 
     def tick() -> None:

@@ -9,14 +9,13 @@ import yaml
 from click.testing import CliRunner
 
 from codabot.cli.main import main
+from codabot.cli.wiring import build_service
 from codabot.config import paths
 from codabot.git.repository import Repository
 from codabot.model import CodaError, NotFound, Stale, Status, utcnow
 from codabot.service import choices
 from codabot.service.requests import Request, submit
-from codabot.service.service import Service
 from codabot.state import queries
-from codabot.trackers import intake
 from codabot.trackers.follower import Follower
 from tests.trackers.desk import PERSON
 from tests.trackers.fake_linear import FakeLinear
@@ -36,8 +35,7 @@ class Installation:
         paths.config_dir().mkdir(parents=True, exist_ok=True)
         paths.user_settings_file().write_text(yaml.dump({"trackers": site.hosts}))
         paths.env_file().write_text("".join(f"{name}={value}\n" for name, value in site.secrets.items()))
-        self.service = Service(Repository.around(root))
-        self.service.plan_issue = intake.plan_issue
+        self.service = build_service(Repository.around(root))
         self.repo = self.service.repo()
         self.follower = Follower(self.service, self.repo)
 

@@ -31,9 +31,6 @@ def examine(patient: Patient) -> Iterator[Diagnosis]:
         elif usable:
             detail = f"{diagnosis.detail} {usable[0].label} does every step, and reviews its own work."
             yield replace(diagnosis, status="warning", detail=detail)
-        elif patient.settings.workers:
-            detail = f"{diagnosis.detail} That matters only if this machine is a worker."
-            yield replace(diagnosis, status="warning", detail=detail)
         else:
             yield diagnosis
 
