@@ -32,6 +32,7 @@ from codabot.transcripts.records import SESSION_ID, SessionKey
 T = TypeVar("T")
 AGENTS: tuple[AgentName, ...] = ("claude", "codex")
 CHUNK_BYTES = 4 << 20
+_TAIL_BYTES = 1 << 20
 LARGEST_FILE = 2 * CHUNK_BYTES
 _CHUNK = r"([0-9a-f]{12})-([0-9]{1,9})-([0-9a-f]{8})\.([0-9]{12})-([0-9]{1,7})-([0-9a-f]{24})\.zst"
 _CHUNK_NAME = re.compile(_CHUNK)
@@ -176,13 +177,18 @@ class Archive:
                 data = self._newest.pop(chunk.name, None) or _unpack(chunk, self.stored(chunk.name))
                 yield data[max(start - chunk.start, 0) :]
 
-    def store(self, key: SessionKey, name: str, origin: Origin, source: BinaryIO) -> tuple[Copy, int]:
-        """Keep whatever of this file isn't kept yet. Returns the copy that holds it, and the new bytes."""
+    def store(
+        self, key: SessionKey, name: str, origin: Origin, source: BinaryIO, seen: int
+    ) -> tuple[Copy, int]:
+        """Keep whatever of this file isn't kept yet. Returns the copy that holds it, and the new bytes.
+
+        `seen` is the size at which this same file was last stored, if it has grown since.
+        """
         file, size = _digest(os.fsencode(name))[:12], os.fstat(source.fileno()).st_size
         versions = self.copies(key, file)
         target = Copy(file, versions[-1].version + 1 if versions else 1, self.device)
         for copy in versions:
-            if self._agrees(copy, source):
+            if self._agrees(copy, source, _ends(copy) if 0 < seen <= copy.size < size else copy.chunks):
                 if size <= copy.size:
                     return copy, 0
                 if copy.device == self.device:
@@ -236,10 +242,10 @@ class Archive:
         if os.access(self._layout.uploads, os.F_OK):
             (self._layout.uploads / f"{key.agent}.{key.id}").touch(0o600)
 
-    def _agrees(self, copy: Copy, source: BinaryIO) -> bool:
-        """Whether the shorter of the two is how the longer begins."""
-        source.seek(0)
-        for chunk in copy.chunks:
+    def _agrees(self, copy: Copy, source: BinaryIO, chunks: list[Chunk]) -> bool:
+        """Whether the shorter of the two is how the longer begins, going by these chunks."""
+        for chunk in chunks:
+            source.seek(chunk.start)
             data = source.read(chunk.size)
             if len(data) < chunk.size:
                 try:
@@ -254,6 +260,11 @@ class Archive:
     def _keys(root: Path) -> list[SessionKey]:
         keys = (SessionKey(agent, name) for agent in AGENTS for name in files_in(root / agent))
         return [key for key in keys if is_archive_name(tombstone(key))]
+
+
+def _ends(copy: Copy) -> list[Chunk]:
+    """An edit that changes a file's length, anywhere, moves all that follows it, and so shows in these."""
+    return [c for c in copy.chunks if not c.start or c.start + c.size > copy.size - _TAIL_BYTES]
 
 
 def _digest(data: bytes) -> str:

@@ -89,7 +89,7 @@ class Intake:
                 yield Left(found, "excluded")
                 return
             origin = Origin(source.home_path, source.cwd, self._repo_of(source.cwd))
-            copy, new_bytes = self._archive.store(source.key, source.name, origin, file)
+            copy, new_bytes = self._archive.store(source.key, source.name, origin, file, found.seen)
         yield from self.read(source.key, copy, rules)
         yield Stored(found, source.key, new_bytes)
 

@@ -74,9 +74,9 @@ class Recorder:
             self.report.files += 1
             if not found.size:
                 self.report.empty += 1
-            elif self._index.stamp(found.path) != found.stamp:
-                changed.append(found)
-        done, total = 0, sum(found.size for found in changed)
+            elif (stamp := self._index.stamp(found.path)) != found.stamp:
+                changed.append(found.since(stamp))
+        done, total = 0, sum(found.size - found.seen for found in changed)
         rules = self._rules._replace(exclude=[]) if own else self._rules
         if total > crew.WORTHWHILE_BYTES and len(changed) > 1:
             self._index.commit()
@@ -87,7 +87,7 @@ class Recorder:
             for event in events:
                 self._apply(event)
                 if progress and isinstance(event, Stored | Left):
-                    progress(done := done + event.found.size, total)
+                    progress(done := done + event.found.size - event.found.seen, total)
 
     def take_inbox(self) -> None:
         with inbox.taken(self._layout) as notes:

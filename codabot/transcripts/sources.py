@@ -24,11 +24,18 @@ _HEAD_LINES = 500
 
 
 class Found(NamedTuple):
-    """`stamp` changes whenever the file does."""
+    """`stamp` changes whenever the file does. `seen` is its size when last taken, if it has grown since."""
 
     path: str
     size: int
     stamp: str
+    seen: int = 0
+
+    def since(self, stamp: str | None) -> "Found":
+        """A file that was replaced, as by `sed -i`, has not grown."""
+        inode, _, rest = (stamp or "").partition(":")
+        size = int(rest.partition(":")[0]) if self.stamp.startswith(f"{inode}:") else 0
+        return self._replace(seen=size if size < self.size else 0)
 
 
 class Source(NamedTuple):
@@ -49,7 +56,7 @@ def find(places: Iterable[Path]) -> Iterator[Found]:
             except (OSError, ValueError):
                 continue
             if S_ISREG(status.st_mode):
-                yield Found(path, status.st_size, f"{status.st_size}:{status.st_ctime_ns}")
+                yield Found(path, status.st_size, f"{status.st_ino}:{status.st_size}:{status.st_ctime_ns}")
 
 
 def _walk(folder: str) -> Iterator[str]:

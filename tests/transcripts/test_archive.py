@@ -6,6 +6,7 @@ import pytest
 import zstandard
 
 from codabot.config import paths
+from codabot.transcripts import archive
 from codabot.transcripts.index import Index
 from codabot.transcripts.library import Transcripts
 from tests.transcripts.samples import A, B, claude_file, contents, encode, prompt, reply, write
@@ -45,6 +46,38 @@ def test_a_rewritten_or_deleted_file_loses_nothing(run, home):
     run("extract", A, home / "out")
     name = f"projects/-code-shop/{A}.jsonl"
     assert contents(home / "out") == {name: second, f"{name}.1": first}
+
+
+@pytest.fixture
+def long_file(run, monkeypatch):
+    monkeypatch.setattr(archive, "CHUNK_BYTES", 1000)
+    monkeypatch.setattr(archive, "_TAIL_BYTES", 1000)
+    path = write(claude_file(), [prompt(f"turn {number}.") for number in range(200)])
+    run("import")
+    return path
+
+
+def test_a_long_file_that_grows_is_not_read_again(run, long_file, monkeypatch):
+    hashed, digest = [], archive._digest
+    monkeypatch.setattr(archive, "_digest", lambda data: hashed.append(len(data)) or digest(data))
+    write(long_file, [reply("more")], "ab")
+    assert "1 turn" in run("import")
+    assert sum(hashed) < 4000 < long_file.stat().st_size / 5
+
+
+@pytest.mark.parametrize(
+    ("edit", "grows", "replaced"),
+    [(b"gone.", True, False), (b"turn xyz.", False, False), (b"turn xyz.", True, True)],
+)
+def test_an_edit_in_the_middle_of_a_long_file_makes_a_new_version(
+    run, home, long_file, edit, grows, replaced
+):
+    first = long_file.read_bytes()
+    second = first.replace(b"turn 100.", edit) + encode([reply("more")] * grows)
+    write(long_file.with_suffix(".new") if replaced else long_file, [second]).replace(long_file)
+    run("import")
+    run("extract", A, home / "out")
+    assert sorted(contents(home / "out").values()) == sorted([first, second])
 
 
 def test_extract_gives_a_deleted_session_back_to_its_cli_and_overwrites_nothing(run, home):
