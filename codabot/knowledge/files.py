@@ -30,14 +30,18 @@ def _compiled(patterns: tuple[str, ...]) -> re.Pattern[str]:
 
 def is_inside(root: Path, file: Path | str) -> bool:
     """Whether a path, with its symlinks followed, is one of the repo's own."""
-    real, home = Path(os.path.realpath(file)), os.path.realpath(root)
-    return real.is_relative_to(home) and not SKIPPED.intersection(real.relative_to(home).parts)
+    return _holds(root, os.path.realpath(file))
 
 
 def is_markdown(root: Path, file: Path | str) -> bool:
     """A link named `notes.md` must not lead to `.env`, or out of the repo."""
     real = os.path.realpath(file)
-    return real.lower().endswith(SUFFIXES) and is_inside(root, real) and Path(real).is_file()
+    return real.lower().endswith(SUFFIXES) and _holds(root, real) and Path(real).is_file()
+
+
+def _holds(root: Path, real: str) -> bool:
+    home = os.path.realpath(root).rstrip("/") + "/"
+    return f"{real}/".startswith(home) and SKIPPED.isdisjoint(real[len(home) :].split("/"))
 
 
 def walk(

@@ -15,6 +15,7 @@ from codabot.knowledge.document import Document, Refused
 from codabot.knowledge.search import Filters, Hit, search
 from codabot.model import NotFound
 from codabot.state.database import SharedDatabase, is_corruption
+from codabot.state.docs_schema import FIRST_NOTE
 
 Progress = Callable[[int, int], None]
 """Told how many documents are done, and how many there are to do."""
@@ -144,7 +145,7 @@ class Index:
         with self.database.write() as db:
             for row in rows:
                 _forget(db.conn, row.path)
-            for row in rows:
+            for row in sorted(rows, key=lambda row: row.recalled):  # FTS5 is quickest with rising ids
                 _insert(db.conn, row)
 
 
@@ -158,8 +159,8 @@ class Row(NamedTuple):
     kind: str = ""
     category: str = ""
     status: str = ""
-    recalled: bool = False
     warning: str = ""
+    recalled: bool = False
     text: tuple[str, ...] = ()
     tags: Collection[str] = ()
     mentions: Collection[str] = ()
@@ -212,12 +213,14 @@ def _forget(connection: sqlite3.Connection, path: str) -> None:
 
 
 def _insert(connection: sqlite3.Connection, row: Row) -> None:
-    doc = connection.execute(
-        "INSERT INTO docs"
-        " (path, stamp, unmerged, title, kind, category, status, recalled, warning, name, mentions)"
+    first = FIRST_NOTE if row.recalled else 0
+    sql = "SELECT ifnull(max(id), ?1) + 1 FROM docs WHERE id BETWEEN ?1 AND ?2"
+    (doc,) = connection.execute(sql, (first, first + FIRST_NOTE)).fetchone()
+    connection.execute(
+        "INSERT INTO docs (id, path, stamp, unmerged, title, kind, category, status, warning, name, mentions)"
         " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (*row[:9], words.file_name(row.path), len(row.mentions)),
-    ).lastrowid
+        (doc, *row[:8], words.file_name(row.path), len(row.mentions)),
+    )
     if row.text:
         sql = "INSERT INTO docs_fts (rowid, path, title, category, tags, content) VALUES (?, ?, ?, ?, ?, ?)"
         connection.execute(sql, (doc, *row.text))

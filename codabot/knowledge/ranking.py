@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from codabot.knowledge import words
 from codabot.knowledge.index import Index
+from codabot.state.docs_schema import FIRST_NOTE
 
 Scores = dict[int, float]
 
@@ -22,13 +23,13 @@ CANDIDATES = 1000
 # FTS5 fixes BM25's k1 at 1.2, where a third mention adds little. A fifth of search's weights is k1 = 6.
 _SATURATED = "bm25(docs_fts, 0.4, 1, 0.2, 0.6, 0.2)"
 _CEILING = "bm25(docs_fts, 1e9, 1e9, 1e9, 1e9, 1e9)"
-_MATCHING_NOTES = "docs_fts(?) CROSS JOIN docs ON id = docs_fts.rowid WHERE recalled"
+_MATCHING_NOTES = f"docs_fts(?) WHERE rowid >= {FIRST_NOTE}"
 _AMONG = "IN (SELECT value FROM json_each(?))"
 
 
 def rank(index: Index, text: str, files: Sequence[str], limit: int) -> list[tuple[str, str, str]]:
     """The best notes first, each as its path, its title and the task that holds it unmerged."""
-    [(total,)] = index.rows("SELECT count(*) FROM docs WHERE recalled = 1", [])
+    [(total,)] = index.rows("SELECT count(*) FROM docs WHERE id >= ?", [FIRST_NOTE])
     names = {*map(words.file_name, files), *words.mentions(text[: words.MAX_CHARACTERS])}
     direct = _blend(_by_words(index, text, total), _by_files(index, names, total), SHARED_FILES)
     scores = _blend(direct, _by_links(index, _best(direct, VOTERS)), LINKS)
@@ -49,11 +50,12 @@ def _by_words(index: Index, text: str, total: int) -> Scores:
     for term, count in Counter(words.terms(text)).most_common(words.MAX_TERMS):
         query = words.query([term])
         for (ceiling,) in index.rows(f"SELECT {_CEILING} FROM docs_fts(?) LIMIT 1", [query]):
-            rows = index.rows(f"SELECT id, {_SATURATED} FROM {_MATCHING_NOTES}", [query])
+            rows = index.rows(f"SELECT rowid, {_SATURATED} FROM {_MATCHING_NOTES}", [query])
             weight = math.sqrt(count) * _rarity(len(rows), total)
             for doc, score in rows:
                 scores[doc] += weight * score / ceiling
-            for (doc,) in index.rows(f"SELECT id FROM {_MATCHING_NOTES}", [f"{{path title tags}}: {query}"]):
+            labelled = f"{{path title tags}}: {query}"
+            for (doc,) in index.rows(f"SELECT rowid FROM {_MATCHING_NOTES}", [labelled]):
                 labels[doc] += weight
     return _blend(_best(scores, CANDIDATES), _best(labels, CANDIDATES), LABELS)
 
@@ -73,7 +75,7 @@ def _by_links(index: Index, voters: Scores) -> Scores:
     """Each close note votes for the notes that it cites, which finds lessons told in other words."""
     sql = (
         "SELECT doc, id FROM docs_mentions m JOIN docs ON docs.name = m.name"
-        f" WHERE doc {_AMONG} AND recalled ORDER BY path"
+        f" WHERE doc {_AMONG} AND id >= {FIRST_NOTE} ORDER BY path"
     )
     links = index.rows(sql, [json.dumps([*voters])])
     cited = Counter(voter for voter, _ in links)
@@ -92,12 +94,12 @@ def _blend(main: Scores, extra: Scores, share: float) -> Scores:
     blended = defaultdict(float, _scaled(main))
     for doc, score in _scaled(extra).items():
         blended[doc] += share * score
-    return _scaled(blended)
+    return {doc: round(score, 9) for doc, score in _scaled(blended).items()}
 
 
 def _scaled(scores: Scores) -> Scores:
     top = max(scores.values(), default=0) or 1
-    return {doc: round(score / top, 9) for doc, score in scores.items()}
+    return {doc: score / top for doc, score in scores.items()}
 
 
 def _best(scores: Scores, count: int) -> Scores:

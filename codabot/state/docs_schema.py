@@ -3,6 +3,8 @@
 from sqlite_utils import Database, Migrations
 
 TOKENIZER = "porter unicode61 remove_diacritics 2"
+FIRST_NOTE = 1 << 32
+"""The documents that can be recalled have the ids from here on, as FTS5 can skip to a range of them."""
 
 migrations = Migrations("docs")
 
@@ -15,10 +17,9 @@ STATEMENTS = (
     """CREATE TABLE docs (
         id INTEGER PRIMARY KEY, path TEXT NOT NULL UNIQUE, stamp INTEGER NOT NULL, unmerged TEXT NOT NULL,
         title TEXT NOT NULL, kind TEXT NOT NULL, category TEXT NOT NULL COLLATE NOCASE, status TEXT NOT NULL,
-        recalled INTEGER NOT NULL, name TEXT NOT NULL, mentions INTEGER NOT NULL, warning TEXT NOT NULL
+        name TEXT NOT NULL, mentions INTEGER NOT NULL, warning TEXT NOT NULL
     )""",
     "CREATE INDEX docs_by_name ON docs (name)",
-    "CREATE INDEX docs_recalled ON docs (recalled)",
     "CREATE INDEX docs_by_kind ON docs (kind)",
     "CREATE INDEX docs_by_category ON docs (category)",
     "CREATE INDEX docs_by_status ON docs (status)",

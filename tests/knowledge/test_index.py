@@ -8,13 +8,15 @@ import pytest
 
 from codabot.knowledge.watch import follow
 from codabot.model import NotFound
+from codabot.state.docs_schema import FIRST_NOTE
 from tests.support.knowledge import write
 from tests.support.waiting import until
 
 
 def rows(base):
     base.index.refresh()
-    sql = "SELECT docs_fts.*, kind, status, recalled FROM docs_fts LEFT JOIN docs ON id = docs_fts.rowid"
+    facts = f"docs_fts.*, kind, status, id >= {FIRST_NOTE}"
+    sql = f"SELECT {facts} FROM docs_fts LEFT JOIN docs ON id = docs_fts.rowid"
     return sorted(base.index.rows(sql, []))
 
 
