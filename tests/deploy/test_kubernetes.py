@@ -92,6 +92,7 @@ def test_restricted_pods_are_confined_and_run_only_claude(world, tmp_path):
     assert settings.workers.agents == ["claude"] and settings.workers.tls is not None
 
 
+@pytest.mark.thorough
 def test_the_coordinators_commands_bring_up_a_bot_that_passes_its_probe(world, tmp_path, monkeypatch):
     need("curl")
     with socket.create_server(("127.0.0.1", 0)) as free:

@@ -47,6 +47,7 @@ def give_the_service(world, without=()):
     world.write({".config/coda/service.env": "".join(lines)}, world.home)
 
 
+@pytest.mark.thorough
 def test_an_agent_works_on_through_a_restart(world):
     world.plays["work"] = hold = Hold(WriteFile("calc.py", FIXED), answers.work())
     give_the_service(world)
@@ -70,6 +71,7 @@ def test_an_agent_works_on_through_a_restart(world):
     assert "isn't installed" in service("status", code=1)
 
 
+@pytest.mark.thorough
 def test_under_launchd_a_key_that_only_the_shell_has_is_missed(world, monkeypatch):
     monkeypatch.setattr(managers, "for_this_system", managers.Launchd)
     monkeypatch.setenv("LINEAR_API_KEY", "made-up-key-for-linear")

@@ -78,6 +78,7 @@ def test_signed_out_agents_fail_outside_a_repo(codabot, model, monkeypatch, home
 
 @pytest.mark.parametrize("namespaces", [True, False])
 @pytest.mark.parametrize("name", AGENTS)
+@pytest.mark.thorough
 def test_has_sandbox_agrees_with_a_real_run(name, namespaces, model, tmp_path):
     bwrap, _ = need("bwrap"), need("socat")
     hardened = [bwrap, "--unshare-user", "--disable-userns", "--uid", "1000", "--dev-bind", "/", "/"]

@@ -42,6 +42,7 @@ def test_a_node_project_is_proved_and_written(codabot, make_repo, home, config):
     assert "as you wrote" in again and ".env" not in again and "caches" not in again
 
 
+@pytest.mark.thorough
 def test_hand_written_commands_are_tried_and_never_changed(codabot, make_repo):
     settings = """# ours
 checks:
@@ -96,7 +97,13 @@ def test_in_a_terminal_it_asks_first_and_ctrl_c_leaves_nothing(make_repo, tmp_pa
     root = make_repo({".coda/config.yaml": f"checks: echo $$ > {marker}; exec sleep 60\n"})
     ours, theirs = pty.openpty()
     argv = [sys.executable, "-m", "codabot", "init"]
-    with subprocess.Popen(argv, cwd=root, stdin=theirs, stdout=subprocess.PIPE) as process:
+
+    def heed_ctrl_c():  # a suite that was started in the background ignores it, and so would its children
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    with subprocess.Popen(
+        argv, cwd=root, stdin=theirs, stdout=subprocess.PIPE, preexec_fn=heed_ctrl_c
+    ) as process:
         shown = b""
         while b"[Y/n]" not in shown:
             shown += (more := process.stdout.read1())

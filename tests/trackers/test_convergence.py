@@ -10,6 +10,8 @@ import pytest
 from codabot.model import ENDED, Status
 from codabot.trackers.tracker import Unavailable
 from tests.trackers.desk import PERSON
+from tests.trackers.fake_jira import FakeJira
+from tests.trackers.fake_linear import FakeLinear
 
 SEEDS = range(2)
 STEPS = 70
@@ -135,6 +137,9 @@ def spaced(text):
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("policy", ["coda_wins", "tracker_wins", "manual"])
+@pytest.mark.parametrize(
+    "site", [FakeJira, pytest.param(FakeLinear, marks=pytest.mark.thorough)], indirect=True
+)
 def test_both_sides_converge_with_no_twin_and_no_lost_edit(desk, site, policy, seed):
     dice = random.Random(f"{site.kind} {policy} {seed}")
     desk.configure(conflicts=policy, create="on_approval" if seed % 2 else "on_request")

@@ -5,6 +5,8 @@ import shutil
 import threading
 import time
 
+import pytest
+
 from codabot.agents.roster import AGENTS
 from codabot.demo.slack import GENERAL
 from codabot.knowledge import document
@@ -59,6 +61,7 @@ def test_from_issue_to_plan_to_done(world, site):
 
 
 @only(FakeJira)
+@pytest.mark.thorough
 def test_a_conflict_is_settled_with_a_button(world, site, desk):
     connect(world, site, poll="1s", create="on_request", conflicts="manual")
     slack = world.slack
@@ -83,6 +86,7 @@ def test_a_conflict_is_settled_with_a_button(world, site, desk):
 
 
 @only(FakeJira)
+@pytest.mark.thorough
 def test_a_bot_killed_while_opening_an_issue_makes_no_twin(world, site):
     connect(world, site)
     task = world.adopt("--quick")
@@ -126,6 +130,7 @@ def test_with_no_bot_the_command_keeps_the_issue_in_step(world, site):
 
 
 @only(FakeLinear)
+@pytest.mark.thorough
 def test_rate_limits_do_not_break_a_run_of_500_events(world, site):
     event = '{"type":"item.completed","item":{"id":"x","type":"reasoning","text":"Thinking"}}'
     chatter = f'case " $* " in *" --json "*) yes {shlex.quote(event)} | head -500;; esac'

@@ -32,6 +32,7 @@ def converse(model, home, folder, argv, prompt=""):
 
 
 @pytest.mark.parametrize("name", AGENTS)
+@pytest.mark.thorough
 def test_what_codabot_relies_on_has_not_drifted(name, run, home):
     recorded = json.loads(compatibility.DATA.read_bytes())[name]
     assert observe(name, home) == recorded, "If meant, record it: python -m tests.transcripts.compatibility"
@@ -97,6 +98,7 @@ def test_with_the_plugin_and_no_bot_claude_is_recorded_and_gets_the_primer(run, 
     assert (plugin.folder().exists(), settings.read_text()) == (False, mine)
 
 
+@pytest.mark.thorough
 def test_a_task_in_the_foreground_is_archived_and_linked_and_is_told_nothing_private(
     run, home, repo, configure
 ):

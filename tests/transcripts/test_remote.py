@@ -21,6 +21,8 @@ from tests.transcripts.samples import (
     write,
 )
 
+pytestmark = pytest.mark.thorough  # the server is slow to start
+
 
 @pytest.fixture
 def store(s3, configure):  # noqa: F811

@@ -3,6 +3,7 @@
 import asyncio
 import json
 
+import pytest
 from mcp import Client
 
 from codabot.agents.agent import Agent
@@ -42,6 +43,7 @@ def test_the_bot_starts_the_archiver_only_for_work_and_tries_again_ever_later(ru
     assert started == [0, 42, 126]
 
 
+@pytest.mark.thorough
 def test_history_answers_the_owner_alone_and_privately(world):
     world.cli("transcripts", "import", write(world.folder / "chat.jsonl", [prompt("rotate <!channel> keys")]))
     world.start()
