@@ -193,7 +193,7 @@ class Errand:
         """Even a refusal is waited out once a worker has the job, which would otherwise run on unseen."""
         if not (isinstance(error, Unreachable | CancelledError) or (self._folder / "worker").exists()):
             raise error
-        self._say(f"Waiting for Temporal. {error}")
+        self._say(f"Waiting. {error}", trouble=True)
         time.sleep(process.TICK)
 
     def _attach(self, ticket: Ticket) -> "Future[Ending]":
@@ -219,7 +219,10 @@ class Errand:
         elif time.monotonic() > self._next_roll:
             self._next_roll, call = time.monotonic() + ROLL_SECONDS, ticket.order.job.call
             members = roll.members(self._server, ticket.order.repo, utcnow())
-            self._say("Waiting for a free worker" if members else "Waiting: no worker serves this repo")
+            if members:
+                self._say("Waiting for a free worker")
+            else:
+                self._say(f"Waiting: no worker serves this repo. {roll.START_ONE}", trouble=True)
             if members and call and not any(call.agent in member.agents for member in members):
                 log.info("no worker runs %s, so another agent is chosen", AGENTS[call.agent].label)
                 process.request_stop(self._folder)
@@ -228,9 +231,11 @@ class Errand:
         if not (path := self._folder / "worker").exists():
             path.write_text(beat.worker)
 
-    def _say(self, doing: str) -> None:
+    def _say(self, doing: str, *, trouble: bool = False) -> None:
         if process.tail(self._folder / "doing") != doing:
             (self._folder / "doing").write_text(doing)
+            if trouble:
+                log.warning("%s", doing, extra={"task": self._folder.parent.name})
 
     def _accept(self, order: Order, result: Result) -> Exit:
         """Temporal gives an activity one result, and only the commit that it names is taken."""

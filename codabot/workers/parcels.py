@@ -13,7 +13,7 @@ from codabot.workers.messages import Parcel
 
 SMALL_BYTES = 128 << 10
 LARGEST_PAYLOAD = 1400 << 10
-"""With no working bucket. Temporal refuses a message at 2 MB, and the last of the output travels beside this."""
+"""With no working bucket. Temporal refuses a message at 2 MB, and the output's end travels beside this."""
 
 
 class TooLarge(CodaError):

@@ -36,4 +36,9 @@ def members(server: Server, repo: str, now: datetime) -> list[Member]:
         if now - pollers[identity] < GONE_AFTER:
             member = msgspec.json.decode(identity, type=Member)
             found[member.name] = member
-    return [found[name] for name in sorted(found)]
+    return [found[name] for name in sorted(found) if found[name].slots]
+
+
+def sign_off(server: Server, repo: str, name: str) -> None:
+    """Leave the roll at once, by being last seen with no slots."""
+    server.show_up(repo_queue(server.settings, repo, "roll"), Member(name, [], 0).identity)

@@ -1,9 +1,10 @@
 """The Temporal server. Its SDK is asynchronous, so it gets one thread, which the others wait on."""
 
 import asyncio
+import re
 import threading
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -17,7 +18,7 @@ from codabot.workers.messages import ACTIVITY
 try:
     from temporalio.api.enums.v1 import TaskQueueType
     from temporalio.api.taskqueue.v1 import TaskQueue
-    from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+    from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest, PollActivityTaskQueueRequest
     from temporalio.client import ActivityFailureError, Client
     from temporalio.common import ActivityIDReusePolicy, RetryPolicy
     from temporalio.exceptions import ActivityAlreadyStartedError, CancelledError, TimeoutError, TimeoutType
@@ -92,7 +93,7 @@ class Server:
         self.begin(start).result()
 
     def ending(self, name: str) -> "Future[Ending]":
-        async def wait(client: Client) -> Ending:
+        async def outcome(client: Client) -> Ending:
             try:
                 return Ending(await client.get_activity_handle(name, result_type=bytes).result())
             except ActivityFailureError as error:
@@ -102,7 +103,7 @@ class Server:
                     return Ending(None, started, "It stopped answering.")
                 return Ending(None, not isinstance(cause, CancelledError), str(cause))
 
-        return self.begin(wait)
+        return self.begin(outcome)
 
     def last_beat(self, name: str) -> bytes | None:
         async def describe(client: Client) -> bytes | None:
@@ -132,6 +133,14 @@ class Server:
         found = self.begin(lambda c: c.workflow_service.describe_task_queue(request, timeout=PATIENCE))
         return {poller.identity: poller.last_access_time.ToDatetime(UTC) for poller in found.result().pollers}
 
+    def show_up(self, queue: str, identity: str) -> None:
+        """Poll an empty queue for a moment, to be listed among its pollers."""
+        request = PollActivityTaskQueueRequest(
+            namespace=self.settings.namespace, task_queue=TaskQueue(name=queue), identity=identity
+        )
+        poll = self.begin(lambda c: c.workflow_service.poll_activity_task_queue(request, timeout=PATIENCE))
+        wait([poll], 0.3)
+
     def check(self) -> None:
         """Raises CodaError unless jobs could be started here."""
         try:
@@ -156,8 +165,9 @@ class Server:
             raise self._unreachable(str(error) or "it gave no answer") from error
 
     def _unreachable(self, said: str) -> Unreachable:
+        innermost = (re.findall(r'"([^"]+)"', said) or [said.strip()])[-1]  # the SDK prints nested structs
         return Unreachable(
-            f"Temporal at {self.settings.temporal} can't be reached ({said[-200:]}).",
+            f"Temporal at {self.settings.temporal} can't be reached: {innermost[-200:]}.",
             "Check that it is running, and `workers.temporal`, `workers.tls` and TEMPORAL_API_KEY.",
         )
 

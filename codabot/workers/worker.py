@@ -17,7 +17,7 @@ from codabot.config.settings import UserSettings
 from codabot.config.workers import WorkerSettings
 from codabot.loop.host import LocalHost
 from codabot.model import AgentName, CodaError
-from codabot.workers import messages
+from codabot.workers import messages, roll
 from codabot.workers.attempt import Attempt
 from codabot.workers.clone import Clone
 from codabot.workers.desk import Desk
@@ -194,6 +194,8 @@ def serve(
         polling.result()
     except RuntimeError as error:
         raise CodaError(f"Temporal turned this worker away: {error}", "Run `codabot doctor`.") from error
+    for clone in clones:
+        roll.sign_off(server, clone.name, member.name)
 
 
 def _agents(wanted: Sequence[AgentName]) -> list[AgentName]:

@@ -63,7 +63,7 @@ def test_sessions_edits_and_attachments_follow_a_task_from_worker_to_worker(worl
     assert setups.read_text().split() == ["elm", "ash"]
     assert [check.verdict for check in task.checks] == ["passed", "passed"]
     log = world.cli("logs", task.id).stdout
-    assert "── Check: cat .env (on ash)\n[redacted]" in log
+    assert "[redacted]" in log.partition("── Check: cat .env (on ash)")[2]
     assert "only-on" not in log
     archived = until(lambda: world.json("transcripts", "search", "mind negatives"), "the transcript")
     assert {row["agent"] for row in archived} == {"claude"}

@@ -71,7 +71,7 @@ def test_a_full_worker_takes_no_more_and_a_server_restart_loses_nothing(world, t
     assert len(runs()) == 1
 
     temporal.kill()
-    until(lambda: "Waiting for Temporal" in activity(world), lambda: activity(world))
+    until(lambda: "can't be reached" in activity(world), lambda: activity(world))
     (world.folder / "go").touch()
     temporal.start()
 
@@ -86,7 +86,7 @@ def test_a_full_worker_takes_no_more_and_a_server_restart_loses_nothing(world, t
         ([], "No Temporal server is named."),
         (["--temporal", "https://example.com"], "write it as HOST:PORT"),
         (["--temporal", "127.0.0.1:1", "--agent", "gemini"], "Invalid value for --agent"),
-        (["--temporal", "127.0.0.1:{port}"], "can't be reached"),
+        (["--temporal", "127.0.0.1:{port}"], "can't be reached: Connection refused."),
     ],
 )
 def test_a_worker_that_cannot_start_says_why(world, arguments, message):
@@ -132,5 +132,7 @@ def test_a_new_failure_is_told_from_an_old_one_and_the_base_gets_its_own_setup(w
     ]
     assert len(world.git("worktree", "list", cwd=ash.clone).splitlines()) == 3
     ash.stop()
+    assert "No worker serves my repo" in world.cli("status").stdout
     ash.start().wait()
+    assert "Workers: ash" in world.cli("status").stdout
     until(lambda: len(world.git("worktree", "list", cwd=ash.clone).splitlines()) == 2, "one to be removed")
