@@ -114,8 +114,8 @@ class People:
         rows = self._store.db.execute(
             f"SELECT starts, ends FROM silences WHERE {whose}", [person, reason, at]
         )
-        wanted = [(max(span[0], now).timestamp(), span[1].timestamp())] if span and span[1] > now else []
-        if [(max(start, at), end) for start, end in rows.fetchall()] == wanted:
+        wanted = [(span[0].timestamp(), span[1].timestamp())] if span and span[1] > now else []
+        if [(max(start, at), end) for start, end in rows.fetchall()] == [(max(s, at), e) for s, e in wanted]:
             return
         with self._store.write() as db:
             db.execute(f"DELETE FROM silences WHERE {whose} AND starts >= ?", [person, reason, at, at])

@@ -58,7 +58,7 @@ def quiet_hours(person: Person) -> str:
     hours = person.preferences.quiet_hours
     if (span := hours.span) is None:
         return "off"
-    return f"{span[0]:%H:%M}–{span[1]:%H:%M} {days_in_words(hours.days)}"
+    return f"{span[0]:%H:%M} to {span[1]:%H:%M} {days_in_words(hours.days)}"
 
 
 def settings(service: Service, person: Person) -> dict[str, str]:

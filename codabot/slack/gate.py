@@ -38,7 +38,8 @@ class Gate:
                 dnd.get("next_dnd_end_ts", 0) * bool(dnd.get("dnd_enabled")),
             )
             if dnd.get("snooze_enabled") and (snooze := dnd.get("snooze_endtime", 0)) > now.timestamp():
-                start, end = 0, max(snooze, end) if start <= snooze else snooze
+                # Slack doesn't say when a snooze began, but it was before the caller read the clock.
+                start, end = now.timestamp() - 60, max(snooze, end) if start <= snooze else snooze
             span = datetime.fromtimestamp(start, UTC), datetime.fromtimestamp(end, UTC)
             self._people.silence(person, "Do Not Disturb", now, span)
         self._asked[person] = time.monotonic()

@@ -1,5 +1,6 @@
 """Puts tasks into a state by writing their journals, where running agents would prove nothing more."""
 
+from codabot.knowledge.document import slug
 from codabot.model import CODABOT, Actor, Block, Change, Lesson, NoteRef, Plan, Question, Wait
 from tests.alerts.post import ME
 
@@ -9,7 +10,7 @@ SUMMARY = "Retry each failed upload three times with a growing pause, and report
 
 def planned(tasks, title, by=OWNER, summary=SUMMARY, **fields):
     fields |= {"kind": "change", "title": title, "request": title, "branch": "coda/x"}
-    task = tasks.create(f"2027-01-04-{'-'.join(title.lower().split())[:40]}", by, lambda _: fields)
+    task = tasks.create(f"2027-01-04-{slug(title, 40)}", by, lambda _: fields)
     return tasks.append(task.id, "plan_created", CODABOT, plan=Plan("Do it.", "h", 1, summary), title=title)
 
 

@@ -5,7 +5,7 @@ from codabot.alerts.ledger import Ledger
 from codabot.alerts.policy import Alert
 from codabot.demo.slack import Message
 from codabot.demo.slack.limits import check_message, check_view
-from codabot.model import Actor, Place, utcnow
+from codabot.model import CODABOT, Actor, Conflict, Issue, Place, Sync, utcnow
 from codabot.slack import bulletins, home, summary
 from tests.alerts import staging
 from tests.alerts.post import BACKUP, ME
@@ -88,3 +88,16 @@ def test_what_was_suppressed_or_switched_off_stays_out_of_the_digest(service):
     assert "Lesson" not in drawn(service, digest(service)).content
     Ledger(service.store).add(Alert("k", ME, "finished", utcnow(), task.reference, state="dropped"))
     assert digest(service) is None
+
+
+def test_a_conflict_with_the_issue_is_a_decision_too(service):
+    tasks = service.repo().tasks
+    task = staging.running(tasks, "Linked")
+    sync, issue = Sync(conflicts={"title": Conflict(5, "a", "b")}), Issue("jira", "1", "ENG-1", "http://x")
+    tasks.append(
+        task.id, "issue_conflict", CODABOT, sync=sync, issue=issue, conflict=5, text="Both changed it."
+    )
+    shown = drawn(service, written := digest(service))
+    assert "Both changed it." in shown.content and shown.buttons == ["Keep codabot's", "Keep Jira's"]
+    tasks.append(task.id, "issue_conflict_settled", staging.OWNER, keep="coda", conflict=5)
+    assert drawn(service, written).buttons == []

@@ -107,7 +107,7 @@ def test_home_its_form_and_an_answer_in_quiet_hours(world):
     slack.open_home()
     home("Nothing waits for you")
     adopt_in_slack(world, "one")
-    slack.click(home("Plan one"), "Reject")
+    slack.click(home("Waiting for you (1)"), "Reject")
     slack.click(home("Nothing waits for you"), "Edit preferences")
     night = hours(-1, 2)
     changes = {

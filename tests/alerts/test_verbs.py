@@ -24,14 +24,14 @@ def run(service, text, actor=staging.OWNER):
 
 def test_quiet_and_focus(service):
     said = run(service, "quiet 10pm – 7:30 on sun-thu america/new_york").text
-    assert "22:00–07:30 on Mon, Tue, Wed, Thu, Sun, America/New_York time" in said
+    assert "22:00 to 07:30 on Mon, Tue, Wed, Thu, Sun, America/New_York time" in said
     assert "Quiet hours are off. Alerts reach you now." in run(service, "quiet off").text
     assert "(focus)" in run(service, "focus 2h").text
     assert round((service.people.get(ME).quiet.at(utcnow()).end - utcnow()) / timedelta(minutes=1)) == 120
     assert service.people.get(BACKUP).quiet.at(utcnow()) is None
     assert "(focus)" in (alerts := run(service, "alerts")).text and f"users/{ME}.yaml" in alerts.markdown
     assert "Alerts reach you now." in run(service, "focus off").text
-    assert "22:00–07:30" in run(service, "quiet on").text
+    assert "22:00 to 07:30" in run(service, "quiet on").text
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,68 @@
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+
+from codabot.alerts.ledger import Ledger
+from codabot.alerts.policy import Alert
+from codabot.demo.slack import COLLEAGUE, GENERAL, OWNER, FakeSlack
+from codabot.model import CODABOT, Actor, Card, Place, utcnow
+from codabot.slack.api import Api, web_client
+from codabot.slack.gate import Gate
+from codabot.slack.outbox import Held, Message
+from tests.alerts import staging
+
+HOUR = timedelta(hours=1)
+
+
+@pytest.fixture
+def slack():
+    with FakeSlack() as slack:
+        yield slack
+
+
+@pytest.fixture
+def api(slack):
+    return Api(web_client(slack.environment))
+
+
+@pytest.fixture
+def gate(service, api):
+    service.people.ask_slack = (gate := Gate(service, api)).ask_slack
+    return gate
+
+
+def test_a_reply_waits_for_a_quiet_colleague_only_if_they_follow_the_thread(service, slack, api, gate):
+    tasks, now = service.repo().tasks, utcnow()
+    ts = api.call("chat.postMessage", channel=GENERAL, text="A card")["ts"]
+    task = tasks.append(staging.planned(tasks, "One").id, "card_posted", CODABOT, card=Card(GENERAL, ts, ts))
+    reply = Message("reply", task=task.reference, at=now)
+    service.people.silence(COLLEAGUE, "focus", now, (now, now + HOUR))
+    assert gate.allows_reply(reply, task, now)
+
+    api.call("chat.postMessage", channel=GENERAL, thread_ts=ts, text=f"<@{COLLEAGUE}>, have a look")
+    with pytest.raises(Held):
+        gate.allows_reply(reply, task, now)
+    assert not gate.has_opened(now) and gate.has_opened(now + HOUR)
+    assert not gate.allows_reply(replace(reply, held=True), task, now + HOUR)
+    assert gate.allows_reply(replace(reply, at=now + HOUR), task, now + HOUR)
+
+
+def test_do_not_disturb_is_learnt_at_the_last_moment_and_takes_an_alert_back(service, slack, gate):
+    ledger = Ledger(service.store)
+    ledger.add(alert := Alert("one", OWNER, "approval", utcnow(), "task"))
+    ledger.save(replace(alert, state="told"), "alert:one")
+    slack.users[OWNER].dnd = ((utcnow() - HOUR).timestamp(), (utcnow() + HOUR).timestamp())
+    assert not gate.allows(Message("alert:one", OWNER), utcnow())
+    assert [alert.state for alert in ledger.open()] == ["held"]
+
+
+def test_only_a_card_that_nobody_just_asked_for_is_held_and_only_in_a_dm(service, gate):
+    tasks, dm = service.repo().tasks, Place("D0OWNER01")
+    asked = staging.planned(tasks, "Asked", place=dm)
+    scheduled = staging.planned(tasks, "Scheduled", Actor("slack", OWNER, key="schedule:x:1"), place=dm)
+    service.people.silence(OWNER, "focus", now := utcnow(), (now, now + HOUR))
+    assert gate.allows(Message("card", dm.channel, task=asked.reference), now)
+    assert gate.allows(Message("card", GENERAL, task=scheduled.reference), now)
+    with pytest.raises(Held):
+        gate.allows(Message("card", dm.channel, task=scheduled.reference), now)
