@@ -18,7 +18,11 @@ WORK_TOOLS = f"{READ_TOOLS},Bash,Edit,Write,NotebookEdit,Task,Skill,WebFetch,Web
 """Not those that schedule later work, leave the worktree, or ask a person in a way that nobody would see."""
 TROUBLES: dict[str, Trouble] = {
     "authentication_failed": "sign_in",
+    "cloud_credential_error": "sign_in",
     "billing_error": "billing",
+    "oauth_org_not_allowed": "billing",
+    "account_on_hold": "billing",
+    "verification_required": "billing",
     "rate_limit": "usage_limit",
     "error_max_budget_usd": "budget",
     "error_max_structured_output_retries": "invalid",

@@ -14,7 +14,7 @@ from codabot.model import Json, Usage
 TROUBLES: tuple[tuple[Trouble, str], ...] = (  # Codex gives errors as prose only
     ("sign_in", r"\b401\b|unauthorized|not logged in|sign in again|missing environment variable"),
     ("usage_limit", r"usage limit|\b429\b|too many requests"),
-    ("billing", r"quota exceeded|insufficient.quota|billing"),
+    ("billing", r"quota exceeded|insufficient.quota|billing|out of credits|spend cap|upgrade to plus"),
 )
 
 
@@ -51,9 +51,13 @@ class Codex(Agent):
         settings = {
             "projects": {str(path): {"trust_level": "untrusted"} for path in projects},
             "mcp_servers.coda": ask_server(folder, []) | {"default_tools_approval_mode": "approve"},
+            "mcp_servers.coda.omit_tools_from": ["deferred"],  # or the model would have to search for `ask`
             "sandbox_workspace_write.writable_roots": [str(path) for path in confines.writable],
             "sandbox_workspace_write.network_access": confines.network,
             "sandbox_workspace_write.exclude_slash_tmp": True,  # it has a temp folder of its own
+            # With `approvals_reviewer = "auto_review"`, a model could let a command out of the sandbox.
+            "approval_policy": "never",
+            "features.apps": False,  # a ChatGPT account's connectors act outside the sandbox
             "features.unbounded_connection_retries": False,
         }
         argv = [self.binary, "exec", "--json", "--output-schema", str(folder / "schema.json")]

@@ -35,7 +35,8 @@ def recover(turn: Turn, run: Run, ended: Exit, report: Report) -> None:
         fix = f"Sign it in on the worker {worker}, then retry." if worker else agent.sign_in
         _block(turn, f"{agent.label} is not signed in, or its key was refused.", fix, said)
     elif report.trouble == "billing":
-        _block(turn, f"{agent.label}'s account is out of credit.", "Add credit, then retry.", said)
+        reason = f"{agent.label}'s account is out of credit, or its plan doesn't allow this."
+        _block(turn, reason, "Add credit or see to the account, then retry.", said)
     elif report.trouble == "usage_limit":
         _wait_for_reset(turn, run, report)
     elif report.trouble == "lost_session" and run.resumed:

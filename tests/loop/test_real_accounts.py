@@ -1,0 +1,95 @@
+"""The real CLIs as people run them: on a subscription, and with Codex's own default model."""
+
+import json
+import subprocess
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from codabot.agents.agent import Call, Confines
+from codabot.agents.output import Output
+from codabot.agents.roster import AGENTS
+from codabot.demo.agent_env import scripted_environment
+from codabot.demo.model_server import Answer, Fail, ModelServer
+from codabot.loop import answers
+
+RESET = (datetime.now(UTC) + timedelta(days=3)).replace(second=0, microsecond=0)
+UNIFIED = {"status": "rejected", "reset": str(int(RESET.timestamp())), "representative-claim": "seven_day"}
+CLAUDE_LIMIT = Fail(429, "limit", {f"anthropic-ratelimit-unified-{k}": v for k, v in UNIFIED.items()})
+LAPSED = Fail(403, "OAuth authentication is currently not allowed for this organization")
+CODEX_LIMIT = {"type": "usage_limit_reached", "plan_type": "plus", "resets_at": int(RESET.timestamp())}
+NO_CREDITS = {"x-codex-rate-limit-reached-type": "workspace_member_credits_depleted"}
+STRICT = {
+    "type",
+    "title",
+    "description",
+    "enum",
+    "items",
+    "properties",
+    "required",
+    "additionalProperties",
+    "$defs",
+}
+
+
+def run(name, step, home, model=None, codex_config=""):
+    if AGENTS[name].find() is None:
+        pytest.skip(f"{name} is not installed")
+    repo, folder = home / "repo", home / "run"
+    subprocess.run(["git", "init", "-q", repo], check=True)
+    folder.mkdir()
+    call = Call(name, answers.AskAnswer.model_json_schema(), read_only=True, model=model)
+    confines = Confines(repo, home / "tmp", repo / ".git", home / "secrets", [], False, [], False)
+    with ModelServer(lambda turn: step) as server:
+        env = scripted_environment(home, server.url)
+        env["CLAUDE_CODE_OAUTH_TOKEN"] = env.pop("ANTHROPIC_API_KEY")
+        config = home / ".codex/config.toml"
+        config.write_text(codex_config + config.read_text())
+        argv, variables = AGENTS[name].command(call, confines, folder)
+        done = subprocess.run(argv, input=b"Go", cwd=repo, env=env | variables, capture_output=True)
+    (folder / "stdout").write_bytes(done.stdout)
+    return Output(AGENTS[name], folder).conclude(done.stderr.decode()), server.turns
+
+
+@pytest.mark.parametrize(
+    ("name", "refusal", "trouble", "resets_at"),
+    [
+        ("claude", CLAUDE_LIMIT, "usage_limit", RESET),
+        ("claude", LAPSED, "billing", None),
+        ("codex", Fail(429, CODEX_LIMIT), "usage_limit", RESET),
+        ("codex", Fail(429, {"type": "usage_limit_reached"}, NO_CREDITS), "billing", None),
+        ("codex", Fail(429, {"type": "usage_not_included"}), "billing", None),
+    ],
+)
+def test_a_subscriptions_refusals_are_told_apart(tmp_path, name, refusal, trouble, resets_at):
+    report, _ = run(name, refusal, tmp_path)
+    assert (report.trouble, report.resets_at) == (trouble, resets_at), report.error
+
+
+@pytest.mark.parametrize("model", ["gpt-5.5", "gpt-6.1-sol"])
+def test_codex_shows_its_model_the_ask_tool_and_the_schema(tmp_path, model):
+    answer = {"text": "Yes.", "sources": []}
+    report, turns = run("codex", Answer(answer), tmp_path, model)
+    assert "Ask the person who requested this task" in json.dumps(turns[0].body)
+    assert turns[0].body["text"]["format"]["strict"]
+    assert report.answer == answer
+
+
+def test_a_users_automatic_approvals_dont_apply_to_codex_here(tmp_path):
+    theirs = 'approval_policy = "on-request"\napprovals_reviewer = "auto_review"\n'
+    _, turns = run("codex", Answer({}), tmp_path, codex_config=theirs)
+    assert "Approval policy is currently never" in json.dumps(turns[0].body)
+
+
+@pytest.mark.parametrize("shape", answers.Shape.__subclasses__())
+def test_each_schema_keeps_to_openais_strict_rules(shape):
+    def check(node):
+        assert node.keys() <= STRICT or node.keys() == {"$ref"}
+        if node.get("type") == "object":
+            assert (node["additionalProperties"], node["required"]) == (False, list(node["properties"]))
+        for inner in (*node.get("properties", {}).values(), *node.get("$defs", {}).values()):
+            check(inner)
+        if "items" in node:
+            check(node["items"])
+
+    check(shape.model_json_schema())
