@@ -158,3 +158,16 @@ def test_silences_that_touch_are_one_and_the_zone_defaults_to_the_profile():
     assert (silence.reason, silence.end) == ("Do Not Disturb", at("2027-01-05 08:00", "Asia/Tokyo"))
     post.people.change(ME, {"quiet_hours": {"do_not_disturb": "false"}})
     assert post.people.get(ME).quiet.at(nine) is None
+
+
+@pytest.mark.parametrize(
+    ("hours", "utc"),
+    [("02:30-08:00", "2027-03-14 07:10"), ("22:00-01:30", "2027-11-07 06:10")],
+    ids=["03:10 after a skipped start", "the second 01:10"],
+)
+def test_quiet_hours_hold_when_the_clocks_skip_or_repeat_one_of_their_ends(hours, utc):
+    post = Post(quiet_hours=hours)
+    post.people.note_zone(ME, NEW_YORK)
+    post.alert("plan", "approval", at(utc))
+    assert post.tells(at(utc)) == []
+    assert post.tells(later(360, at(utc))) == [(ME, ["plan"])]
