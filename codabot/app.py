@@ -11,9 +11,9 @@ from contextlib import suppress
 from functools import partial
 
 from codabot.config.settings import RepoSettings
+from codabot.git.included import remember_secrets
 from codabot.loop.dispatch import Dispatcher
 from codabot.loop.repo import Repo
-from codabot.loop.workspace import remember_copied_secrets
 from codabot.model import CodaError, utcnow
 from codabot.service import presence, upkeep
 from codabot.service.jobs import Jobs
@@ -125,7 +125,7 @@ def _follow_docs(repo: Repo, stop: threading.Event) -> None:
     from codabot.knowledge.watch import follow
 
     with suppress(CodaError, OSError):
-        remember_copied_secrets(repo)
+        remember_secrets(repo.git)
     follow(repo.index, stop)
 
 

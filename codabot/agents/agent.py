@@ -40,7 +40,7 @@ class Confines:
     worktree: Path
     scratch: Path
     git_directory: Path
-    secrets: Path
+    secrets: list[Path]
     writable: list[Path]
     network: bool
     allowed_commands: list[str]

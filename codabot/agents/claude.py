@@ -76,7 +76,7 @@ class Claude(Agent):
 
     def _settings(self, call: Call, confines: Confines) -> Json:
         allow = ["mcp__coda__ask", *(f"Read(/{path}/**)" for path in call.readable)]
-        deny = [f"Read(/{confines.secrets}/**)"]
+        deny = [f"Read(/{path}{inside})" for path in confines.secrets for inside in ("", "/**")]
         settings: Json = {"permissions": {"allow": allow, "deny": deny}}
         # The plugin tells of the owner's everyday sessions, and others may read what this run says.
         settings["enabledPlugins"] = {"codabot@skills-dir": False}
@@ -95,7 +95,7 @@ class Claude(Agent):
                 "filesystem": {
                     "allowWrite": [str(path) for path in (*confines.writable, confines.scratch)],
                     "denyWrite": [str(confines.git_directory)],
-                    "denyRead": [str(confines.secrets)],
+                    "denyRead": [str(path) for path in confines.secrets],
                 },
                 "network": {"allowedDomains": ["*"] if confines.network else [], "allowLocalBinding": True},
             }

@@ -31,6 +31,10 @@ def env_file() -> Path:
     return config_dir() / ".env"
 
 
+def web_token_file() -> Path:
+    return state_dir() / "web-token"
+
+
 def repo_settings_file(root: Path) -> Path:
     return root / ".coda" / "config.yaml"
 

@@ -6,12 +6,13 @@ import logging
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from codabot.git.included import remember_secrets
 from codabot.loop import agent_step, workspace
 from codabot.loop.answers import clean
 from codabot.loop.repo import Repo
+from codabot.loop.shell import CommandFailed
 from codabot.loop.steps import checks, compound, finish, plan, prepare, review, talk, work
 from codabot.loop.turn import Detached, Engine, Interrupted, Turn
-from codabot.loop.workspace import CommandFailed
 from codabot.model import Block, CodaError, Progress, Stale, Step, Task
 from codabot.runner import process
 from codabot.state.disk import locked
@@ -50,7 +51,7 @@ def drive(engine: Engine, repo: Repo, task_id: str) -> None:
             turn = Turn(engine, repo, task)
             turn.doing("")
             if first:
-                workspace.remember_copied_secrets(repo)
+                remember_secrets(repo.git)
                 first = False
             _take(turn)
         repo.report(task_id, Progress())

@@ -109,7 +109,7 @@ class LocalHost:
             worktree=worktree.path,
             scratch=_scratch(folder),
             git_directory=worktree.repository.directory,
-            secrets=paths.config_dir(),
+            secrets=[paths.config_dir(), paths.web_token_file()],
             writable=allowed.sandbox.writable,
             network=allowed.sandbox.network,
             allowed_commands=allowed.allowed_commands,

@@ -2,17 +2,15 @@
 
 import difflib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
-from pathlib import Path
 
 from codabot.config.secrets import redact
+from codabot.git.included import remember_secrets
 from codabot.loop.repo import Repo
 from codabot.model import ENDED, AgentName, NotFound, Plan, Task, Usage
 from codabot.state import queries
-
-LOG_BYTES = 2_000_000
 
 
 def tasks(repos: Sequence[Repo], ended: int) -> list[tuple[Repo, Task]]:
@@ -41,41 +39,8 @@ def diff(repo: Repo, task: Task) -> str:
     """The change itself, without the plan and the note."""
     if task.change is None:
         raise NotFound(f"{task.id} has changed nothing yet.", "There is a diff once Work has finished.")
-    from codabot.loop.workspace import remember_copied_secrets
-
-    remember_copied_secrets(repo)
+    remember_secrets(repo.git)
     return redact(repo.git.diff(task.base_sha, task.change.head, repo.paperwork(task)))
-
-
-def run_folders(repo: Repo, task: Task) -> list[Path]:
-    """Agent runs, setup and checks, oldest first."""
-    jobs = repo.runs_of(task.id).glob("*/job.json")
-    return [job.parent for job in sorted(jobs, key=lambda job: (job.stat().st_mtime_ns, job))]
-
-
-def log(repo: Repo, task: Task) -> Iterator[str]:
-    """What each run said and did, for people."""
-    from codabot.agents.output import Output
-    from codabot.agents.roster import AGENTS
-    from codabot.loop.host import Job
-    from codabot.loop.workspace import remember_copied_secrets
-    from codabot.runner import process
-
-    remember_copied_secrets(repo)
-    for folder in run_folders(repo, task):
-        job, ended = Job.read(folder), process.read_exit(folder)
-        step = folder.name.split("-")[1].capitalize()
-        where = f" (on {worker})" if (worker := process.tail(folder / "worker")) else ""
-        yield redact(f"── {step}: {AGENTS[job.call.agent].label if job.call else job.shell}{where}")
-        if job.call:
-            lines = list(Output(AGENTS[job.call.agent], folder).transcript())
-            lines += [process.tail(folder / "stderr")] * bool(ended and not ended.ok)
-        else:
-            lines = [process.tail(folder / "stdout", LOG_BYTES)]
-        for text in filter(None, lines):
-            yield from redact(text).replace(f"{repo.worktree_path(task.id)}/", "").splitlines()
-        if ended and not ended.ok:
-            yield f"[{f'exit code {ended.code}' if ended.ended == 'exited' else ended.ended}]"
 
 
 @dataclass(frozen=True)

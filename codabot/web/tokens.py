@@ -3,7 +3,6 @@
 import hmac
 import secrets
 from datetime import datetime, timedelta
-from pathlib import Path
 from urllib.parse import urlencode
 
 from codabot.config import paths
@@ -16,16 +15,12 @@ LINK_LIFE = timedelta(minutes=10)
 SHORTEST = 20
 
 
-def token_file() -> Path:
-    return paths.state_dir() / "web-token"
-
-
 def token() -> str:
     """Made on first use. It is read each time, so deleting the file signs everyone out at once."""
     if not (found := _read()):
         with locked(paths.state_dir() / "web-token.lock"):
             if not (found := _read()):
-                write_whole(token_file(), f"{(found := secrets.token_urlsafe(32))}\n".encode())
+                write_whole(paths.web_token_file(), f"{(found := secrets.token_urlsafe(32))}\n".encode())
     remember([found])
     return found
 
@@ -65,7 +60,7 @@ def _sign(claim: str) -> str:
 
 def _read() -> str:
     try:
-        text = token_file().read_text("utf-8-sig", "replace").strip()
+        text = paths.web_token_file().read_text("utf-8-sig", "replace").strip()
     except FileNotFoundError:
         return ""
     return text if len(text) >= SHORTEST else ""

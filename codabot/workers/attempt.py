@@ -11,9 +11,9 @@ from pathlib import Path
 from codabot.agents.output import Output
 from codabot.agents.roster import AGENTS
 from codabot.config.s3 import S3Settings
+from codabot.git.included import remember_secrets
 from codabot.git.worktree import remove_tree
 from codabot.loop.host import Job, LocalHost
-from codabot.loop.workspace import remember_copied_secrets_of
 from codabot.model import CodaError
 from codabot.runner import process
 from codabot.runner.process import Exit
@@ -83,7 +83,7 @@ class Attempt:
     def _match_coordinator(self) -> None:
         order, worktree = self._order, self._worktree
         self.relay.say(f"Fetching the code to {self.relay.beat.worker}")
-        remember_copied_secrets_of(worktree.repository)
+        remember_secrets(worktree.repository)
         snapshots.receive(worktree.repository, order.snapshot, f"{order.key}/in", order.git_seconds)
         if not worktree.exists:
             worktree.open(order.head)

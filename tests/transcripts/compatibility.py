@@ -42,7 +42,7 @@ def observe(name, home):
     subprocess.run(["git", "init", "-q", "-b", "main", repo], check=True)
     (folder := home / "run").mkdir()
     hooks = _log_hooks(home)
-    confines = Confines(repo, home / "tmp", repo / ".git", home / "secrets", [], False, [], True)
+    confines = Confines(repo, home / "tmp", repo / ".git", [home / "secrets"], [], False, [], True)
     flags, events, session = set(), set(), None
     with ModelServer(script) as model:
         env = scripted_environment(home, model.url)

@@ -77,21 +77,21 @@ def test_a_link_signs_one_browser_in(stage):
     for ticket in (tokens.ticket(utcnow() - timedelta(minutes=11)), "", "é.é", *browser.cookies.values()):
         assert stage.client().get("/sign-in", params={"ticket": ticket}).status_code == 401
 
-    tokens.token_file().unlink()
+    paths.web_token_file().unlink()
     assert browser.get("/api/tasks").status_code == stage.http.get("/api/tasks").status_code == 401
 
 
 @pytest.mark.parametrize("saved", ["{}", "{}\n", "\ufeff{}\r\n\r\n"])
 def test_a_token_file_reads_the_same_however_it_was_saved(saved):
     made = run("--token").stdout.strip()
-    assert tokens.token_file().stat().st_mode & 0o777 == 0o600
-    tokens.token_file().write_bytes(saved.format(made).encode())
+    assert paths.web_token_file().stat().st_mode & 0o777 == 0o600
+    paths.web_token_file().write_bytes(saved.format(made).encode())
     assert tokens.token() == made
 
 
 def test_an_emptied_token_file_does_not_open_the_door():
     tokens.token()
-    tokens.token_file().write_text("\n")
+    paths.web_token_file().write_text("\n")
     assert len(tokens.token()) > 40
 
 

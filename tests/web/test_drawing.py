@@ -4,8 +4,9 @@ import pytest
 
 from codabot.model import Answer, Question, Wait, utcnow
 from codabot.runner import process
+from codabot.service import log
 from codabot.service.finding import find_plans
-from codabot.web import charts, diffs, log
+from codabot.web import charts, diffs
 from codabot.web.pages import task as task_page
 from codabot.web.prose import line, prose
 

@@ -7,9 +7,9 @@ from dataclasses import replace
 import msgspec
 
 from codabot.git.worktree import Worktree
-from codabot.loop import prompting, workspace
+from codabot.loop import changes, prompting, shell
+from codabot.loop.shell import CommandFailed, Outcome
 from codabot.loop.turn import Turn
-from codabot.loop.workspace import CommandFailed, Outcome
 from codabot.model import Block, Check
 from codabot.state.disk import write_whole
 
@@ -19,7 +19,7 @@ def run_checks(turn: Turn) -> None:
     assert task.change is not None
     change, checks = task.change, []
     if turn.settings.checks:
-        workspace.open_to_run(turn)
+        shell.open_to_run(turn)
         try:
             checks = [_run(turn, n, command) for n, command in enumerate(turn.settings.checks, 1)]
         except CommandFailed as failure:
@@ -28,7 +28,7 @@ def run_checks(turn: Turn) -> None:
             )
             return
         base_worktree(turn).remove()
-        change = workspace.measure(turn, workspace.commit_work(turn, None), change.summary)  # formatters
+        change = changes.measure(turn, changes.commit_work(turn, None), change.summary)  # formatters
     results = {"checks": checks, "change": change}
     message = prompting.fill("fix_checks", task=replace(task, checks=checks))
     failed = [check for check in checks if check.verdict == "failed"]
@@ -58,11 +58,11 @@ def base_worktree(turn: Turn) -> Worktree:
 
 def _run(turn: Turn, number: int, command: str) -> Check:
     worktree = turn.worktree
-    first = workspace.run_shell(turn, worktree, f"check-{number}", command, "check")
+    first = shell.run_shell(turn, worktree, f"check-{number}", command, "check")
     if first.ok:
         return Check(command, "passed")
     reformatted = worktree.snapshot() != turn.git.resolve(f"{worktree.head}^{{tree}}")
-    again = workspace.run_shell(turn, worktree, f"check-{number}-again", command, "check")
+    again = shell.run_shell(turn, worktree, f"check-{number}-again", command, "check")
     if again.ok:
         return Check(command, "passed") if reformatted else Check(command, "flaky", first.output)
     base = _on_base(turn, number, command, again)
@@ -87,10 +87,10 @@ def _on_base(turn: Turn, number: int, command: str, failure: Outcome) -> Outcome
     worktree = base_worktree(turn)
     if not worktree.exists or worktree.head != sha:
         worktree.open(sha)
-    workspace.set_up(turn, worktree, "base-setup")
-    outcome = workspace.run_shell(turn, worktree, f"check-{number}-base", command, "check")
+    shell.set_up(turn, worktree, "base-setup")
+    outcome = shell.run_shell(turn, worktree, f"check-{number}-base", command, "check")
     if outcome.ran and not outcome.ok:  # one flake here would excuse every later failure
-        outcome = workspace.run_shell(turn, worktree, f"check-{number}-base-again", command, "check")
+        outcome = shell.run_shell(turn, worktree, f"check-{number}-base-again", command, "check")
     if outcome.ran:
         write_whole(cached, msgspec.json.encode((turn.task.id, outcome)))
     return outcome

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from codabot.agents.agent import Report
 from codabot.knowledge import document
-from codabot.loop import paperwork, prompting, recovery, workspace
+from codabot.loop import changes, paperwork, prompting, recovery, workspace
 from codabot.loop.agent_step import AgentStep
 from codabot.loop.answers import CompoundAnswer
 from codabot.loop.turn import Turn
@@ -27,7 +27,7 @@ class CompoundStep(AgentStep[CompoundAnswer]):
         return prompting.prompt(
             turn,
             recall=prompting.recalled(turn, task.plan.files if task.plan else []),
-            diff=workspace.diff(turn)[:DIFF_CHARACTERS],
+            diff=changes.diff(turn)[:DIFF_CHARACTERS],
             setbacks=[f"{f.severity} in review: {f.title}. {f.detail}" for f in task.findings],
             categories=list(index.categories())[:40],
             tags=list(index.tags())[:80],

@@ -1,6 +1,6 @@
 """How a task ends: its paperwork is committed, and its branch is freed."""
 
-from codabot.loop import issue_branch, paperwork, workspace
+from codabot.loop import changes, issue_branch, paperwork
 from codabot.loop.steps.checks import base_worktree
 from codabot.loop.steps.compound import keep_unmerged
 from codabot.loop.turn import Turn
@@ -18,7 +18,7 @@ def finish(turn: Turn) -> None:
     head = turn.branch.commit_files(turn.branch.tip or task.change.head, files, message)
     keep_unmerged(turn, notes)
     turn.worktree.remove()
-    change = workspace.measure(turn, head, task.change.summary)
+    change = changes.measure(turn, head, task.change.summary)
     with issue_branch.renamed(turn, head) as branch:
         turn.record("task_completed", change=change, branch=branch, ship=turn.settings.pull_request)
 
@@ -28,8 +28,8 @@ def release(turn: Turn) -> None:
     task = turn.task
     try:
         if turn.worktree.reached("branch") and not turn.worktree.reached("saved"):
-            workspace.commit_work(turn, f"WIP: {task.title}")
-            workspace.refuse_inner_changes(turn)
+            changes.commit_work(turn, f"WIP: {task.title}")
+            changes.refuse_inner_changes(turn)
             turn.worktree.mark("saved")
         turn.worktree.remove()
         base_worktree(turn).remove()

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from codabot.git.repository import Base
 from codabot.knowledge import document
-from codabot.loop import paperwork, workspace
+from codabot.loop import changes, paperwork, shell, workspace
 from codabot.loop.answers import clean
 from codabot.loop.turn import Turn
 
@@ -28,7 +28,7 @@ def prepare(turn: Turn) -> None:
         files = ", ".join(turn.worktree.conflict_markers()) or "see `git status`"
         message = f"A merge is under way. Settle its conflicts, keeping both sides' intent: {files}"
     else:  # with conflict markers in its manifests, setup would fail; the checks will run it
-        workspace.set_up(turn, turn.worktree)
+        shell.set_up(turn, turn.worktree)
     turn.record("work_prepared", message=message)
 
 
@@ -78,7 +78,7 @@ def _catch_up(turn: Turn, base: Base) -> None:
             if turn.worktree.merge(sha, turn.branch.identity()):
                 turn.worktree.snapshot()
                 break
-            workspace.commit_work(turn, f"Merge {name}")
+            changes.commit_work(turn, f"Merge {name}")
     merged = turn.worktree.merging == base.sha
     workspace.record_base(
         turn, base if merged else replace(base, sha=git.fork_point(turn.worktree.head, base.sha))

@@ -1,7 +1,7 @@
 """Review: the other agent reads the diff against the plan. P1 findings go back to Work."""
 
 from codabot.agents.agent import Report
-from codabot.loop import prompting, workspace
+from codabot.loop import changes, prompting, workspace
 from codabot.loop.agent_step import AgentStep
 from codabot.loop.answers import ReviewAnswer
 from codabot.loop.steps.checks import rounds
@@ -20,7 +20,7 @@ class ReviewStep(AgentStep[ReviewAnswer]):
         workspace.open_on_branch(turn)
 
     def prompt(self, turn: Turn) -> str:
-        task, diff = turn.task, workspace.diff(turn)
+        task, diff = turn.task, changes.diff(turn)
         changed = [file.path for file in turn.git.changes(task.base_sha, turn.worktree.head)]
         return prompting.prompt(
             turn,

@@ -2,7 +2,7 @@
 
 from codabot.agents.agent import Report
 from codabot.agents.roster import AGENTS
-from codabot.loop import prompting, recovery, workspace
+from codabot.loop import changes, prompting, recovery, shell, workspace
 from codabot.loop.agent_step import AgentStep
 from codabot.loop.answers import WorkAnswer, clean
 from codabot.loop.turn import Turn
@@ -20,7 +20,7 @@ class WorkStep(AgentStep[WorkAnswer]):
             raise CodaError("This plan has not been approved.", "Cancel the task, and plan again.")
         workspace.open_on_branch(turn)
         if not turn.worktree.merging:
-            workspace.set_up(turn, turn.worktree)
+            shell.set_up(turn, turn.worktree)
 
     def prompt(self, turn: Turn) -> str:
         assert turn.task.plan is not None
@@ -39,11 +39,11 @@ class WorkStep(AgentStep[WorkAnswer]):
             if marked := turn.worktree.conflict_markers():
                 recovery.ask_again(turn, run, f"conflict markers are left in {', '.join(marked)}")
                 return
-        workspace.refuse_inner_changes(turn)
+        changes.refuse_inner_changes(turn)
         written = (path.removeprefix(f"{turn.worktree.path}/") for path in report.written)
         turn.worktree.take_back([*written, *(turn.task.plan.files if turn.task.plan else [])])
-        head = workspace.commit_work(turn, answer.commit_message or None, run.head)
-        change = workspace.measure(turn, head, answer.summary)
+        head = changes.commit_work(turn, answer.commit_message or None, run.head)
+        change = changes.measure(turn, head, answer.summary)
         if change.files:
             turn.record("work_done", change=change)
         else:

@@ -1,6 +1,7 @@
 """Verbs that only look."""
 
 from collections import deque
+from dataclasses import asdict
 from datetime import datetime
 
 import msgspec
@@ -93,7 +94,7 @@ def runs(call: Call, since: str | None, plan: str | None, limit: int) -> Reply:
     found = [run for repo in repos for run in queries.runs(repo.tasks, start, task_id, limit)]
     rows = [
         vars(run)
-        | {"usage": vars(run.usage), "cost": wording.cost(run.usage), "agent": run.agent_type}
+        | {"usage": asdict(run.usage), "cost": wording.cost(run.usage), "agent": run.agent_type}
         | {"took": wording.span((run.completed_at or utcnow()) - run.started_at)}
         for run in sorted(found, key=lambda run: run.started_at, reverse=True)[:limit]
     ]
@@ -124,8 +125,10 @@ def events(call: Call, plan: str | None, limit: int) -> Reply:
 @verb("logs", ID, Param("lines", "number", "How many of the last lines to show.", default=500), listing=True)
 def logs(call: Call, id_: str, lines: int) -> Reply:
     """Show what a task's agents, setup and checks said and did."""
+    from codabot.service import log
+
     repo, task = call.find(id_)
-    tail = deque(reading.log(repo, task), lines)
+    tail = deque(log.whole(repo, task), lines)
     text = "" if tail else f"Nothing has run for {task.id}, or its runs were cleaned away."
     return Reply(text, code="\n".join(tail), rows=[{"line": line} for line in tail])
 
@@ -136,7 +139,7 @@ def usage(call: Call, since: str) -> Reply:
     spent = reading.spending(call.repos, _since(since))
     rows = [
         {"day": s.day, "repo": s.repo, "agent": s.agent, "runs": s.runs, "cost": wording.cost(s.usage)}
-        | vars(s.usage)
+        | asdict(s.usage)
         for s in spent
     ]
     total = wording.cost(sum((s.usage for s in spent), Usage()))

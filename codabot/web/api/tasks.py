@@ -10,13 +10,13 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import Field
 
 from codabot import model
+from codabot.git.included import remember_secrets
 from codabot.loop.repo import Repo
-from codabot.loop.workspace import remember_copied_secrets
 from codabot.model import Kind, Status, Step, Usage, utcnow
-from codabot.service import choices, reading, requests, wording
+from codabot.service import choices, log, reading, requests, wording
 from codabot.service.service import Service
 from codabot.state import queries
-from codabot.web import history, log
+from codabot.web import history, log_stream
 from codabot.web.api.shapes import Input, Page, Paged, Shape
 from codabot.web.context import Found, Repos, Rung, Served
 from codabot.web.offers import offered
@@ -163,7 +163,7 @@ def get_diff(found: Found) -> Diff:
 @router.get("/{id}/log")
 def get_log(found: Found, cursor: Cursor = "") -> log.LogPiece:
     """What the task's agents, setup and checks said and did."""
-    remember_copied_secrets(found[0])
+    remember_secrets(found[0].git)
     return log.read(*found, cursor)
 
 
@@ -175,5 +175,5 @@ async def stream_log(
     last_event_id: Annotated[str, Header(pattern=log.CURSOR)] = "",
 ) -> AsyncIterator[ServerSentEvent]:
     """The log as it grows. Each event's data is a `LogPiece`, and its id is that piece's cursor."""
-    async for event in log.stream(*found, last_event_id or cursor, bell):
+    async for event in log_stream.stream(*found, last_event_id or cursor, bell):
         yield event

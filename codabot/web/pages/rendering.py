@@ -13,10 +13,10 @@ from markupsafe import Markup
 from codabot.config.secrets import redact
 from codabot.model import ENDED, Status, Step, Task, utcnow
 from codabot.service import wording
+from codabot.service.log import uncoloured
 from codabot.web import prose
 from codabot.web.guard import is_browsing
 from codabot.web.highlight import spelt_out
-from codabot.web.log import uncoloured
 
 TRACK = {
     "Plan": (Step.PLAN,),

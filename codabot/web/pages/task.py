@@ -10,11 +10,11 @@ from fastapi.responses import PlainTextResponse, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from codabot.config.secrets import redact
+from codabot.git.included import remember_secrets
 from codabot.loop.repo import Repo
-from codabot.loop.workspace import remember_copied_secrets
 from codabot.model import ENDED, NotFound, Progress, Status, Task, utcnow
-from codabot.service import choices, reading
-from codabot.web import diffs, history, live, log
+from codabot.service import choices, log, reading
+from codabot.web import diffs, history, live, log_stream
 from codabot.web.context import Offset, Rung, Served
 from codabot.web.offers import offered
 from codabot.web.pages.rendering import go_to, note_url, page, task_url
@@ -51,7 +51,7 @@ def decide(
 
 @router.get("/log.txt")
 def whole_log(named: Named) -> Response:
-    return PlainTextResponse("\n".join(reading.log(*named)).encode(errors="replace"))
+    return PlainTextResponse("\n".join(log.whole(*named)).encode(errors="replace"))
 
 
 @router.get("/log/stream", response_class=EventSourceResponse)
@@ -61,7 +61,7 @@ async def growing_log(
     cursor: Annotated[str, Query(pattern=log.CURSOR)] = "",
     last_event_id: Annotated[str, Header(pattern=log.CURSOR)] = "",
 ) -> AsyncIterator[ServerSentEvent]:
-    async for event in log.stream(*named, last_event_id or cursor, bell):
+    async for event in log_stream.stream(*named, last_event_id or cursor, bell):
         yield event
 
 
@@ -160,7 +160,7 @@ def _changes(repo: Repo, task: Task, path: str, offset: int) -> dict[str, Any]:
 
 
 def _log(repo: Repo, task: Task) -> dict[str, Any]:
-    remember_copied_secrets(repo)
+    remember_secrets(repo.git)
     lines: deque[log.LogLine] = deque(maxlen=LOG_LINES)
     piece = log.LogPiece(more=True)
     while piece.more:

@@ -1,26 +1,23 @@
-"""A task's log in pieces, so that following it costs only what is new."""
+"""What a task's runs said and did. It is read in pieces, so that following it costs only what is new."""
 
 import re
-from collections.abc import AsyncIterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
-
-from fastapi.sse import ServerSentEvent
 
 from codabot.agents.agent import Agent
 from codabot.agents.output import Output
 from codabot.agents.roster import AGENTS
 from codabot.config.secrets import redact
+from codabot.git.included import remember_secrets
 from codabot.loop.host import Job
 from codabot.loop.repo import Repo
-from codabot.loop.workspace import remember_copied_secrets
-from codabot.model import Task, utcnow
+from codabot.model import Task
 from codabot.runner import process
-from codabot.service import reading
-from codabot.web import live
 
 PIECE_BYTES = 256_000
+LOG_BYTES = 2_000_000
 CURSOR = r"^([A-Za-z0-9._-]+:([0-9]{1,15}|end))?$"
 """A run's folder, and how much of its output has been read."""
 _CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f]")
@@ -49,8 +46,23 @@ def uncoloured(text: str) -> str:
     return _CONTROL.sub("", text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
+def run_folders(repo: Repo, task: Task) -> list[Path]:
+    """Agent runs, setup and checks, oldest first."""
+    jobs = repo.runs_of(task.id).glob("*/job.json")
+    return [job.parent for job in sorted(jobs, key=lambda job: (job.stat().st_mtime_ns, job))]
+
+
+def whole(repo: Repo, task: Task) -> Iterator[str]:
+    """All of it so far, as plain lines."""
+    remember_secrets(repo.git)
+    piece, marks = LogPiece(more=True), {"heading": "── {}", "text": "{}", "failure": "[{}]"}
+    while piece.more:
+        piece = read(repo, task, piece.cursor)
+        yield from (marks[line.kind].format(line.text) for line in piece.lines)
+
+
 def read(repo: Repo, task: Task, cursor: str) -> LogPiece:
-    folders = reading.run_folders(repo, task)
+    folders = run_folders(repo, task)
     names, (name, _, place) = [folder.name for folder in folders], cursor.partition(":")
     first = names.index(name) + (place == "end") if name in names else 0
     piece, room = LogPiece(cursor=cursor), PIECE_BYTES
@@ -81,24 +93,6 @@ def read(repo: Repo, task: Task, cursor: str) -> LogPiece:
     return piece
 
 
-async def stream(repo: Repo, task: Task, cursor: str, bell: live.Bell) -> AsyncIterator[ServerSentEvent]:
-    position = 0
-
-    def look() -> tuple[LogPiece, float]:
-        nonlocal position
-        now = repo.tasks.get(task.id)
-        if now.step_position != position:  # each step may have copied newer secrets
-            remember_copied_secrets(repo)
-            position = now.step_position
-        piece, going = read(repo, now, cursor), now.due_at is not None and now.due_at <= utcnow()
-        return piece, 0 if piece.more else live.BUSY_SECONDS if going else live.IDLE_SECONDS
-
-    async for piece in bell.follow(look):
-        cursor = piece.cursor
-        if piece.lines:
-            yield ServerSentEvent(data=piece, id=cursor)
-
-
 def _said(agent: Agent, folder: Path, start: int) -> tuple[str, int, bool]:
     output, size, offset = Output(agent, folder, start), 0, start
     lines: list[str] = []
@@ -114,7 +108,7 @@ def _printed(folder: Path, start: int, over: bool) -> tuple[str, int, bool]:
     """Whole lines and whole keys only, as half a secret wouldn't be known for one."""
     try:
         with (folder / "stdout").open("rb") as file:
-            skipped = max(file.seek(0, 2) - reading.LOG_BYTES - start, 0)
+            skipped = max(file.seek(0, 2) - LOG_BYTES - start, 0)
             file.seek(start + skipped)
             if skipped:
                 file.readline(PIECE_BYTES)
