@@ -1,21 +1,24 @@
 """Claude Code, through `claude -p`."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 
 from codabot.agents.agent import Agent, Call, Confines, Report, Trouble, ask_server
-from codabot.model import Json, Usage
+from codabot.model import Grant, Json, Usage
 
 READ_TOOLS = "Read,Grep,Glob"
 """No Bash: the user's own allow rules would let a command write anywhere."""
 WORK_TOOLS = f"{READ_TOOLS},Bash,Edit,Write,NotebookEdit,Task,Skill,WebFetch,WebSearch"
 """Not those that schedule later work, leave the worktree, or ask a person in a way that nobody would see."""
+MANAGED_SETTINGS = (Path("/etc/claude-code"), Path("/Library/Application Support/ClaudeCode"))
 TROUBLES: dict[str, Trouble] = {
     "authentication_failed": "sign_in",
     "cloud_credential_error": "sign_in",
@@ -59,7 +62,9 @@ class Claude(Agent):
 
     def command(self, call: Call, confines: Confines, folder: Path) -> tuple[list[str], dict[str, str]]:
         prompts = confines.ask_permission and not call.read_only
-        server = ask_server(folder, call.grants) | {"alwaysLoad": True}
+        # No rule matches a check that has a pipe, a redirection or a variable in front.
+        checks = [Grant("Bash", check, once=False) for check in call.checks]
+        server = ask_server(folder, [*call.grants, *checks]) | {"alwaysLoad": True}
         server["args"] += ["--permit"] * prompts
         argv = [self.binary, "-p", "--output-format", "stream-json", "--verbose"]
         argv += ["--json-schema", json.dumps(call.schema)]
@@ -86,6 +91,8 @@ class Claude(Agent):
             allow += [_bash_rule(check) for check in call.checks]
             allow += [_bash_rule(command, " *") for command in confines.allowed_commands]
             return settings
+        # Even in its sandbox, it would stop to ask about any loop, here-document or `$(…)`.
+        allow += [] if _exempts_commands() else ["Bash"]
         return settings | {
             "sandbox": {
                 "enabled": True,
@@ -172,6 +179,17 @@ class Claude(Agent):
 
 def _bash_rule(command: str, rest: str = "") -> str:
     return "Bash(" + re.sub(r"([\\()*])", r"\\\1", command) + rest + ")"
+
+
+def _exempts_commands() -> bool:
+    """Whether any settings may let a command out of the sandbox. Such a list can't be overridden."""
+    own = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+    for folder in (own, *MANAGED_SETTINGS):
+        for path in (*folder.glob("*settings.json"), *folder.glob("managed-settings.d/*.json")):
+            with suppress(OSError):
+                if re.search(rb'"excludedCommands"\s*:\s*\[\s*"', path.read_bytes()):
+                    return True
+    return False
 
 
 @cache

@@ -10,7 +10,7 @@ from codabot.agents.agent import Call, Confines
 from codabot.agents.output import Output
 from codabot.agents.roster import AGENTS
 from codabot.demo.agent_env import scripted_environment
-from codabot.demo.model_server import Answer, Fail, ModelServer
+from codabot.demo.model_server import Answer, Fail, ModelServer, RawTool, Shell
 from codabot.loop import answers
 
 RESET = (datetime.now(UTC) + timedelta(days=3)).replace(second=0, microsecond=0)
@@ -18,6 +18,8 @@ UNIFIED = {"status": "rejected", "reset": str(int(RESET.timestamp())), "represen
 CLAUDE_LIMIT = Fail(429, "limit", {f"anthropic-ratelimit-unified-{k}": v for k, v in UNIFIED.items()})
 LAPSED = Fail(403, "OAuth authentication is currently not allowed for this organization")
 CODEX_LIMIT = {"type": "usage_limit_reached", "plan_type": "plus", "resets_at": int(RESET.timestamp())}
+DONE = Answer({"text": "Done.", "sources": []})
+LOOP = 'for f in a b; do echo "$f $(echo c)" >> made.txt; done'
 NO_CREDITS = {"x-codex-rate-limit-reached-type": "workspace_member_credits_depleted"}
 STRICT = {
     "type",
@@ -32,21 +34,24 @@ STRICT = {
 }
 
 
-def run(name, step, home, model=None, codex_config=""):
+def run(name, step, home, *first, codex_config="", asks=False, **call):
+    """The model takes the `first` steps, and from then on `step`."""
     if AGENTS[name].find() is None:
         pytest.skip(f"{name} is not installed")
     repo, folder = home / "repo", home / "run"
     subprocess.run(["git", "init", "-q", repo], check=True)
     folder.mkdir()
-    call = Call(name, answers.AskAnswer.model_json_schema(), read_only=True, model=model)
-    confines = Confines(repo, home / "tmp", repo / ".git", home / "secrets", [], False, [], False)
-    with ModelServer(lambda turn: step) as server:
+    call = Call(name, answers.AskAnswer.model_json_schema(), **{"read_only": True} | call)
+    confines = Confines(repo, home / "tmp", repo / ".git", [home / "secrets"], [], False, [], asks)
+    with ModelServer(lambda turn: (*first[len(turn.results) :], step)[0]) as server:
         env = scripted_environment(home, server.url)
         env["CLAUDE_CODE_OAUTH_TOKEN"] = env.pop("ANTHROPIC_API_KEY")
         config = home / ".codex/config.toml"
         config.write_text(codex_config + config.read_text())
         argv, variables = AGENTS[name].command(call, confines, folder)
-        done = subprocess.run(argv, input=b"Go", cwd=repo, env=env | variables, capture_output=True)
+        done = subprocess.run(
+            argv, input=b"Go", cwd=repo, env=env | variables, capture_output=True, timeout=120
+        )
     (folder / "stdout").write_bytes(done.stdout)
     return Output(AGENTS[name], folder).conclude(done.stderr.decode()), server.turns
 
@@ -69,7 +74,7 @@ def test_a_subscriptions_refusals_are_told_apart(tmp_path, name, refusal, troubl
 @pytest.mark.parametrize("model", ["gpt-5.5", "gpt-6.1-sol"])
 def test_codex_shows_its_model_the_ask_tool_and_the_schema(tmp_path, model):
     answer = {"text": "Yes.", "sources": []}
-    report, turns = run("codex", Answer(answer), tmp_path, model)
+    report, turns = run("codex", Answer(answer), tmp_path, model=model)
     assert "Ask the person who requested this task" in json.dumps(turns[0].body)
     assert turns[0].body["text"]["format"]["strict"]
     assert report.answer == answer
@@ -79,6 +84,29 @@ def test_a_users_automatic_approvals_dont_apply_to_codex_here(tmp_path):
     theirs = 'approval_policy = "on-request"\napprovals_reviewer = "auto_review"\n'
     _, turns = run("codex", Answer({}), tmp_path, codex_config=theirs)
     assert "Approval policy is currently never" in json.dumps(turns[0].body)
+
+
+def test_claude_runs_any_shell_in_its_sandbox_without_asking_and_stays_in_it(tmp_path):
+    if not AGENTS["claude"].has_sandbox():
+        pytest.skip("Claude Code has no sandbox here")
+    outside = RawTool("Bash", {"command": "touch ../outside.txt", "dangerouslyDisableSandbox": True})
+    report, turns = run("claude", DONE, tmp_path, Shell(LOOP), outside, read_only=False)
+    assert ((tmp_path / "repo/made.txt").read_text(), report.denied) == ("a c\nb c\n", [])
+    assert not (tmp_path / "outside.txt").exists(), turns[-1].results
+
+
+def test_claude_gets_no_such_leave_where_the_user_exempts_commands_from_the_sandbox(tmp_path, monkeypatch):
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path))
+    (tmp_path / "settings.json").write_text('{"sandbox": {"excludedCommands": ["docker *"]}}')
+    report, _ = run("claude", DONE, tmp_path, Shell(LOOP), read_only=False)
+    assert report.denied == ["Bash"]
+
+
+def test_claude_without_a_sandbox_may_run_a_check_that_no_rule_can_match(tmp_path, monkeypatch):
+    monkeypatch.setattr(type(AGENTS["claude"]), "has_sandbox", lambda _: False)
+    check = "CI=1 sh -c 'echo ran' | sh -c 'cat > made.txt'"
+    run("claude", DONE, tmp_path, Shell(check), asks=True, read_only=False, checks=[check])
+    assert (tmp_path / "repo/made.txt").read_text() == "ran\n"
 
 
 @pytest.mark.parametrize("shape", answers.Shape.__subclasses__())
