@@ -24,6 +24,7 @@ class Asker:
     response_url: str | None = None
     trigger: str | None = None
     repo_name: str | None = None
+    in_modal: bool = False
 
     @classmethod
     def of(cls, api: Api, key: str, body: Json) -> "Asker":
@@ -43,8 +44,10 @@ class Asker:
             Actor("slack", user["id"], name, key),
             Place(channel, thread) if channel else None,
             body.get("response_url"),
-            body.get("trigger_id"),
+            # A modal opened as another is submitted is accepted, but often never shown.
+            None if body.get("type") == "view_submission" else body.get("trigger_id"),
             body.get("coda_repo"),
+            body.get("view", {}).get("type") == "modal",
         )
 
     def tell(self, payloads: Sequence[Payload]) -> None:
@@ -59,10 +62,14 @@ class Asker:
 
     def open(self, view: Json) -> None:
         try:
-            self.api.call("views.open", trigger_id=self.trigger, view=view)
+            self.api.call(self._opening, trigger_id=self.trigger, view=view)
         except (Refused, Unavailable) as error:
             log.warning("a modal could not be opened: %s", error)
             self.tell([Payload.of("Slack didn't open the window in time. Please press the button again.")])
+
+    @property
+    def _opening(self) -> str:
+        return "views.push" if self.in_modal else "views.open"
 
     def _respond(self, payload: Payload) -> bool:
         if self.response_url is None or (self.place and self.place.thread):
@@ -84,7 +91,7 @@ class Asker:
 
     def _pop_up(self, payload: Payload) -> bool:
         view = blocks.modal("codabot", payload.blocks)
-        return self.trigger is not None and self._tried("views.open", trigger_id=self.trigger, view=view)
+        return self.trigger is not None and self._tried(self._opening, trigger_id=self.trigger, view=view)
 
     def _tried(self, method: str, **arguments: object) -> bool:
         try:

@@ -6,9 +6,10 @@ from urllib.error import URLError
 import pytest
 
 from codabot.demo.slack import COLLEAGUE, GENERAL, OWNER, STRANGER, FakeSlack
-from codabot.demo.slack.workspace import BOT_USER, Channel
-from codabot.slack import evidence, tokens
+from codabot.demo.slack.workspace import BOT_USER, Channel, Grant
+from codabot.slack import blocks, evidence, tokens
 from codabot.slack.api import Api, Unavailable, web_client
+from codabot.slack.asker import Asker
 from tests.support.waiting import until
 
 
@@ -40,6 +41,18 @@ def test_a_mention_counts_once_in_a_group_dm_or_when_an_edit_adds_it(world):
     until(lambda: len(slack.reactions) == 2)
     assert {reaction.ts for reaction in slack.reactions} == {in_group.ts, forgot.ts}
     assert (len(slack.ephemerals), slack.refusals) == (2, [])
+
+
+def test_a_modal_is_pushed_from_a_modal_and_never_opened_by_a_submission():
+    with FakeSlack() as slack:
+        api = Api(web_client(slack.environment))
+        slack.grants["t"] = Grant(OWNER, opens="views.push")
+        body = {"user": {"id": OWNER}, "view": {"type": "modal"}, "trigger_id": "t"}
+        Asker.of(api, "a", body | {"type": "block_actions"}).open(blocks.modal("Diff", [blocks.section("x")]))
+        slack.grants["t"] = Grant(OWNER, opens=None)
+        Asker.of(api, "b", body | {"type": "view_submission"}).tell([blocks.Payload.of("Not saved.")])
+        assert [modal.title for modal in slack.modals] == ["Diff"]
+        assert ([dm.content for dm in slack.dms()], slack.refusals) == (["Not saved."], [])
 
 
 @pytest.mark.parametrize("error", ["rate_limited", "message_limit_exceeded", "team_added_to_org"])

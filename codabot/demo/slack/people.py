@@ -188,13 +188,15 @@ class People(Workspace):
         return self._interact("block_actions", user, fields)
 
     def _interact(self, kind: str, user: str, fields: Json) -> Delivery:
-        name = self.users[user].name
+        name, grant = self.users[user].name, Grant(user)
+        if fields.get("view", {}).get("type") == "modal":
+            grant.opens = None if kind == "view_submission" else "views.push"
         payload = {
             "type": kind,
             "team": {"id": TEAM, "domain": "demo"},
             "api_app_id": APP,
             "user": {"id": user, "username": name, "name": name, "team_id": TEAM},
-            "trigger_id": self._grant(Grant(user)),
+            "trigger_id": self._grant(grant),
         }
         return self._send("interactive", payload | fields)
 

@@ -123,7 +123,7 @@ class WebApi:
         self.workspace.reactions.append(reaction)
         return {}
 
-    def views_open(self, args: Json) -> Json:
+    def views_open(self, args: Json, opens: str = "views.open") -> Json:
         check_view(args["view"], "modal")
         grant = self.workspace.grants.get(args["trigger_id"])
         if grant is None:
@@ -133,9 +133,12 @@ class WebApi:
         if time.monotonic() - grant.issued > TRIGGER_SECONDS:
             raise Refused("expired_trigger_id")
         grant.uses += 1
+        if grant.opens != opens:  # Slack may answer ok, and show nothing
+            return {"view": args["view"], "warning": "not_shown"}
         return {"view": self.workspace.show(args["view"], grant.user).payload}
 
-    views_push = views_open
+    def views_push(self, args: Json) -> Json:
+        return self.views_open(args, "views.push")
 
     def views_update(self, args: Json) -> Json:
         old = self.workspace.views.get(args["view_id"])

@@ -128,6 +128,7 @@ class Grant:
     user: str
     channel: str = ""
     message: Message | None = None
+    opens: str | None = "views.open"  # the method by which a trigger shows a modal
     uses: int = 0
     issued: float = field(default_factory=time.monotonic)
 
