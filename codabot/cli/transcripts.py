@@ -1,5 +1,6 @@
 """`codabot transcripts`: the commands that read the archive. Those that keep it are in `recording`."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, date, datetime, timedelta
 from functools import wraps
@@ -18,6 +19,7 @@ from codabot.transcripts.queries import COUNTS
 from codabot.transcripts.records import Filter, Grouping, SessionInfo, Turn, TurnKind
 
 COUNT = click.IntRange(1, 10**9)
+_LOOSE_DATE = re.compile(r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)\b")
 _TOOL_LINES = 6
 _COLOURS = {"prompt": "cyan", "reply": "green"}
 
@@ -30,7 +32,7 @@ def transcripts() -> None:
 def _moment(_: click.Context, option: click.Parameter, value: str | None) -> datetime | None:
     if value is None:
         return None
-    typed = value.strip()
+    typed = _LOOSE_DATE.sub(lambda day: f"{day[1]}-{day[2]:0>2}-{day[3]:0>2}", value.strip())
     try:
         if typed.lower() in ("today", "yesterday"):
             typed = str(utcnow().astimezone().date() - timedelta(days=typed.lower() == "yesterday"))
@@ -141,7 +143,7 @@ def _readable(
         yield from (click.style(f"  {line}", dim=not spoken) + "\n" for line in lines)
 
 
-@transcripts.command()
+@transcripts.command(context_settings={"ignore_unknown_options": True})
 @click.argument("words", nargs=-1, metavar="TEXT")
 @filters
 @click.option("--session", metavar="ID", help="Only this session.")

@@ -17,7 +17,7 @@ def examine(patient: Patient) -> Iterator[Diagnosis]:
                 compatibility.version_in(agent.ask_cli("--version")),
                 compatibility.tested(agent.name),
             )
-            subject = f"{agent.label} version"
+            subject = f"{agent.name} version"
             if found == tested:
                 yield Diagnosis(subject, "ok", f"{found}, as tested")
             else:

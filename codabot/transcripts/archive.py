@@ -178,7 +178,7 @@ class Archive:
                 yield data[max(start - chunk.start, 0) :]
 
     def store(
-        self, key: SessionKey, name: str, origin: Origin, source: BinaryIO, seen: int
+        self, key: SessionKey, name: str, origin: Origin, source: BinaryIO, seen: int = 0
     ) -> tuple[Copy, int]:
         """Keep whatever of this file isn't kept yet. Returns the copy that holds it, and the new bytes.
 

@@ -69,7 +69,9 @@ def one_line(text: str, limit: int) -> str:
 
 
 def headline(prompt: str, limit: int) -> str:
-    """A prompt as a title. A slash command is stored as markup, and is shown as it was typed."""
+    """A prompt as a title. A slash or `!` command is stored as markup, and is shown as it was typed."""
     if command := _COMMAND.search(prompt[:2000]):
         prompt = f"{command[1]} {command[2]}"
+    elif prompt.startswith("<bash-input>"):
+        prompt = "!" + prompt.removeprefix("<bash-input>").partition("</bash-input>")[0]
     return one_line(prompt, limit)

@@ -53,6 +53,13 @@ def test_one_fault_behind_another_is_mended_too(base):
     assert found(base, fix=True) == [(3, "frontmatter", True), (5, "cut-value", True)]
 
 
+def test_a_link_written_from_the_root_is_told_its_relative_form(base):
+    base.write("docs/guide.md", "")
+    base.note("a", "[The guide](docs/guide.md)")
+    [problem] = lint(base.root, base.settings)
+    assert problem.message == "docs/guide.md does not exist. Did you mean ../../guide.md?"
+
+
 def test_sound_documents_pass(base):
     base.write("src/a b.py", "")
     base.note("b", "---\nstatus: superseded\nfiles: [src/gone.py]\n---\n")

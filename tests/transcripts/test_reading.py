@@ -47,6 +47,12 @@ def test_list_gives_the_latest_first_with_titles_and_resume_commands(run, archiv
     assert "Give more of the id" in run("show", "4000", ok=False)
 
 
+def test_a_shell_command_is_titled_as_it_was_typed(run):
+    write(claude_file(), [prompt("<bash-input>make test</bash-input>")])
+    run("import")
+    assert [row["title"] for row in run.json("list")] == ["!make test"]
+
+
 def test_show_tells_turns_apart_and_keeps_their_text_as_text(run, archived):
     kinds = ["context", "prompt", "tool_call", "tool_result", "reply", "summary"]
     assert [turn["kind"] for turn in run.json("show", A)] == kinds
@@ -68,6 +74,8 @@ def test_show_tells_turns_apart_and_keeps_their_text_as_text(run, archived):
         (["flaky", "--agent", "Codex"], [(B, 1)]),
         (["flaky", "--branch", "draft"], [(B, 1)]),
         (["flaky", "--since", "2026-03-11"], [(B, 1)]),
+        (["flaky", "--since", "2026/3/11"], [(B, 1)]),
+        (["--pastry"], [(B, 1)]),
         (["flaky", "--repo", "/code/shop", "--kind", "prompt"], [(A, 2)]),
         (["flaky", "--session", "aaaa", "--tool", "edit"], [(A, 4)]),
         (["--file", "cart.py"], [(A, 3)]),

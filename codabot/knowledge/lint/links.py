@@ -73,9 +73,9 @@ class Links:
             for number, found in on:
                 in_code = lines[number].count("`", 0, found.start()) % 2
                 mend = None if in_code else (found[0], found[1] + better + found[2])
-                yield _broken(path, number + 1, name, moved, mend)
+                yield _broken(path, number + 1, name, better, mend)
             if not on:
-                yield _broken(path, above + start + 1, name, moved, None)
+                yield _broken(path, above + start + 1, name, better, None)
 
     def _targets(self, body: str) -> Iterator[tuple[int, int, str]]:
         """Each link's target, after the lines of the block that it is in."""
