@@ -64,7 +64,7 @@ class Claude(Agent):
         prompts = confines.ask_permission and not call.read_only
         # No rule matches a check that has a pipe, a redirection or a variable in front.
         checks = [Grant("Bash", check, once=False) for check in call.checks]
-        server = ask_server(folder, [*call.grants, *checks]) | {"alwaysLoad": True}
+        server: Json = ask_server(folder, [*call.grants, *checks]) | {"alwaysLoad": True}
         server["args"] += ["--permit"] * prompts
         argv = [self.binary, "-p", "--output-format", "stream-json", "--verbose"]
         argv += ["--json-schema", json.dumps(call.schema)]
@@ -137,7 +137,8 @@ class Claude(Agent):
         report.responded, report.trouble = True, None
         used = message.get("usage") or {}
         kinds = ("input", "output", "cache_creation_input", "cache_read_input")
-        report.streamed[message.get("id", "")] = Usage(*(used.get(f"{kind}_tokens") or 0 for kind in kinds))
+        new, output, written, read = (used.get(f"{kind}_tokens") or 0 for kind in kinds)
+        report.streamed[message.get("id", "")] = Usage(new, output, written, read)
         for block in message.get("content", []):
             if block.get("name") in ("Write", "Edit"):
                 report.written.add(block["input"].get("file_path", ""))

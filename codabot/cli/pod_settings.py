@@ -35,7 +35,8 @@ def for_pods(path: Path, here: Repository | None, *, restricted: bool) -> PodSet
     values = editing.plain(yaml.compose(editing.read(path))) or {}
     values = {key: value for key, value in values.items() if value is not None}
     repos = {served.path: (Repository.around(served.path), served.channels) for served in settings.repos}
-    served = ({here.root: (here, [])} if here else {}) | {r.root: (r, c) for r, c in repos.values()}
+    served: dict[Path, tuple[Repository, list[str]]] = {here.root: (here, [])} if here else {}
+    served |= {r.root: (r, c) for r, c in repos.values()}
     clones = {repo.root.name: _url(repo) for repo, _ in served.values()}
     if not clones:
         raise CodaError("There is no repo to serve.", "Run this in one, or list some under `repos:`.")

@@ -75,7 +75,7 @@ class Digest(Section):
 class Rule(Section):
     priority: Annotated[Priority, AnyCase] | None = None
     """`p1` is sent at once, `p2` in a batch, `p3` only in the digest, and `off` not at all."""
-    to: Annotated[str | None, none_for("me", "dm")] = Field(None, pattern=r"^[CGUW][A-Z0-9]{2,}$")
+    to: Annotated[str | None, none_for("me", "dm")] = Field(default=None, pattern=r"^[CGUW][A-Z0-9]{2,}$")
     """The ID of a channel or a member that gets these in your place."""
 
     @model_validator(mode="before")

@@ -48,7 +48,7 @@ class SlackSettings(Section):
 class Route(Section):
     agent: Annotated[Literal[AgentName, "other"], AnyCase]
     """`claude`, `codex`, or `other`: whichever doesn't do Work."""
-    model: str | None = Field(None, pattern=r"^\w[^\s]*$")
+    model: str | None = Field(default=None, pattern=r"^\w[^\s]*$")
     """The model to ask that agent for. The default is the agent's own."""
 
     @model_validator(mode="before")
@@ -96,7 +96,7 @@ class Sandbox(Section):
 
 class AgentSettings(Section):
     routing: Routing = Field(default_factory=Routing)
-    max_parallel: int = Field(2, ge=1, le=64)
+    max_parallel: int = Field(default=2, ge=1, le=64)
     """How many tasks run at once, over all repos."""
     allowed_commands: Words = []
     """Commands that Claude Code may run, with any arguments, where it has no sandbox."""
@@ -110,9 +110,9 @@ class AgentSettings(Section):
 
 
 class Budget(Section):
-    dollars: float | None = Field(None, gt=0)
+    dollars: float | None = Field(default=None, gt=0)
     """Counts only where the agent reports dollars, which Claude Code does."""
-    tokens: int | None = Field(None, gt=0)
+    tokens: int | None = Field(default=None, gt=0)
     """Input, output and cached tokens, from both agents."""
 
 
@@ -141,7 +141,7 @@ class GitSettings(Section):
 class GitHubSettings(Section):
     api_url: Address = "https://api.github.com"
     """For GitHub Enterprise Server: `https://HOST/api/v3`. The token is sent nowhere else."""
-    poll: Duration = Field(timedelta(minutes=1), gt=timedelta())
+    poll: Duration = Field(default=timedelta(minutes=1), gt=timedelta())
     """How often open pull requests are looked at."""
 
     @field_validator("api_url")
@@ -159,7 +159,7 @@ class GitHubSettings(Section):
 
 
 class WebSettings(Section):
-    port: int = Field(7717, ge=0, le=65535)
+    port: int = Field(default=7717, ge=0, le=65535)
     """The page's port on 127.0.0.1. 0 picks a free one."""
 
 
@@ -191,9 +191,9 @@ class RepoAgentSettings(Section):
 
 
 class RepoSettings(Section):
-    base_branch: str | None = Field(None, pattern=r"^[^-\s]\S*$")
+    base_branch: str | None = Field(default=None, pattern=r"^[^-\s]\S*$")
     """The branch that tasks start from. The default is the remote's, or else `main` or `master`."""
-    branch: str = Field("coda/{id}", pattern=r"^[\w./-]*\{id\}[\w./-]*$")
+    branch: str = Field(default="coda/{id}", pattern=r"^[\w./-]*\{id\}[\w./-]*$")
     """The name of a task's branch."""
     setup: Words = []
     """Commands run once in a worktree, before Work."""
@@ -201,11 +201,11 @@ class RepoSettings(Section):
     """Commands that must pass before Review."""
     parallel_checks: bool = False
     """Let several tasks run this repo's checks at once."""
-    fix_rounds: int = Field(2, ge=0, le=20)
+    fix_rounds: int = Field(default=2, ge=0, le=20)
     """How often failed checks or P1 findings go back to Work before the task is blocked."""
     pull_request: bool = False
     """Push each finished branch and open a draft pull request."""
-    auto_fix_rounds: int = Field(0, ge=0, le=20)
+    auto_fix_rounds: int = Field(default=0, ge=0, le=20)
     """How many failed CI runs, conflicts or reviews on a pull request are fixed without asking."""
     agents: RepoAgentSettings = Field(default_factory=RepoAgentSettings)
     time_limits: TimeLimits = Field(default_factory=TimeLimits)

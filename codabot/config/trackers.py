@@ -80,11 +80,11 @@ class TrackerSettings(Section):
     """The type of the issues that codabot opens in Jira."""
     create: Annotated[Literal["on_approval", "on_request", "never"], AnyCase] = "on_approval"
     """When a plan that began elsewhere gets an issue: `on_approval`, `on_request` or `never`."""
-    label: str | None = Field(None, min_length=1)
+    label: str | None = Field(default=None, min_length=1)
     """Issues with this label that nobody has started become plans. They still need approval."""
-    jql: str | None = Field(None, min_length=1)
+    jql: str | None = Field(default=None, min_length=1)
     """The same for Jira issues that match this JQL. With `label`, an issue must match both."""
-    max_waiting: int = Field(5, ge=1, le=100)
+    max_waiting: int = Field(default=5, ge=1, le=100)
     """No more issues become plans by themselves while this many such plans await approval."""
     statuses: StatusMap = Field(default_factory=StatusMap)
     cancel_on: Words = Field(default_factory=list)

@@ -44,11 +44,11 @@ class PrimerSettings(Section):
     """Whose recent sessions a new session hears of: this `repo`'s, this `branch`'s, or `all`; or `off`."""
     max_age: Duration = timedelta(days=14)
     """Older sessions are left out."""
-    sessions: int = Field(5, ge=0, le=50)
+    sessions: int = Field(default=5, ge=0, le=50)
     """How many sessions at most."""
-    notes: int = Field(3, ge=0, le=20)
+    notes: int = Field(default=3, ge=0, le=20)
     """How many of the repo's solution notes at most."""
-    max_characters: int = Field(2000, ge=400, le=10_000)
+    max_characters: int = Field(default=2000, ge=400, le=10_000)
     """The primer's greatest length."""
 
 
@@ -58,10 +58,10 @@ class TranscriptSettings(Section):
     `transcripts import` with no path, or `transcripts install`."""
     exclude: Annotated[list[UserPath], OneOrMany] = []
     """Folders whose everyday sessions are never archived and get no primer. `*` matches any text."""
-    tool_characters: int = Field(1500, ge=200, le=200_000)
+    tool_characters: int = Field(default=1500, ge=200, le=200_000)
     """How much of a long tool call or result is searchable: half from its start, and half from its end.
     The archive keeps all of it, and `transcripts reindex` applies a change."""
-    hooks: dict[Annotated[HookEvent, BeforeValidator(_event)], HookActions] = Field(DEFAULT_HOOKS)
+    hooks: dict[Annotated[HookEvent, BeforeValidator(_event)], HookActions] = Field(default=DEFAULT_HOOKS)
     """Claude Code's events, mapped to the plugin's actions: `record`, `archive` and `recall`. An event that
     you leave out keeps its default, and `[]` turns it off."""
     primer: PrimerSettings = Field(default_factory=PrimerSettings)

@@ -10,7 +10,7 @@ from codabot.config.values import AnyCase, Duration, OneOrMany, Section, UserPat
 from codabot.model import AgentName
 
 SHORTEST_SILENCE = timedelta(seconds=3)
-_SWITCH = {"true": {}, "yes": {}, "on": {}, "false": None, "no": None, "off": None}
+_SWITCH: dict[str, object] = {"true": {}, "yes": {}, "on": {}, "false": None, "no": None, "off": None}
 
 
 class TlsSettings(Section):
@@ -37,7 +37,7 @@ class WorkerSettings(Section):
     """The Temporal namespace. Whoever can use it can run commands on the workers."""
     tls: TlsSettings | None = None
     """`true`, or the keys below, to connect with TLS. `TEMPORAL_API_KEY` in `.env` turns it on too."""
-    queue: str = Field("coda", pattern=r"^[\w.-]{1,60}$")
+    queue: str = Field(default="coda", pattern=r"^[\w.-]{1,60}$")
     """What the task queues' names start with. A coordinator uses the workers that have the same."""
     lost_after: Duration = timedelta(seconds=30)
     """How long a worker may be silent before its step goes to another."""
@@ -45,9 +45,9 @@ class WorkerSettings(Section):
     """On a worker: the repos it serves, each a clone's path or a URL to clone."""
     agents: Annotated[list[Annotated[AgentName, AnyCase]], OneOrMany] = []
     """On a worker: the agents it runs. The default is those that are installed and signed in."""
-    slots: int = Field(2, ge=1, le=64)
+    slots: int = Field(default=2, ge=1, le=64)
     """On a worker: how many agents it runs at once."""
-    keep_worktrees: int = Field(8, ge=0)
+    keep_worktrees: int = Field(default=8, ge=0)
     """On a worker: how many idle worktrees it keeps, so that `setup` needn't run again."""
 
     @field_validator("temporal")

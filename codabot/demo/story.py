@@ -101,8 +101,8 @@ def script() -> Script:
         return Answer({"outcome": "done", "summary": summary, "commit_message": PLAN["title"]})
 
     def work(turn: Turn) -> Step:
-        first = [WriteFile("uploader.py", FIRST_TRY), done("`upload` now tries three times.")]
-        second = [
+        first: list[Step] = [WriteFile("uploader.py", FIRST_TRY), done("`upload` now tries three times.")]
+        second: list[Step] = [
             WriteFile("uploader.py", SECOND_TRY),
             WriteFile("test_uploader.py", SECOND_TEST),
             done("`upload` now tries three times, and raises if all of them fail. Both cases are tested."),

@@ -95,7 +95,7 @@ def run_shell(
     job = Job(
         turn.seconds(limit),
         shell=command,
-        turnstile=turnstile and str(turnstile),
+        turnstile=str(turnstile) if turnstile else None,
         variables=turn.variables,
         setup=turn.settings.setup[:after],
         setup_limit=turn.seconds("setup"),

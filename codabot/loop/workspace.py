@@ -32,7 +32,7 @@ def open_on_branch(turn: Turn) -> None:
     if turn.worktree.reached("branch"):
         return
     turn.branch.refuse_if_in_use()
-    if (tip := turn.branch.tip or (turn.task.change and turn.task.change.head)) is None:
+    if (tip := turn.branch.tip or (turn.task.change.head if turn.task.change else None)) is None:
         raise CodaError(
             f"The branch {turn.task.branch} was deleted.", "Restore it, or cancel and plan again."
         )

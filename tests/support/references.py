@@ -3,7 +3,7 @@
 import ast
 import inspect
 import itertools
-from datetime import timedelta
+from datetime import time, timedelta
 from pathlib import Path
 
 import click
@@ -30,8 +30,9 @@ or when the task that it ran ends up blocked.
 SETTINGS = """\
 # Settings
 
-Every key is optional, and edits apply without a restart. A broken edit keeps the last good settings,
-and `status` names the file and the line. Write lengths of time like `90s`, `30m`, `2h` or `7d`. A list
+Every key is optional. Edits apply without a restart, except to tokens, `web.port` and `workers`.
+A broken edit keeps the last good settings, and `status`
+names the file and the line. Write lengths of time like `90s`, `30m`, `2h` or `7d`. A list
 of one may be written as its item.
 
 | File | What it holds |
@@ -119,6 +120,8 @@ def _shown(value):
         return f"[{', '.join(map(_shown, value))}]"
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key}: {_shown(inner)}" for key, inner in value.items()) + "}"
+    if isinstance(value, time):
+        return f"{value:%H:%M}"
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 

@@ -5,6 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from codabot.cli.main import main
+from codabot.config import paths
 from codabot.model import utcnow
 from codabot.service import presence
 from codabot.web import server, tokens
