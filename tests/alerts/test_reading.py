@@ -34,8 +34,18 @@ def read(tmp_path, content, section=Preferences):
 
 @pytest.mark.parametrize(
     ("typed", "meant"),
-    {"22:00": "22:00", '"22:00"': "22:00", "7:30": "07:30", "10pm": "22:00", "12 AM": "00:00"}.items()
-    | {"10:30 p.m.": "22:30", "24:00": "00:00", "noon": "12:00", "22.15": "22:15", "0800": "08:00"}.items(),
+    {
+        "22:00": "22:00",
+        '"22:00"': "22:00",
+        "7:30": "07:30",
+        "10pm": "22:00",
+        "12 AM": "00:00",
+        "10:30 p.m.": "22:30",
+        "24:00": "00:00",
+        "noon": "12:00",
+        "22.15": "22:15",
+        "0800": "08:00",
+    }.items(),
 )
 def test_times_mean_what_they_say(tmp_path, typed, meant):
     hours = read(tmp_path, f"quiet_hours:\n  start: {typed}\n  end: 08:00\n").quiet_hours
