@@ -85,7 +85,8 @@ class Worktree:
     def untracked(self) -> list[str]:
         """New files that a commit would take."""
         leftovers = f"--exclude-from={self.directory / 'coda-leftovers'}"
-        return self.git.names("ls-files", "-z", "--others", "--exclude-standard", leftovers)
+        found = self.git.names("ls-files", "-z", "--others", "--exclude-standard", leftovers)
+        return [name for name in found if not _is_placeholder(self.path / name)]
 
     def leave_out(self, paths: Iterable[str]) -> None:
         """Keep untracked files out of every commit: they came from setup, checks or the checkout."""
@@ -191,3 +192,12 @@ def remove_tree(path: Path) -> None:
                 if not inner.is_symlink():
                     inner.chmod(stat.S_IRWXU)
         shutil.rmtree(path)
+
+
+def _is_placeholder(path: Path) -> bool:
+    """Claude Code's Linux sandbox mounts over empty read-only dotfiles, which stay if it is killed."""
+    try:
+        found = path.lstat()
+    except OSError:
+        return False
+    return stat.S_ISREG(found.st_mode) and not found.st_size and not found.st_mode & stat.S_IWUSR

@@ -10,8 +10,11 @@ from codabot.agents.agent import Call, Confines
 from codabot.agents.output import Output
 from codabot.agents.roster import AGENTS
 from codabot.demo.agent_env import scripted_environment
-from codabot.demo.model_server import Answer, Fail, ModelServer, RawTool, Shell
+from codabot.demo.model_server import Answer, Fail, ModelServer, RawTool, Shell, WriteFile
 from codabot.loop import answers
+from tests.support.answers import work
+from tests.support.waiting import until
+from tests.support.world import FIXED
 
 RESET = (datetime.now(UTC) + timedelta(days=3)).replace(second=0, microsecond=0)
 UNIFIED = {"status": "rejected", "reset": str(int(RESET.timestamp())), "representative-claim": "seven_day"}
@@ -121,3 +124,22 @@ def test_each_schema_keeps_to_openais_strict_rules(shape):
             check(node["items"])
 
     check(shape.model_json_schema())
+
+
+def test_what_a_killed_claudes_sandbox_leaves_in_the_worktree_is_not_committed(world):
+    if not AGENTS["claude"].has_sandbox():
+        pytest.skip("Claude Code has no sandbox here")
+    world.settings(agents={"routing": {"work": "claude"}})
+    task = world.adopt("--quick")
+    started = world.repo_state() / "worktrees" / task.id / "__init__.py"
+    world.plays["work"] = [Shell("touch __init__.py; sleep 60")]
+    world.start(slack=False)
+    world.cli("approve", task.id)
+    until(started.exists)
+    world.plays["work"] = [WriteFile("calc.py", FIXED), work()]
+    for process in world.processes():
+        if process.name() == "claude":
+            process.kill()
+    world.until("completed")
+    changed = world.git("diff", "--name-only", "main", task.branch).split()
+    assert [name for name in changed if not name.startswith("docs/")] == ["__init__.py", "calc.py"]
