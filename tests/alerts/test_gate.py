@@ -57,6 +57,24 @@ def test_do_not_disturb_is_learnt_at_the_last_moment_and_takes_an_alert_back(ser
     assert [alert.state for alert in ledger.open()] == ["held"]
 
 
+@pytest.mark.parametrize(
+    ("snooze", "scheduled", "quiet_for"),
+    [(1, None, 1), (-1, None, None), (1, (3, 9), 1), (2, (1, 9), 9), (3, (-1, 1), 3), (-1, (-2, 4), 4)],
+)
+def test_a_snooze_is_quiet_and_runs_on_into_scheduled_do_not_disturb(
+    service, slack, gate, snooze, scheduled, quiet_for
+):
+    now, user = utcnow().replace(microsecond=0), slack.users[OWNER]
+    user.snooze = (now + snooze * HOUR).timestamp()
+    user.dnd = scheduled and tuple((now + hours * HOUR).timestamp() for hours in scheduled)
+    silence = service.people.fresh(OWNER).quiet.at(now)
+    assert (silence and (silence.end - now) / HOUR) == quiet_for
+
+    user.snooze = user.dnd = None
+    gate.ask_slack(OWNER, age=0)
+    assert not service.people.get(OWNER).quiet.covers(utcnow()), "it was ended early"
+
+
 def test_only_a_card_that_nobody_just_asked_for_is_held_and_only_in_a_dm(service, gate):
     tasks, dm = service.repo().tasks, Place("D0OWNER01")
     asked = staging.planned(tasks, "Asked", place=dm)

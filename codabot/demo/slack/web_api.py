@@ -111,9 +111,10 @@ class WebApi:
         return paged("members", [wire.user_json(user) for user in self.workspace.users.values()], args)
 
     def dnd_info(self, args: Json) -> Json:
-        window = self._user(args.get("user", BOT_USER)).dnd
-        start, end = window or (1, 1)
-        return {"dnd_enabled": bool(window), "next_dnd_start_ts": int(start), "next_dnd_end_ts": int(end)}
+        user = self._user(args.get("user", BOT_USER))
+        start, end = user.dnd or (1, 1)
+        info = {"dnd_enabled": bool(user.dnd), "next_dnd_start_ts": int(start), "next_dnd_end_ts": int(end)}
+        return info | ({"snooze_enabled": True, "snooze_endtime": int(user.snooze)} if user.snooze else {})
 
     def reactions_add(self, args: Json) -> Json:
         message = self._message(args["channel"], args["timestamp"])

@@ -25,6 +25,7 @@ class User:
     name: str
     tz: str = "UTC"
     dnd: tuple[float, float] | None = None  # the next Do Not Disturb window, in epoch seconds
+    snooze: float | None = None  # when notifications that they paused by hand resume
 
 
 @dataclass
