@@ -1,6 +1,7 @@
 """`codabot demo`."""
 
 import sys
+import textwrap
 from typing import TYPE_CHECKING
 
 import click
@@ -28,8 +29,10 @@ def demo(yes: bool) -> None:
     if not any(agent.find() for agent in AGENTS.values()):
         fix = "Install either, or install codabot with its `agents` extra, which brings both."
         raise CodaError("The demo runs the real Claude Code or Codex, and neither is installed.", fix)
-    _narrate("The model here is scripted, and Slack is a stand-in. The bot, the agent CLIs, git and the test")
-    say("are real, and run in a temporary folder. Nothing of yours is read, changed or billed.")
+    _narrate(
+        "The model here is scripted, and Slack is a stand-in. The bot, the agent CLIs, git and the test"
+        " are real, and run in a temporary folder. Nothing of yours is read, changed or billed."
+    )
     with Stage() as stage:
         _narrate("A small repo, whose test fails:")
         _run_test(stage, should_pass=False)
@@ -67,7 +70,7 @@ class _Screen:
         from codabot.demo import cards
         from codabot.demo.slack import GENERAL
 
-        slack, width = self._stage.slack, min(console().width, 100)
+        slack, width = self._stage.slack, _width()
         card = self._stage.wait_for(lambda: slack.messages(GENERAL))[0]
 
         def ready() -> "Message | None":
@@ -90,7 +93,11 @@ class _Screen:
 
 
 def _narrate(text: str) -> None:
-    say(f"\n{text}", bold=True)
+    say(f"\n{textwrap.fill(text, _width(), break_on_hyphens=False, break_long_words=False)}", bold=True)
+
+
+def _width() -> int:
+    return min(console().width, 100)
 
 
 def _run_test(stage: "Stage", *, should_pass: bool) -> None:
@@ -106,7 +113,8 @@ def _run_test(stage: "Stage", *, should_pass: bool) -> None:
 def _show_branch(stage: "Stage") -> None:
     branch = stage.run("git", "branch", "--list", "coda/*").stdout.strip()
     _narrate(f"The checkout is untouched. The change is on {branch}:")
-    say(stage.run("git", "log", "--reverse", "--stat=100", "--format=%n  %s", f"main..{branch}").stdout)
+    log = stage.run("git", "log", "--reverse", f"--stat={_width()}", "--format=%n  %s", f"main..{branch}")
+    say(log.stdout)
     stage.run("git", "switch", branch).check_returncode()
     _run_test(stage, should_pass=True)
 
