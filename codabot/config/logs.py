@@ -39,12 +39,13 @@ class Brief(logging.Formatter):
 
 
 def log_to(path: Path) -> None:
-    """Everything goes to the file, and codabot's own lines to the terminal as well."""
+    """Everything goes to the file, and codabot's own news to the terminal as well."""
     path.touch(0o600)
     file = RotatingFileHandler(path, maxBytes=MAX_BYTES, backupCount=OLD_FILES)
     file.setFormatter(JsonLines())
     terminal = logging.StreamHandler(sys.stderr)
     terminal.setFormatter(Brief())
+    terminal.addFilter(lambda record: not getattr(record, "routine", False))
     logging.basicConfig(level=logging.WARNING, handlers=[file], force=True)
     logging.getLogger("codabot").setLevel(logging.INFO)
     logging.getLogger("codabot").addHandler(terminal)

@@ -17,6 +17,8 @@ from codabot.state.disk import locked, private_dir
 from codabot.state.projection import project
 
 log = logging.getLogger(__name__)
+ROUTINE = ("card_posted", "base_chosen", "work_prepared", "agent_started", "agent_finished", "task_released")
+"""Entries that the log file has, but which would bury the news in the bot's terminal."""
 Guard = Callable[[Task], None]
 
 
@@ -118,7 +120,7 @@ class Tasks:
                 db.execute("UPDATE projected SET head = ?", [number])
         except sqlite3.Error as error:  # the entry stands; the next reader catches up
             log.warning("state.db is behind: %s", error, extra={"task": task_id})
-        log.info(kind, extra={"task": task_id})
+        log.info(kind, extra={"task": task_id, "routine": kind in ROUTINE})
         self._on_append()
         return task
 
