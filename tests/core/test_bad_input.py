@@ -19,6 +19,7 @@ def test_the_terminal_names_the_cause(world):
     (empty := world.folder / "empty").mkdir()
     assert "is not in a git repo" in refused(world, "status", cwd=empty)
     assert "is not in a git repo" in refused(world, "--repo", world.folder / "missing", "status")
+    assert "Did you mean 'approve'?" in refused(world, "aprove")
     world.git("init", "-q", cwd=empty)
     assert "has no commit yet" in refused(world, "plan", "anything", "--repo", empty)
     assert "Say what you want" in refused(world, "plan", "  ")
