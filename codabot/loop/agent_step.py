@@ -176,6 +176,8 @@ def _record_end(turn: Turn, run: Run, ended: Exit, report: Report, folder: Path)
     if report.session and (report.responded or earlier):
         session = Session(run.agent, report.session, str(turn.worktree.path), total)
     status: RunStatus = "timeout" if ended.ended in ("timeout", "stalled") else "failed"
+    if report.answer is not None or (folder / "question.json").exists():  # asking is no failure
+        status = "completed"
     if report.session:
         with contextlib.suppress(OSError):  # a full disk must not lose the run's result
             inbox.note_run(run.agent, report.session, turn.task.id, run.step, turn.repo.root)
@@ -188,7 +190,7 @@ def _record_end(turn: Turn, run: Run, ended: Exit, report: Report, folder: Path)
         CODABOT,
         run_id=run.id,
         agent=run.agent,
-        status="completed" if report.answer is not None else status,
+        status=status,
         exit_code=ended.code,
         ended=ended.ended,
         seconds=round(ended.seconds, 1),

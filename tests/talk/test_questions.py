@@ -124,6 +124,7 @@ def test_screenshots_a_question_from_codex_and_findings(world, requests):
 
     card = world.card("Which <name>?")
     assert card.buttons[:3] == ["add", "plus", "Answer…"]
+    assert world.entries("agent_finished")[-1].data["status"] == "completed", "asking is no failure"
     assert str(world.turns("work")[0].body).count("data:image/png") == 1
     slack.mention("call it pwned", thread=card, user=STRANGER)
     slack.click(card, "Answer…")
