@@ -9,14 +9,31 @@ from codabot.cli import terminal
 from codabot.cli.knowledge import print_hits, show_indexing
 from codabot.cli.wiring import build_service
 from codabot.git.repository import Repository
+from codabot.model import CodaError
 from codabot.service.service import Service
 from codabot.service.verbs import VERBS
 from codabot.service.verbs.verb import Call, Param, Reply, Verb
+
+OVERVIEWS = ("runs", "events", "usage", "digest")
 
 
 def open_service() -> Service:
     """The service for the repo that the command was run in, or that `--repo` names."""
     return build_service(Repository.around(terminal.chosen_folder()))
+
+
+def _service_for(verb: Verb) -> Service:
+    """Outside any repo, a verb that needs no one repo covers all that the settings list."""
+    if not verb.needs_repo:
+        return build_service(None, listed=True)
+    try:
+        return open_service()
+    except CodaError:
+        anywhere = verb.name in OVERVIEWS or any(param.name == "ID" for param in verb.params)
+        unnamed = terminal.chosen_folder() == Path()
+        if anywhere and unnamed and (service := build_service(None, listed=True)).repos:
+            return service
+        raise
 
 
 def command_for(name: str) -> click.Command | None:
@@ -28,7 +45,7 @@ def command_for(name: str) -> click.Command | None:
             if param.positional:
                 given = values[param.dest]
                 values[param.dest] = " ".join(given) if isinstance(given, tuple) else given or ""
-        service = open_service() if verb.needs_repo else build_service(None, listed=True)
+        service = _service_for(verb)
         call = Call(service, service.local_actor(), folder=Path.cwd(), progress=show_indexing)
         reply = verb(call, **values)
         if not reply.moved:
@@ -99,7 +116,6 @@ def _parameter(param: Param) -> click.Parameter:
 
 
 def complete_task(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
-    from codabot.model import CodaError
     from codabot.state import queries
 
     try:

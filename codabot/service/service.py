@@ -67,7 +67,10 @@ class Service:
 
     @property
     def repos(self) -> list[Repo]:
-        listed = [self._at(served.path) for served in self.settings.repos] if self._listed else []
+        return self._all_repos() if self._listed else list(self._home)
+
+    def _all_repos(self) -> list[Repo]:
+        listed = [self._at(served.path) for served in self.settings.repos]
         return list(dict.fromkeys([*self._home, *filter(None, listed)]))
 
     @cached_property
@@ -77,7 +80,7 @@ class Service:
 
         file, workers = self.settings_file, self.settings.workers
         host = self._remote_host(file, workers) if workers and self._remote_host else LocalHost(file)
-        return Engine(file, host, lambda: self.repos)
+        return Engine(file, host, self._all_repos)  # the day's budget counts them all, even for a command
 
     @cached_property
     def people(self) -> "People":
@@ -116,7 +119,10 @@ class Service:
         exact = [pair for pair in found if pair[1] == part]
         found = exact or [pair for pair in found if pair[1][len("2026-01-01-") :] == part] or found
         if not part or not found:
-            raise NotFound(f"No task has `{part[:100]}` in its id.", "`status` lists them.")
+            others = " For another repo's, pass `--repo PATH`." * bool(
+                not self._listed and self.settings.repos
+            )
+            raise NotFound(f"No task has `{part[:100]}` in its id.", f"`status` lists them.{others}")
         if len(found) > 1:
             ids = [f"{r.name}/{task_id}" if len(repos) > 1 else task_id for r, task_id in found[:6]]
             raise NotFound(f"`{part}` fits {len(found)} tasks: {', '.join(ids)}.", "Give more of the id.")
