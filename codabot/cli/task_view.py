@@ -23,9 +23,12 @@ def print_task(repo: Repo, task: Task) -> None:
 
 
 def _facts(task: Task) -> dict[str, str]:
-    facts = {"Status": task.status.value, "Branch": task.branch if task.plan else ""}
+    status = task.status.value * (task.status.capitalize() != wording.phase(task))
+    facts = {"Status": status, "Branch": task.branch if task.plan else ""}
     if decision := task.decision:
-        facts[decision.verdict.capitalize()] = f"by {decision.by.name}. {decision.reason}".strip()
+        facts[decision.verdict.capitalize()] = ": ".join(
+            filter(None, [f"by {decision.by.name}", decision.reason])
+        )
     if task.plan and task.plan.notes:
         facts["Drew on"] = "\n".join(note.title for note in task.plan.notes)
     if task.change:

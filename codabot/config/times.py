@@ -30,7 +30,7 @@ def parse_clock(value: Any) -> time:
 def parse_span(text: str) -> tuple[time, time]:
     """Read `22:00-08:00` or `10pm to 7am`."""
     if len(ends := _DASH.split(text.strip()[:100])) != 2:
-        raise ValueError(f"`{text[:40]}` is not a start and an end; write it like 22:00-08:00")
+        raise ValueError(f"`{text[:40]}` is not a start and an end; write it like `22:00-08:00`")
     return parse_clock(ends[0]), parse_clock(ends[1])
 
 

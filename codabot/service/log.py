@@ -77,7 +77,8 @@ def read(repo: Repo, task: Task, cursor: str) -> LogPiece:
         over = ended is not None or folder != folders[-1]
         agent, start = job.call and AGENTS[job.call.agent], int(place) if folder.name == name else 0
         if folder.name != name:
-            add("heading", f"{folder.name.split('-')[1].capitalize()}: {agent.label if agent else job.shell}")
+            step = folder.name.split("-")[1].replace("compound", "note").capitalize()
+            add("heading", f"{step}: {agent.label if agent else job.shell}")
         text, offset, piece.more = _said(agent, folder, start) if agent else _printed(folder, start, over)
         add("text", text)
         piece.cursor = f"{folder.name}:{offset}"

@@ -82,7 +82,9 @@ def without(found: Report, hidden: Callable[[str, Task], bool]) -> Report:
 def outcome(task: Task) -> str:
     """Where a task has got to, in a few words."""
     parts = [wording.phase(task)]
-    if task.change:
+    if task.block:
+        parts.append(task.block.reason)
+    elif task.change:
         parts.append(wording.diffstat(task.change))
     if task.status is Status.COMPLETED and any(finding.state == "open" for finding in task.findings):
         parts.append(wording.findings(task))

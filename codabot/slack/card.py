@@ -33,7 +33,7 @@ def card(
     footer = blocks.context(
         code(task.id),
         line(repo_name, 60),
-        f"asked by {line(task.requester.name, 60)}" * bool(task.requester.name),
+        f"Asked by {line(task.requester.name, 60)}" * bool(task.requester.name),
         f"{task.decision.verdict.capitalize()} by {line(task.decision.by.name, 60)}" if task.decision else "",
         wording.cost(task.usage + progress.usage),
     )

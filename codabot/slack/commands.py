@@ -127,4 +127,6 @@ def _cell(column: str, value: object) -> str:
         return moment(value)
     if column in ("id", "plan_id", "path"):
         return code(str(value))
-    return f"{value} {column}" if isinstance(value, int) else clip(line(str(value), 400), 400)
+    if isinstance(value, int):
+        return f"{value:,} {column.removesuffix('s') if value == 1 else column}"
+    return clip(line(str(value), 400), 400)

@@ -60,7 +60,7 @@ def form(person: Person) -> Json:
     zone = f"Like Europe/Berlin. Leave it empty to follow your Slack profile. Now: {person.quiet.zone}."
     sheet = _Form()
     sheet.heading("Quiet hours")
-    sheet.choice("quiet_hours.enabled", "Quiet hours", SWITCH, str(quiet.span is not None).lower())
+    sheet.choice("quiet_hours.enabled", "Keep quiet hours", SWITCH, str(quiet.span is not None).lower())
     sheet.clock("quiet_hours.start", "From", quiet.start or time(22))
     sheet.clock("quiet_hours.end", "Until", quiet.end or time(8))
     sheet.days("quiet_hours.days", "Starting on", quiet.days)
@@ -70,7 +70,7 @@ def form(person: Person) -> Json:
     )
     sheet.text("quiet_hours.timezone", "Time zone", quiet.timezone, zone)
     sheet.heading("Digest")
-    sheet.choice("digest.enabled", "Digest", SWITCH, str(digest.enabled).lower())
+    sheet.choice("digest.enabled", "Send me a digest", SWITCH, str(digest.enabled).lower())
     sheet.clock("digest.at", "At", digest.at)
     sheet.days("digest.days", "Daily on", digest.days)
     sheet.choice("digest.weekly", "Weekly on", {"off": "No day"} | DAYS, digest.weekly or "off")

@@ -69,10 +69,11 @@ def news(heading: str, tasks: Sequence[Task]) -> Group:
         findings = any(finding.state == "open" for finding in task.findings)
         return task.status is Status.COMPLETED and bool(findings or task.answer or not task.card)
 
-    lines = [
-        (f"• {_name(task)}: _{line(reports.outcome(task), 160)}_", task.reference * has_more(task))
-        for task in tasks[:LINES_KEPT]
-    ]
+    def outcome(task: Task) -> str:
+        said_above = "Completed · " * heading.startswith("Finished")
+        return line(reports.outcome(task).removeprefix(said_above), 160)
+
+    lines = [(f"• {_name(t)}: _{outcome(t)}_", t.reference * has_more(t)) for t in tasks[:LINES_KEPT]]
     return Group(heading, lines=lines, total=len(tasks))
 
 
