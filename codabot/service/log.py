@@ -78,7 +78,8 @@ def read(repo: Repo, task: Task, cursor: str) -> LogPiece:
         agent, start = job.call and AGENTS[job.call.agent], int(place) if folder.name == name else 0
         if folder.name != name:
             step = folder.name.split("-")[1].replace("compound", "note").capitalize()
-            add("heading", f"{step}: {agent.label if agent else job.shell}")
+            where = f" (on {worker})" if (worker := process.tail(folder / "worker")) else ""
+            add("heading", f"{step}: {agent.label if agent else job.shell}{where}")
         text, offset, piece.more = _said(agent, folder, start) if agent else _printed(folder, start, over)
         add("text", text)
         piece.cursor = f"{folder.name}:{offset}"

@@ -5,9 +5,13 @@ import time
 from contextlib import closing
 from datetime import timedelta
 
+import pytest
+
 from codabot.demo.slack import COLLEAGUE, GENERAL, OWNER, STRANGER
 from codabot.model import utcnow
 from tests.support.waiting import until
+
+pytestmark = pytest.mark.thorough
 
 
 def hours(start, end):

@@ -1,5 +1,7 @@
 """From a mention to a merge, with the real bot and both real CLIs."""
 
+import pytest
+
 from codabot.demo.model_server import CallTool, WriteFile
 from codabot.demo.slack import STRANGER
 from tests.github.stand_in import TOKEN
@@ -75,6 +77,7 @@ def test_mention_question_revision_steering_pull_request_failed_ci_fix_and_merge
     assert [call for call in slack.refusals if call.method != "apps.connections.open"] == []
 
 
+@pytest.mark.thorough
 def test_a_terminal_ships_with_no_bot_and_the_bot_then_settles_a_conflict_by_itself(world, github):
     world.repo_settings(checks=[CHECK], pull_request=True, auto_fix_rounds=1)
     task = world.adopt("--quick")

@@ -13,6 +13,8 @@ from codabot.agents import limits
 from tests.support import fake_agent
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.thorough
+
 STUBBORN = """
 child = ["sh", "-c", "trap '' INT TERM; echo; sleep 250"]
 launcher = f"import subprocess; subprocess.Popen({child!r}, start_new_session=True)"

@@ -1,4 +1,4 @@
-"""kill -9 at any moment. The quick subset runs by default; `pytest --all-crashes` runs every point."""
+"""kill -9 at any moment. CI runs a subset; `pytest --all-crashes` runs every point."""
 
 import random
 import time
@@ -14,7 +14,7 @@ from tests.support import answers
 from tests.support.waiting import until
 from tests.support.world import CHECK, FIXED
 
-pytestmark = pytest.mark.timeout(3000)
+pytestmark = [pytest.mark.thorough, pytest.mark.timeout(3000)]
 
 
 class Run:

@@ -14,6 +14,8 @@ from tests.support import answers, fake_agent
 from tests.support.waiting import until
 from tests.support.world import FIXED, Hold
 
+pytestmark = pytest.mark.thorough
+
 
 def record_of(world):
     return json.loads(max(world.repo_state().glob("runs/*/*-work/process.json")).read_text())

@@ -4,10 +4,14 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from codabot.demo.slack import GENERAL
 from tests.support import fake_agent
 from tests.support.waiting import until
 from tests.support.world import World
+
+pytestmark = pytest.mark.thorough
 
 PLANNER = """
 if prompt.startswith("# Plan"):
@@ -74,7 +78,7 @@ def test_slow_calls_delay_no_ack_and_one_mention_makes_one_task_across_a_restart
         said = list(pool.map(lambda n: slack.mention(f"fix thing {n}"), range(12)))
     assert all(each.acked for each in said)
     assert slack.slash("status").acked
-    world.whisper("no tasks yet")
+    world.whisper("The queue is paused")
 
     world.kill()
     slack.delay("users.info", 0)
@@ -82,8 +86,8 @@ def test_slow_calls_delay_no_ack_and_one_mention_makes_one_task_across_a_restart
     until(lambda: len(world.tasks()) == 12, "what was acked before the crash to be acted on")
     for envelope in said[0].envelopes:
         assert slack.redeliver(envelope, retry_attempt=2).acked
-    slack.slash("status")
-    world.whisper("fix thing")
+    slack.slash("help")
+    world.whisper("Begin with")
     assert len(world.tasks()) == 12
 
 

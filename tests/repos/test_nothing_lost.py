@@ -2,11 +2,15 @@
 
 import sys
 
+import pytest
+
 from codabot.demo.model_server import Fail, Shell, WriteFile
 from codabot.demo.script import next_move
 from tests.support import answers, fake_agent
 from tests.support.waiting import until
 from tests.support.world import FIXED
+
+pytestmark = pytest.mark.thorough
 
 
 def changed(world):

@@ -11,6 +11,8 @@ from tests.support import answers, fake_agent
 from tests.support.waiting import need, until
 from tests.support.world import FIXED, Hold
 
+pytestmark = pytest.mark.thorough
+
 
 def counting(world, name, command):
     """A check that logs each of its runs outside the worktree."""

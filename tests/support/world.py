@@ -184,7 +184,11 @@ class World(ExitStack):
         found = []
         for process in psutil.process_iter():
             try:
-                if process.environ().get("CODA_RUN", "").startswith(f"{self.folder}{os.sep}"):
+                run = process.environ().get("CODA_RUN", "")
+                leaving = Path(run, "exit.json").exists() and process.cmdline()[-1:] == [
+                    run
+                ]  # its supervisor
+                if run.startswith(f"{self.folder}{os.sep}") and not leaving and process.cmdline():
                     found.append(process)
             except (psutil.Error, OSError):
                 continue

@@ -2,10 +2,14 @@
 
 import json
 
+import pytest
+
 from codabot.demo.model_server import RawTool
 from codabot.demo.slack import GENERAL
 from tests.support import answers
 from tests.support.waiting import until
+
+pytestmark = pytest.mark.thorough
 
 
 def test_two_repos_share_a_days_budget_and_the_users_hooks(world, requests):

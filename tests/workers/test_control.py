@@ -2,9 +2,13 @@
 
 import signal
 
+import pytest
+
 from tests.support import fake_agent
 from tests.support.temporal import Fleet
 from tests.support.waiting import until
+
+pytestmark = pytest.mark.thorough
 
 ASKS_THEN_WAITS = """
 if run == 1:

@@ -1,10 +1,14 @@
 """What has to travel when the next step is on another machine, with both real CLIs."""
 
+import pytest
+
 from codabot.demo.model_server import RawTool, Shell, WriteFile
 from codabot.demo.script import next_move
 from tests.support import answers
 from tests.support.waiting import until
 from tests.support.world import CHECK, FIXED, Hold
+
+pytestmark = pytest.mark.thorough
 
 
 def test_sessions_edits_and_attachments_follow_a_task_from_worker_to_worker(world, fleet):

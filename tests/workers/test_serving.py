@@ -12,6 +12,8 @@ from tests.support.temporal import Fleet, Temporal
 from tests.support.waiting import until
 from tests.workers.test_control import activity
 
+pytestmark = pytest.mark.thorough
+
 WAITS_FOR_GO = """
 say("Waiting")
 while not (log.parent / "go").exists():

@@ -25,7 +25,7 @@ class User:
     name: str
     tz: str = "UTC"
     dnd: tuple[float, float] | None = None  # the next Do Not Disturb window, in epoch seconds
-    snooze: float | None = None  # when notifications that they paused by hand resume
+    snooze: float | None = None  # Slack documents this as shown only to the user themselves
 
 
 @dataclass

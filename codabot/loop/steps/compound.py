@@ -70,7 +70,9 @@ def _note_files(turn: Turn, answer: CompoundAnswer) -> tuple[str, dict[str, str]
         changes |= {"tags": list(dict.fromkeys(before.tags + meta["tags"])), "updated": meta["date"]}
         return old_path, {old_path: document.with_body(document.with_keys(old, changes), body)}
     path = _free_path(turn, meta["category"], answer.title)
-    files = {path: document.render(meta | ({"supersedes": old_path} if old is not None else {}), body)}
+    # A note that is only on another task's branch can't be edited from this one without a conflict.
+    replaces = old is not None or (old_path.endswith(".md") and _taken(turn, old_path))
+    files = {path: document.render(meta | ({"supersedes": old_path} if replaces else {}), body)}
     if old is not None:
         files[old_path] = document.with_keys(old, {"status": "superseded", "superseded_by": path})
     return path, files
@@ -81,7 +83,7 @@ def _existing(turn: Turn, named: str) -> tuple[str, str | None]:
     folder = f"{turn.settings.knowledge.solutions}/"
     path = folder + named.strip("`").rpartition(folder)[2]
     if folder not in named or not path.endswith(".md") or ".." in path.split("/"):
-        return path, None
+        return "", None
     return path, turn.git.read(turn.worktree.head, path)
 
 
