@@ -80,28 +80,35 @@ class Git:
         """The output of a command that was given `-z`."""
         return [name for name in self(*arguments, stdin=stdin).split("\0") if name]
 
-    def _run(
-        self, arguments: tuple[str, ...], stdin: str, variables: Mapping[str, str], seconds: float
-    ) -> tuple[int, str, str]:
+    def start(
+        self,
+        arguments: tuple[str, ...],
+        variables: Mapping[str, str] | None = None,
+        stderr: int = subprocess.PIPE,
+    ) -> subprocess.Popen[bytes]:
         argv = ["git", *(word for setting in _SETTINGS for word in ("-c", setting))]
         argv += [f"--git-dir={self.directory}"] if self.directory else []
         argv += [f"--work-tree={self.cwd}"] if self.work_tree else []
         inherited = {name: value for name, value in child_environment().items() if name not in _REDIRECTS}
         try:
-            process = subprocess.Popen(
+            return subprocess.Popen(
                 [*argv, *arguments],
                 cwd=self.cwd,
-                env={**inherited, **_VARIABLES, **variables},
+                env={**inherited, **_VARIABLES, **(variables or {})},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
+                stderr=stderr,
                 start_new_session=True,
             )
         except FileNotFoundError as error:
             if error.filename == "git":
                 raise GitError("git is not installed.", "Install git, and try again.") from None
             raise GitError(f"{self.cwd} does not exist.") from None
-        with process:
+
+    def _run(
+        self, arguments: tuple[str, ...], stdin: str, variables: Mapping[str, str], seconds: float
+    ) -> tuple[int, str, str]:
+        with self.start(arguments, variables) as process:
             try:
                 output, errors = process.communicate(os.fsencode(stdin), timeout=seconds)
             except subprocess.TimeoutExpired:

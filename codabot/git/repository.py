@@ -3,10 +3,11 @@
 import re
 import threading
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 from pathlib import Path
 
 from codabot.git.command import Git, GitError
+from codabot.git.lookups import Lookups
 from codabot.model import CodaError
 
 
@@ -29,6 +30,7 @@ class Repository:
         self.root = root
         self.directory = directory
         self.git = Git(directory, root)
+        self.lookups = Lookups(self.git)
         self._fetching = threading.Lock()
 
     @classmethod
@@ -69,7 +71,7 @@ class Repository:
                 file.write(f"\n{pattern}\n")
 
     def resolve(self, name: str) -> str | None:
-        return self.git("rev-parse", "--verify", "--quiet", "--end-of-options", name, ok=(0, 1)) or None
+        return self.lookups.resolve(name)
 
     def tip(self, branch: str) -> str | None:
         return self.resolve(f"refs/heads/{branch}")
@@ -88,14 +90,7 @@ class Repository:
 
     @property
     def remote(self) -> str | None:
-        if self._remote is None:  # one may be added while the bot runs
-            del self._remote
-        return self._remote
-
-    @cached_property
-    def _remote(self) -> str | None:
-        names = self.git("remote").split()
-        return "origin" if "origin" in names else next(iter(names), None)
+        return _remote(self.git, (self.directory / "config").stat().st_mtime_ns)
 
     def default_branch(self) -> str:
         if self.remote:
@@ -183,7 +178,7 @@ class Repository:
         return patch.encode(errors="replace").decode()
 
     def subjects(self, commit: str, count: int = 12) -> list[str]:
-        return self.git("log", "--no-merges", f"-{count}", "--format=%s", commit, "--").splitlines()
+        return _subjects(self.git, self.resolve(commit) or commit)[:count]
 
     def uses_conventional_commits(self, commit: str) -> bool:
         subjects = self.subjects(commit, 30)
@@ -203,6 +198,17 @@ class Repository:
             (link.parent / _read(link).decode(errors="surrogateescape")).resolve().parent: link.parent
             for link in self.directory.glob("worktrees/*/gitdir")
         }
+
+
+@lru_cache(64)
+def _remote(git: Git, _config_changed: int) -> str | None:
+    names = git("remote").split()
+    return "origin" if "origin" in names else next(iter(names), None)
+
+
+@lru_cache(64)
+def _subjects(git: Git, commit: str) -> list[str]:
+    return git("log", "--no-merges", "-30", "--format=%s", commit, "--").splitlines()
 
 
 def _read(path: Path) -> bytes:

@@ -80,13 +80,20 @@ class Worktree:
 
     @property
     def head(self) -> str:
-        return self.git("rev-parse", "HEAD")
+        if (head := self._resolve("HEAD")) is None:
+            raise GitError(f"The worktree at {self.path} is on no commit.")
+        return head
+
+    def _resolve(self, own_ref: str) -> str | None:
+        return self.repository.resolve(f"worktrees/{self.directory.name}/{own_ref}")
 
     def untracked(self) -> list[str]:
         """New files that a commit would take."""
+        return [name for name in self._list("--others") if not _is_placeholder(self.path / name)]
+
+    def _list(self, *kinds: str) -> list[str]:
         leftovers = f"--exclude-from={self.directory / 'coda-leftovers'}"
-        found = self.git.names("ls-files", "-z", "--others", "--exclude-standard", leftovers)
-        return [name for name in found if not _is_placeholder(self.path / name)]
+        return self.git.names("ls-files", "-z", *kinds, "--exclude-standard", leftovers)
 
     def leave_out(self, paths: Iterable[str]) -> None:
         """Keep untracked files out of every commit: they came from setup, checks or the checkout."""
@@ -129,9 +136,10 @@ class Worktree:
 
     def snapshot(self) -> str:
         """Stage what a commit would take, and return its tree."""
-        self.git("add", "--update")
-        if new := [path for path in self.untracked() if not path.endswith("/")]:  # not nested repos
-            self.git("update-index", "--add", "--replace", "-z", "--stdin", stdin="\0".join(new))
+        if self._list("--modified", "--others"):
+            self.git("add", "--update")
+            if new := [path for path in self.untracked() if not path.endswith("/")]:  # not nested repos
+                self.git("update-index", "--add", "--replace", "-z", "--stdin", stdin="\0".join(new))
         return self.git("write-tree")
 
     def restore(self, head: str, tree: str) -> None:
@@ -142,7 +150,7 @@ class Worktree:
 
     @property
     def merging(self) -> str | None:
-        return self.git("rev-parse", "--verify", "--quiet", "MERGE_HEAD", ok=(0, 1)) or None
+        return self._resolve("MERGE_HEAD")
 
     def merge(self, commit: str, identity: Mapping[str, str]) -> list[str]:
         """Start a merge, for the next commit to conclude. Returns the files in conflict."""

@@ -42,7 +42,7 @@ def driving(repo: Repo, task_id: str, *, wait: bool = False) -> Iterator[None]:
 
 def drive(engine: Engine, repo: Repo, task_id: str) -> None:
     """Return when the task has ended or waits, or codabot is exiting."""
-    with driving(repo, task_id), contextlib.suppress(Detached):
+    with driving(repo, task_id), repo.git.lookups.batched(), contextlib.suppress(Detached):
         first = True
         while not engine.exiting.is_set():
             task = repo.tasks.get(task_id)

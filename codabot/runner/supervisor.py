@@ -5,7 +5,8 @@ a time limit or when FOLDER/stop appears, ends every descendant, and writes FOLD
 started holding the task's lock, which its children don't inherit.
 
 This file runs as a script on the standard library alone, so that an upgrade can't pull code from
-under it.
+under it. Every run waits for it to start, so it does without `pathlib` and `typing`, which take longer
+to import than all the rest.
 """
 
 import contextlib
@@ -17,8 +18,6 @@ import subprocess
 import sys
 import threading
 import time
-from pathlib import Path
-from typing import Any
 
 TICK = 0.2
 LONGEST_TICK = 2.0
@@ -31,9 +30,10 @@ PR_SET_CHILD_SUBREAPER = 36
 
 
 class Supervisor:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: str) -> None:
         self.folder = folder
-        self.command: dict[str, Any] = json.loads((folder / "command.json").read_bytes())
+        with open(f"{folder}/command.json", "rb") as file:
+            self.command = json.load(file)
         self.exited = threading.Event()
         self.childless = threading.Event()
         self.code: int | None = None
@@ -59,9 +59,9 @@ class Supervisor:
     def run(self) -> str:
         adopt_orphans()
         with (
-            (self.folder / "stdin").open("rb") as stdin,
-            (self.folder / "stdout").open("ab") as stdout,
-            (self.folder / "stderr").open("ab") as stderr,
+            open(f"{self.folder}/stdin", "rb") as stdin,
+            open(f"{self.folder}/stdout", "ab") as stdout,
+            open(f"{self.folder}/stderr", "ab") as stderr,
         ):
             try:
                 child = subprocess.Popen(
@@ -118,12 +118,12 @@ class Supervisor:
 
     def output_size(self) -> int:
         try:
-            return (self.folder / "stdout").stat().st_size
+            return os.path.getsize(f"{self.folder}/stdout")
         except FileNotFoundError:
             return 0
 
     def gave_result(self) -> bool:
-        with contextlib.suppress(OSError), (self.folder / "stdout").open("rb") as stdout:
+        with contextlib.suppress(OSError), open(f"{self.folder}/stdout", "rb") as stdout:
             stdout.seek(max(self.output_size() - (8 << 20), 0))
             for line in reversed(stdout.read().splitlines()[-5:]):
                 with contextlib.suppress(ValueError, AttributeError):
@@ -131,7 +131,7 @@ class Supervisor:
         return False
 
     def asked_to_stop(self) -> bool:
-        return (self.folder / "stop").exists() or self.command.get("owner") not in (None, os.getppid())
+        return os.path.exists(f"{self.folder}/stop") or self.command.get("owner") not in (None, os.getppid())
 
     def end_tree(self, pid: int, signals: tuple[tuple[signal.Signals, float], ...]) -> None:
         """SIGINT comes first: only then do the agents end their shell commands and save their sessions."""
@@ -158,12 +158,12 @@ class Supervisor:
         self.seen |= {(p, table[p][2]) for p in found}
         return found
 
-    def record(self, name: str, values: dict[str, Any]) -> None:
-        scratch = self.folder / f".{name}"
-        while self.folder.is_dir():
+    def record(self, name: str, values: dict[str, object]) -> None:
+        while os.path.isdir(self.folder):
             try:
-                scratch.write_text(json.dumps(values))
-                scratch.replace(self.folder / name)
+                with open(f"{self.folder}/.{name}", "w") as scratch:
+                    json.dump(values, scratch)
+                os.replace(scratch.name, f"{self.folder}/{name}")
                 return
             except OSError:  # the disk is full: keep the result until there is room
                 time.sleep(1)
@@ -181,11 +181,11 @@ def processes() -> dict[int, tuple[int, int, str]]:
     """Each living process's parent, group and start time."""
     table = {}
     if sys.platform == "linux":
-        for path in Path("/proc").glob("[0-9]*"):
-            with contextlib.suppress(OSError, IndexError):
-                fields = (path / "stat").read_bytes().rpartition(b")")[2].split()
+        for pid in filter(str.isdecimal, os.listdir("/proc")):
+            with contextlib.suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as stat:
+                fields = stat.read().rpartition(b")")[2].split()
                 if fields[0] != b"Z":
-                    table[int(path.name)] = (int(fields[1]), int(fields[2]), fields[19].decode())
+                    table[int(pid)] = (int(fields[1]), int(fields[2]), fields[19].decode())
     else:
         listing = subprocess.Popen(["ps", "-axo", "pid=,ppid=,pgid=,state=,lstart="], stdout=subprocess.PIPE)
         for line in listing.communicate()[0].decode().splitlines():
@@ -197,4 +197,5 @@ def processes() -> dict[int, tuple[int, int, str]]:
 
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.default_int_handler)  # an ignored one would be inherited
-    Supervisor(Path(sys.argv[1])).supervise()
+    Supervisor(sys.argv[1]).supervise()
+    os._exit(0)  # the bot is waiting for the lock
