@@ -6,6 +6,7 @@ import logging
 import resource
 import signal
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -23,6 +24,8 @@ log = logging.getLogger(__name__)
 PULSE_SECONDS = 1.0
 """How often the tasks are looked at while something waits on the clock. Any append wakes the bot at once."""
 IDLE_PULSE_SECONDS = 5.0
+GATHER_SECONDS = 0.25
+"""A step appends several entries in quick succession, and would be slowed by followers of each."""
 
 PARTS: dict[str, Callable[[Service], object]] = {
     "codabot.trackers.follower": lambda service: any(s.tracker for s in _repo_settings(service)),
@@ -59,25 +62,40 @@ def run(service: Service, *, stop_agents: bool, ready: Callable[[], None]) -> in
         gc.freeze()  # what start-up made stays for good, and needn't be walked again
         gc.set_threshold(2000)
         ready()
-        rung, settings = True, (service.settings, _repo_settings(service))
-        while not asked_to_stop:
-            if rung:
-                jobs.changed()
-            try:
-                _check_settings(service)
-                before, settings = settings, (service.settings, _repo_settings(service))
-                if rung or settings != before:
-                    _attach(service, jobs, attached)
-                waiting = dispatcher.dispatch(utcnow())
-            except Exception:
-                log.exception("tasks can't be started for now")
-                waiting = False
-            rung = service.doorbell.wait(PULSE_SECONDS if waiting else IDLE_PULSE_SECONDS)
+        _serve(service, jobs, dispatcher, attached, asked_to_stop)
         return dispatcher.busy
     finally:
         engine.exiting.set()
         dispatcher.wait_until_idle(20 if stop_agents else 3)
         jobs.stop()
+
+
+def _serve(
+    service: Service, jobs: Jobs, dispatcher: Dispatcher, attached: set[str], asked_to_stop: list[int]
+) -> None:
+    """A ring starts due tasks at once. Everything else hears of it a moment later, with what has followed."""
+    news_at: float | None = time.monotonic()
+    settings = service.settings, _repo_settings(service)
+    while not asked_to_stop:
+        pulse = IDLE_PULSE_SECONDS
+        try:
+            if dispatcher.dispatch(utcnow()):
+                pulse = PULSE_SECONDS
+        except Exception:
+            log.exception("tasks can't be started for now")
+        if news_at is None or news_at <= time.monotonic():
+            try:
+                _check_settings(service)
+                before, settings = settings, (service.settings, _repo_settings(service))
+                if news_at or settings != before:
+                    _attach(service, jobs, attached)
+            except Exception:
+                log.exception("the settings can't be applied for now")
+            if news_at:
+                jobs.changed()
+            news_at = None
+        if service.doorbell.wait(pulse if news_at is None else max(news_at - time.monotonic(), 0)):
+            news_at = news_at or time.monotonic() + GATHER_SECONDS
 
 
 def _allow_more_files() -> None:
