@@ -52,9 +52,7 @@ class Decide:
         for person in (people.behind(self.actor), people.asker_of(self.task)):
             if start := people.get(person).quiet.tonight(now):
                 return self.approve(start if start > now else None)
-        raise CodaError(
-            "You have no quiet hours to start it in.", "Try `quiet 22:00-08:00`."
-        )
+        raise CodaError("You have no quiet hours to start it in.", "Try `quiet 22:00-08:00`.")
 
     def revise(self, text: str) -> Task:
         text = words(text, "Say what should change in the plan.")
