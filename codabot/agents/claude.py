@@ -77,7 +77,7 @@ class Claude(Agent):
         argv += [f"--model={call.model}"] if call.model else []
         argv += [f"--resume={call.resume}"] if call.resume else []
         argv += ["--max-budget-usd", f"{max(call.max_dollars, 0.0001):.4f}"] if call.max_dollars else []
-        return argv, {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1"}
+        return argv, {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1", "TMPDIR": str(confines.scratch)}
 
     def _settings(self, call: Call, confines: Confines) -> Json:
         allow = ["mcp__coda__ask", *(f"Read(/{path}/**)" for path in call.readable)]

@@ -121,7 +121,7 @@ class LocalHost:
 
 
 def _scratch(folder: Path) -> Path:
-    """A temp folder for one run. It lies outside the run's, whose path is too long for a Unix socket."""
+    """A temp folder for one run. Its path must be short: Claude Code's sandbox puts Unix sockets there."""
     if not (link := folder / "scratch").is_symlink():
-        link.symlink_to(tempfile.mkdtemp(prefix="coda-"))
+        link.symlink_to(tempfile.mkdtemp(prefix="coda-", dir="/tmp"))
     return link.resolve()

@@ -2,7 +2,9 @@
 
 import json
 import subprocess
+import tempfile
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
@@ -39,14 +41,15 @@ STRICT = {
 
 def run(name, step, home, *first, codex_config="", asks=False, **call):
     """The model takes the `first` steps, and from then on `step`."""
-    if AGENTS[name].find() is None:
-        pytest.skip(f"{name} is not installed")
     repo, folder = home / "repo", home / "run"
     subprocess.run(["git", "init", "-q", repo], check=True)
     folder.mkdir()
     call = Call(name, answers.AskAnswer.model_json_schema(), **{"read_only": True} | call)
-    confines = Confines(repo, home / "tmp", repo / ".git", [home / "secrets"], [], False, [], asks)
-    with ModelServer(lambda turn: (*first[len(turn.results) :], step)[0]) as server:
+    with (
+        tempfile.TemporaryDirectory(dir="/tmp") as scratch,
+        ModelServer(lambda turn: (*first[len(turn.results) :], step)[0]) as server,
+    ):
+        confines = Confines(repo, Path(scratch), repo / ".git", [home / "secrets"], [], False, [], asks)
         env = scripted_environment(home, server.url)
         env["CLAUDE_CODE_OAUTH_TOKEN"] = env.pop("ANTHROPIC_API_KEY")
         config = home / ".codex/config.toml"
