@@ -57,6 +57,7 @@ class Wall:
 
 
 @pytest.mark.parametrize("seed", range(len(YEARS)), ids=[f"{year[0]}-{year[4]}" for year in YEARS])
+@pytest.mark.thorough
 def test_a_year_has_no_ping_in_quiet_hours_no_lost_decision_and_each_digest_once(seed):
     zone, start, end, days, behavior, digest_at, digest_days, channel = YEARS[seed]
     post = Post(

@@ -99,6 +99,7 @@ def test_each_step_does_its_work(agent, home, tmp_path):
         assert expected in result
 
 
+@pytest.mark.thorough
 def test_a_held_run_is_interrupted_and_resumed_elsewhere(agent, home, tmp_path):
     release = threading.Event()
 

@@ -108,6 +108,7 @@ def test_claude_gets_no_such_leave_where_the_user_exempts_commands_from_the_sand
     assert report.denied == ["Bash"]
 
 
+@pytest.mark.thorough
 def test_claude_without_a_sandbox_may_run_a_check_that_no_rule_can_match(tmp_path, monkeypatch):
     monkeypatch.setattr(type(AGENTS["claude"]), "has_sandbox", lambda _: False)
     check = "CI=1 sh -c 'echo ran' | sh -c 'cat > made.txt'"
@@ -129,6 +130,7 @@ def test_each_schema_keeps_to_openais_strict_rules(shape):
     check(shape.model_json_schema())
 
 
+@pytest.mark.thorough
 def test_what_a_killed_claudes_sandbox_leaves_in_the_worktree_is_not_committed(world):
     if not AGENTS["claude"].has_sandbox():
         pytest.skip("Claude Code has no sandbox here")

@@ -1,5 +1,7 @@
 """The loop from the terminal, with no bot, and with both real CLIs."""
 
+import pytest
+
 from codabot.demo.model_server import Answer, Fail, RawTool, Say, Shell, WriteFile
 from codabot.demo.script import next_move
 from codabot.knowledge import document
@@ -50,6 +52,7 @@ def test_a_failed_check_and_then_a_p1_go_back_to_the_same_session(world):
     assert "── Check: sh check.sh" in log
 
 
+@pytest.mark.thorough
 def test_out_of_rounds_blocks_and_a_retry_takes_a_note_to_work(world):
     world.repo_settings(checks=["sh check.sh"], fix_rounds=1)
     world.plays["work"] = lambda turn: next_move(
@@ -67,6 +70,7 @@ def test_out_of_rounds_blocks_and_a_retry_takes_a_note_to_work(world):
     assert world.turns("review") == world.turns("compound") == []
 
 
+@pytest.mark.thorough
 def test_continue_anyway_leaves_the_failure_on_show(world):
     world.repo_settings(checks=["sh check.sh"], fix_rounds=0)
     world.plays["work"] = [WriteFile("calc.py", BUGGY), answers.work()]
@@ -98,6 +102,7 @@ def test_a_revision_resumes_the_planner_and_reasons_reach_later_plans(world):
     assert "fits 2 tasks" in world.cli("show", "adder", ok=False).stderr
 
 
+@pytest.mark.thorough
 def test_invalid_output_is_asked_for_again_and_then_blocks(world):
     world.settings(agents={"routing": {"plan": {"agent": "codex", "model": "gpt-5.5"}}})
     world.plays["plan"] = by_run(
@@ -116,6 +121,7 @@ def test_a_plan_that_comes_only_in_a_denied_exit_plan_mode_call_is_offered(world
     assert world.plan().plan.body == "Flip the sign in `calc.py`."
 
 
+@pytest.mark.thorough
 def test_read_only_steps_cannot_write(world):
     attempt = [Shell("echo broken > calc.py"), RawTool("Write", {"file_path": "x", "content": "x"})]
     world.plays["plan"] = [*attempt, answers.plan()]
@@ -129,6 +135,7 @@ def test_read_only_steps_cannot_write(world):
     assert world.git("show", f"{world.task.branch}:calc.py") == FIXED.strip()
 
 
+@pytest.mark.thorough
 def test_a_denied_write_and_an_empty_diff_block_naming_the_tool(world):
     world.settings(agents={"routing": {"work": "claude"}})
     world.plays["work"] = [WriteFile(world.repo / "new.py", FIXED), answers.work()]
@@ -140,6 +147,7 @@ def test_a_denied_write_and_an_empty_diff_block_naming_the_tool(world):
     assert world.turns("review") == []
 
 
+@pytest.mark.thorough
 def test_one_signed_in_agent_does_everything(world):
     del world.env["ANTHROPIC_API_KEY"]
     world.cli("approve", world.plan().id)
@@ -151,6 +159,7 @@ def test_one_signed_in_agent_does_everything(world):
     assert "claude auth login" in shown
 
 
+@pytest.mark.thorough
 def test_a_refused_key_blocks_at_once_and_a_passing_error_is_tried_three_times(world):
     world.env["CLAUDE_CODE_MAX_RETRIES"] = "10"
     world.plays["plan"] = [Fail(401, {"type": "authentication_error", "message": "invalid x-api-key"})]
@@ -162,6 +171,7 @@ def test_a_refused_key_blocks_at_once_and_a_passing_error_is_tried_three_times(w
     assert "Codex failed 3 times in a row" in world.cli("approve", world.adopt().id, ok=False).stdout
 
 
+@pytest.mark.thorough
 def test_a_lost_session_is_replaced_by_one_fresh_run_that_has_the_plan(world):
     task = world.plan()
     for transcript in (world.home / ".claude/projects").rglob("*.jsonl"):
@@ -176,6 +186,7 @@ def test_a_lost_session_is_replaced_by_one_fresh_run_that_has_the_plan(world):
     assert "session is gone" in world.entries("agent_retried")[0].data["notice"]
 
 
+@pytest.mark.thorough
 def test_compound_updates_or_supersedes_a_note_and_stays_in_its_folder(world):
     old = "docs/solutions/Logic_Errors/old.md"
     world.commit(

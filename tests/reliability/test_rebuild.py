@@ -5,6 +5,8 @@ import subprocess
 import sys
 from contextlib import closing
 
+import pytest
+
 from codabot.demo.slack import GENERAL
 from tests.support import fake_agent
 
@@ -80,6 +82,7 @@ def test_a_deleted_or_corrupt_database_comes_back_row_for_row_and_announces_noth
     assert len(world.slack.history(GENERAL)) == posted
 
 
+@pytest.mark.thorough
 def test_a_newer_format_is_refused_untouched(world):
     task = world.adopt()
     journal, database = world.repo_state() / "journals" / f"{task.id}.jsonl", world.repo / ".coda/state.db"
@@ -98,6 +101,7 @@ def test_a_newer_format_is_refused_untouched(world):
     assert database.read_bytes() == stored
 
 
+@pytest.mark.thorough
 def test_a_second_device_finds_the_plans_and_needs_its_own_approval(world):
     fake_agent.install(world, "done()")
     remote = world.add_remote()

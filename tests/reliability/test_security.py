@@ -13,6 +13,7 @@ from tests.support.world import FIXED
 
 
 @pytest.mark.parametrize("reviewer", ["claude", "codex"])
+@pytest.mark.thorough
 def test_hooks_and_mcp_servers_that_work_adds_do_not_run_in_review(world, reviewer):
     ran = world.folder / "ran"
     hooks = {"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": f"touch {ran}"}]}]}}
@@ -40,6 +41,7 @@ def test_hooks_and_mcp_servers_that_work_adds_do_not_run_in_review(world, review
     assert (world.home / ".codex/config.toml").read_text() == before
 
 
+@pytest.mark.thorough
 def test_an_agent_cannot_change_the_checks_or_the_plan_and_such_edits_are_flagged(world):
     fake_agent.install(
         world,
@@ -81,6 +83,7 @@ def test_an_agent_cannot_change_the_checks_or_the_plan_and_such_edits_are_flagge
         assert stat.S_IMODE(folder.stat().st_mode) == 0o700
 
 
+@pytest.mark.thorough
 def test_a_note_cannot_leave_docs_through_a_symlink(world):
     outside = world.folder / "outside"
     outside.mkdir()

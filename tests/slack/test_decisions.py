@@ -2,6 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from codabot.demo.script import next_move
 from codabot.demo.slack import COLLEAGUE, GENERAL, OWNER, RANDOM, STRANGER
 from tests.support import answers, fake_agent
@@ -141,6 +143,7 @@ def test_the_verbs_work_in_slack_and_bad_input_says_what_to_do(world):
     assert [call.error for call in slack.refusals] == ["not_in_channel"]
 
 
+@pytest.mark.thorough
 def test_tasks_queue_behind_max_parallel_and_with_no_owner_nobody_may_act(world):
     gate = world.folder / "gate"
     runs = fake_agent.install(

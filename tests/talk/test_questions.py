@@ -42,6 +42,7 @@ def asking(world, times):
     return until(lambda: position in str((card := world.card("Deny")).blocks[-2]) and card, "the new request")
 
 
+@pytest.mark.thorough
 def test_claude_without_a_sandbox_runs_only_what_a_person_allowed(world, requests):
     without_sandbox(world)
     world.settings(agents={"routing": {"work": "claude"}}, slack={"approvers": [OWNER]})
@@ -103,6 +104,7 @@ def test_a_person_is_asked_only_about_a_command_that_the_card_shows_exactly(comm
     assert not shown or on_card == command
 
 
+@pytest.mark.thorough
 def test_screenshots_a_question_from_codex_and_findings(world, requests):
     slack, plays = world.slack, world.plays
 

@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from codabot.web.site import api_app
 
 CONTRACT = Path(__file__).parents[2] / "docs" / "openapi.json"
@@ -13,6 +15,7 @@ def test_the_contract_is_current():
     assert json.loads(CONTRACT.read_text()) == api_app().openapi(), __doc__
 
 
+@pytest.mark.thorough
 def test_generated_requests_meet_no_500_and_get_what_the_contract_says(stage):
     import schemathesis
     from hypothesis import HealthCheck, Phase, given, settings
