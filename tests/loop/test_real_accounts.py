@@ -15,7 +15,7 @@ from codabot.demo.agent_env import scripted_environment
 from codabot.demo.model_server import Answer, Fail, ModelServer, RawTool, Shell, WriteFile
 from codabot.loop import answers
 from tests.support.answers import work
-from tests.support.waiting import until
+from tests.support.waiting import lacking, need, until
 from tests.support.world import FIXED
 
 RESET = (datetime.now(UTC) + timedelta(days=3)).replace(second=0, microsecond=0)
@@ -37,6 +37,12 @@ STRICT = {
     "additionalProperties",
     "$defs",
 }
+
+
+def need_claudes_sandbox():
+    if not AGENTS["claude"].has_sandbox():
+        need("bwrap"), need("socat")
+        lacking("user namespaces")
 
 
 def run(name, step, home, *first, codex_config="", asks=False, **call):
@@ -93,8 +99,7 @@ def test_a_users_automatic_approvals_dont_apply_to_codex_here(tmp_path):
 
 
 def test_claude_runs_any_shell_in_its_sandbox_without_asking_and_stays_in_it(tmp_path):
-    if not AGENTS["claude"].has_sandbox():
-        pytest.skip("Claude Code has no sandbox here")
+    need_claudes_sandbox()
     outside = RawTool("Bash", {"command": "touch ../outside.txt", "dangerouslyDisableSandbox": True})
     report, turns = run("claude", DONE, tmp_path, Shell(LOOP), outside, read_only=False)
     assert ((tmp_path / "repo/made.txt").read_text(), report.denied) == ("a c\nb c\n", [])
@@ -132,8 +137,7 @@ def test_each_schema_keeps_to_openais_strict_rules(shape):
 
 @pytest.mark.thorough
 def test_what_a_killed_claudes_sandbox_leaves_in_the_worktree_is_not_committed(world):
-    if not AGENTS["claude"].has_sandbox():
-        pytest.skip("Claude Code has no sandbox here")
+    need_claudes_sandbox()
     world.settings(agents={"routing": {"work": "claude"}})
     task = world.adopt("--quick")
     started = world.repo_state() / "worktrees" / task.id / "__init__.py"

@@ -18,8 +18,12 @@ def until(condition, what="the condition", timeout=120):
 
 def need(program):
     """The program's path. Without it the test is skipped, except in CI, which skips nothing."""
-    if path := shutil.which(program):
-        return path
+    __tracebackhide__ = True
+    return shutil.which(program) or lacking(program)
+
+
+def lacking(what):
+    __tracebackhide__ = True  # so that the report names the test
     if os.environ.get("CODA_TEST_EVERYTHING"):
-        pytest.fail(f"{program} is not on PATH")
-    pytest.skip(f"needs {program}")
+        pytest.fail(f"this machine lacks {what}")
+    pytest.skip(f"needs {what}")
