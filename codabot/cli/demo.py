@@ -1,5 +1,6 @@
 """`codabot demo`."""
 
+import signal
 import sys
 import textwrap
 from typing import TYPE_CHECKING
@@ -33,6 +34,8 @@ def demo(yes: bool) -> None:
         "The model here is scripted, and Slack is a stand-in. The bot, the agent CLIs, git and the test"
         " are real, and run in a temporary folder. Nothing of yours is read, changed or billed."
     )
+    for number in (signal.SIGHUP, signal.SIGTERM):  # or a closed terminal would leave the demo's bot running
+        signal.signal(number, signal.default_int_handler)
     with Stage() as stage:
         _narrate("A small repo, whose test fails:")
         _run_test(stage, should_pass=False)
