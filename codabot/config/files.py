@@ -1,11 +1,12 @@
 """Reads a YAML settings file into a Section, and says where it is wrong."""
 
+import contextlib
 import difflib
 import re
 import threading
 import time
 import typing
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -170,3 +171,14 @@ class LiveFile(Generic[S]):
         except OSError:
             return ()
         return (stat.st_ino, stat.st_mtime_ns, stat.st_size)
+
+
+def problems(files: Iterable[LiveFile[Any]]) -> dict[Path, str]:
+    """Which of these files are broken now, and what is wrong with each."""
+    found = {}
+    for file in files:
+        with contextlib.suppress(CodaError):
+            file.get()
+        if file.error:
+            found[file.path] = str(file.error)
+    return found

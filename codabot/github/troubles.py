@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from urllib.parse import quote
 
+from codabot.config import ansi
 from codabot.github.api import Api, Refused
 from codabot.loop.answers import clean
 from codabot.loop.paperwork import one_line
@@ -17,7 +18,7 @@ FAILED = ("failure", "timed_out", "startup_failure")
 LONGEST_EVIDENCE = 16_000
 MOST_CAUSES = 8
 """Any more come up after these are dealt with."""
-_LOG_NOISE = re.compile(r"^\d{4}-\d\d-\d\dT[\d:.]+Z |\x1b\[[0-?]*[ -/]*[@-~]|\r", re.MULTILINE)
+_LOG_NOISE = re.compile(r"^\d{4}-\d\d-\d\dT[\d:.]+Z |" + ansi.SEQUENCE + r"|\r", re.MULTILINE)
 
 
 @dataclass(frozen=True)

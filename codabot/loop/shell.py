@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from codabot.config import ansi
 from codabot.git.worktree import Worktree
 from codabot.loop.answers import clean
 from codabot.loop.host import Job
@@ -116,7 +117,7 @@ def run_shell(
         if ended.ended == "lost" and attempt >= LOST_RUNS:
             raise CodaError(f"`{command}` was killed {attempt} times.", "See what ends it, then retry.")
     output = process.tail(folder / "stdout", OUTPUT_BYTES) or process.tail(folder / "stderr")
-    output = re.sub(r"\x1b\[[0-?]*[ -/]*[@-~]", "", output).replace(f"{worktree.path}/", "")
+    output = re.sub(ansi.SEQUENCE, "", output).replace(f"{worktree.path}/", "")
     if ended.ended != "exited":
         output += f"\n[Stopped: it ran past its limit of {job.time_limit:.0f} seconds, or printed too much.]"
     return Outcome(ended.ok, clean(output), ended.ended == "exited" and ended.code not in (126, 127))

@@ -9,6 +9,7 @@ from typing import Literal
 from codabot.agents.agent import Agent
 from codabot.agents.output import Output
 from codabot.agents.roster import AGENTS
+from codabot.config import ansi
 from codabot.config.secrets import redact
 from codabot.git.included import remember_secrets
 from codabot.loop.host import Job
@@ -20,7 +21,7 @@ PIECE_BYTES = 256_000
 LOG_BYTES = 2_000_000
 CURSOR = r"^([A-Za-z0-9._-]+:([0-9]{1,15}|end))?$"
 """A run's folder, and how much of its output has been read."""
-_CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f]")
+_CONTROL = re.compile(ansi.SEQUENCE + r"|[\x00-\x08\x0b-\x1f\x7f]")
 _OPEN_KEY = re.compile(rb"-----BEGIN[A-Z ]{1,30}PRIVATE KEY-----(?!.*-----END)", re.DOTALL)
 
 LineKind = Literal["heading", "text", "failure"]

@@ -1,6 +1,5 @@
 """The repos that this process serves, and the means to find things in them."""
 
-import contextlib
 import getpass
 import logging
 from collections.abc import Callable, Sequence
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from codabot.config import paths, secrets
-from codabot.config.files import LiveFile
+from codabot.config.files import LiveFile, problems
 from codabot.config.settings import UserSettings
 from codabot.git.repository import Repository
 from codabot.loop.repo import Repo
@@ -141,10 +140,7 @@ class Service:
             self.settings_file,
             *(r.settings_file for r in set(self._by_path.values())),
         ]
-        for file in files:
-            with contextlib.suppress(CodaError):
-                file.get()
-        return [str(file.error) for file in files if file.error]
+        return list(problems(files).values())
 
     def local_actor(self, source: Source = "cli") -> Actor:
         """Whoever is at this machine."""

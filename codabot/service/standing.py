@@ -1,15 +1,13 @@
 """A person's alert settings in words: what applies now, and why."""
 
-from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 from codabot.alerts.policy import PRIORITIES, Person
 from codabot.alerts.quiet import HORIZON
-from codabot.config.files import LiveFile
+from codabot.config.files import LiveFile, problems
 from codabot.config.times import days_in_words
-from codabot.model import CodaError
 from codabot.service.service import Service
 
 BEHAVIORS = {
@@ -105,10 +103,7 @@ def broken_files(service: Service, person: str) -> dict[Path, str]:
     files: list[LiveFile[Any]] = list(service.people.files(person))
     if person == service.people.owner:
         files += [service.settings_file, service.schedules.file, *(r.settings_file for r in service.repos)]
-    for file in files:
-        with suppress(CodaError):
-            file.get()
-    return {file.path: str(file.error) for file in files if file.error}
+    return problems(files)
 
 
 def _digest(person: Person) -> str:

@@ -4,12 +4,13 @@ import re
 from functools import lru_cache
 from typing import Any
 
+from codabot.config import ansi
 from codabot.config.secrets import REDACTED, redact
 
 LONGEST_MESSAGE = 200_000
 _LEAD = 40
 
-_CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00\x1b]")
+_CONTROL = re.compile(ansi.SEQUENCE + r"|[\x00\x1b]")
 _COMMAND = re.compile(r"<command-name>([^<]*)<.*?<command-args>([^<]*)", re.DOTALL)
 # Agents print `.env` files and headers, whose values have no known format. Each pattern is tried only
 # on text that has its first character.
