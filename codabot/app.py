@@ -15,10 +15,11 @@ from codabot.config.settings import RepoSettings
 from codabot.git.included import remember_secrets
 from codabot.loop.dispatch import Dispatcher
 from codabot.loop.repo import Repo
-from codabot.model import CodaError, utcnow
-from codabot.service import presence, upkeep
-from codabot.service.jobs import Jobs
+from codabot.runtime.jobs import Jobs
+from codabot.service import bot_status, cleanup
 from codabot.service.service import Service
+from codabot.tasks.basics import utcnow
+from codabot.tasks.errors import CodaError
 
 log = logging.getLogger(__name__)
 PULSE_SECONDS = 1.0
@@ -31,11 +32,11 @@ PARTS: dict[str, Callable[[Service], object]] = {
     "codabot.trackers.follower": lambda service: any(s.tracker for s in _repo_settings(service)),
     "codabot.slack.bot": lambda service: service.secrets.get("SLACK_BOT_TOKEN"),
     "codabot.github.follower": lambda service: any(s.pull_request for s in _repo_settings(service)),
-    "codabot.workers.overview": lambda service: service.settings.workers,
-    "codabot.service.hooks": lambda service: True,
-    "codabot.service.scheduling": lambda service: True,
+    "codabot.workers.status": lambda service: service.settings.workers,
+    "codabot.runtime.hooks": lambda service: True,
+    "codabot.runtime.scheduling": lambda service: True,
     "codabot.web.server": lambda service: True,
-    "codabot.service.recording": lambda service: True,
+    "codabot.runtime.recording": lambda service: True,
 }
 """Modules with an `attach(service, jobs)`, and when each is wanted. One that isn't is never imported."""
 
@@ -46,9 +47,9 @@ def run(service: Service, *, stop_agents: bool, ready: Callable[[], None]) -> in
     jobs, engine = Jobs(), service.engine
     engine.stop_agents_on_exit = stop_agents
     dispatcher = Dispatcher(
-        engine, partial(jobs.soon, executor="steps"), lambda: service.paused, service.doorbell.ring
+        engine, partial(jobs.soon, executor="steps"), lambda: service.paused, service.wakeup.ring
     )
-    service.doorbell.listen()
+    service.wakeup.listen()
     for repo in service.repos:
         repo.tasks.verify()
     asked_to_stop = _on_signals(service)
@@ -94,7 +95,7 @@ def _serve(
             if news_at:
                 jobs.changed()
             news_at = None
-        if service.doorbell.wait(pulse if news_at is None else max(news_at - time.monotonic(), 0)):
+        if service.wakeup.wait(pulse if news_at is None else max(news_at - time.monotonic(), 0)):
             news_at = news_at or time.monotonic() + GATHER_SECONDS
 
 
@@ -110,7 +111,7 @@ def _on_signals(service: Service) -> list[int]:
 
     def stop(number: int, _frame: object) -> None:
         received.append(number)
-        service.doorbell.ring()
+        service.wakeup.ring()
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, stop)
@@ -127,7 +128,7 @@ def _attach(service: Service, jobs: Jobs, attached: set[str]) -> None:
         if repo.key not in attached:
             attached.add(repo.key)
             jobs.thread(f"index-{repo.name}", partial(_follow_docs, repo))
-    presence.announce(repos=[repo.key for repo in service.repos])
+    bot_status.announce(repos=[repo.key for repo in service.repos])
 
 
 def _repo_settings(service: Service) -> list[RepoSettings]:
@@ -150,10 +151,10 @@ def _follow_docs(repo: Repo, stop: threading.Event) -> None:
 def _check_settings(service: Service) -> None:
     problems = "\n".join(service.settings_problems())
     text = f"The bot keeps its last good settings. {problems}" if problems else None
-    if presence.trouble("settings", text) and text:
+    if bot_status.trouble("settings", text) and text:
         log.warning("%s", text)
     for path, error in service.unserved.items():
-        presence.trouble(str(path), f"Not serving {path}. {error}")
+        bot_status.trouble(str(path), f"Not serving {path}. {error}")
 
 
 def _warm_up(service: Service) -> None:
@@ -165,4 +166,4 @@ def _warm_up(service: Service) -> None:
 
 def _notice_merges(service: Service) -> None:
     for repo in service.repos:
-        upkeep.notice_merges(repo, service.settings.time_limits.git.total_seconds())
+        cleanup.notice_merges(repo, service.settings.time_limits.git.total_seconds())

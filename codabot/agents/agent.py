@@ -12,13 +12,15 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from codabot.config.secrets import child_environment
-from codabot.model import AgentName, CodaError, Grant, Json, Usage
+from codabot.tasks.basics import AgentName, Json, Usage
+from codabot.tasks.errors import CodaError
+from codabot.tasks.records import Grant
 
 ASK_SERVER = Path(__file__).with_name("ask_server.py")
 
 
 @dataclass(frozen=True)
-class Call:
+class AgentRequest:
     """One run of an agent, in terms that hold on any machine. The prompt is the run's stdin."""
 
     agent: AgentName
@@ -34,7 +36,7 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Confines:
+class SandboxPolicy:
     """What this machine's user lets an agent reach."""
 
     worktree: Path
@@ -47,11 +49,11 @@ class Confines:
     ask_permission: bool
 
 
-Trouble = Literal["usage_limit", "sign_in", "billing", "lost_session", "budget", "invalid", "passing"]
+FailureKind = Literal["usage_limit", "sign_in", "billing", "lost_session", "budget", "invalid", "passing"]
 
 
 @dataclass
-class Report:
+class AgentOutput:
     """What a run's output has told so far. `total` counts from the start of the session."""
 
     session: str | None = None
@@ -65,7 +67,7 @@ class Report:
     stray_plan: str = ""
     written: set[str] = field(default_factory=set)
     denied: list[str] = field(default_factory=list)
-    trouble: Trouble | None = None
+    trouble: FailureKind | None = None
     error: str = ""
     resets_at: datetime | None = None
 
@@ -125,7 +127,9 @@ class Agent(ABC):
         return False
 
     @abstractmethod
-    def command(self, call: Call, confines: Confines, folder: Path) -> tuple[list[str], dict[str, str]]:
+    def command(
+        self, call: AgentRequest, policy: SandboxPolicy, folder: Path
+    ) -> tuple[list[str], dict[str, str]]:
         """The command line and extra variables for a headless run."""
 
     @abstractmethod
@@ -133,7 +137,7 @@ class Agent(ABC):
         """The command line that opens a session for a person."""
 
     @abstractmethod
-    def read(self, event: Json, report: Report) -> None:
+    def read(self, event: Json, report: AgentOutput) -> None:
         """Add one line of output to the report."""
 
     @abstractmethod

@@ -11,15 +11,16 @@ from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 
-from codabot.agents.agent import Agent, Call, Confines, Report, Trouble, ask_server
-from codabot.model import Grant, Json, Usage
+from codabot.agents.agent import Agent, AgentOutput, AgentRequest, FailureKind, SandboxPolicy, ask_server
+from codabot.tasks.basics import Json, Usage
+from codabot.tasks.records import Grant
 
 READ_TOOLS = "Read,Grep,Glob"
 """No Bash: the user's own allow rules would let a command write anywhere."""
 WORK_TOOLS = f"{READ_TOOLS},Bash,Edit,Write,NotebookEdit,Task,Skill,WebFetch,WebSearch"
 """Not those that schedule later work, leave the worktree, or ask a person in a way that nobody would see."""
 MANAGED_SETTINGS = (Path("/etc/claude-code"), Path("/Library/Application Support/ClaudeCode"))
-TROUBLES: dict[str, Trouble] = {
+TROUBLES: dict[str, FailureKind] = {
     "authentication_failed": "sign_in",
     "cloud_credential_error": "sign_in",
     "billing_error": "billing",
@@ -60,8 +61,10 @@ class Claude(Agent):
         bwrap = shutil.which("bwrap")
         return bool(bwrap and shutil.which("socat") and _bubblewrap_works(bwrap))
 
-    def command(self, call: Call, confines: Confines, folder: Path) -> tuple[list[str], dict[str, str]]:
-        prompts = confines.ask_permission and not call.read_only
+    def command(
+        self, call: AgentRequest, policy: SandboxPolicy, folder: Path
+    ) -> tuple[list[str], dict[str, str]]:
+        prompts = policy.ask_permission and not call.read_only
         # No rule matches a check that has a pipe, a redirection or a variable in front.
         checks = [Grant("Bash", check, once=False) for check in call.checks]
         server: Json = ask_server(folder, [*call.grants, *checks]) | {"alwaysLoad": True}
@@ -69,7 +72,7 @@ class Claude(Agent):
         argv = [self.binary, "-p", "--output-format", "stream-json", "--verbose"]
         argv += ["--json-schema", json.dumps(call.schema)]
         # The worktree's own settings, hooks and MCP servers may have been written by an agent.
-        argv += ["--setting-sources", "user", "--settings", json.dumps(self._settings(call, confines))]
+        argv += ["--setting-sources", "user", "--settings", json.dumps(self._settings(call, policy))]
         argv += ["--strict-mcp-config", "--mcp-config", json.dumps({"mcpServers": {"coda": server}})]
         argv += ["--permission-mode", "dontAsk" if call.read_only else "acceptEdits"]
         argv += ["--tools", READ_TOOLS if call.read_only else WORK_TOOLS]
@@ -77,11 +80,11 @@ class Claude(Agent):
         argv += [f"--model={call.model}"] if call.model else []
         argv += [f"--resume={call.resume}"] if call.resume else []
         argv += ["--max-budget-usd", f"{max(call.max_dollars, 0.0001):.4f}"] if call.max_dollars else []
-        return argv, {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1", "TMPDIR": str(confines.scratch)}
+        return argv, {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1", "TMPDIR": str(policy.scratch)}
 
-    def _settings(self, call: Call, confines: Confines) -> Json:
+    def _settings(self, call: AgentRequest, policy: SandboxPolicy) -> Json:
         allow = ["mcp__coda__ask", *(f"Read(/{path}/**)" for path in call.readable)]
-        deny = [f"Read(/{path}{inside})" for path in confines.secrets for inside in ("", "/**")]
+        deny = [f"Read(/{path}{inside})" for path in policy.secrets for inside in ("", "/**")]
         settings: Json = {"permissions": {"allow": allow, "deny": deny}}
         # The plugin tells of the owner's everyday sessions, and others may read what this run says.
         settings["enabledPlugins"] = {"codabot@skills-dir": False}
@@ -89,7 +92,7 @@ class Claude(Agent):
             return settings
         if not self.has_sandbox():
             allow += [_bash_rule(check) for check in call.checks]
-            allow += [_bash_rule(command, " *") for command in confines.allowed_commands]
+            allow += [_bash_rule(command, " *") for command in policy.allowed_commands]
             return settings
         # Even in its sandbox, it would stop to ask about any loop, here-document or `$(…)`.
         allow += [] if _exempts_commands() else ["Bash"]
@@ -100,18 +103,18 @@ class Claude(Agent):
                 "autoAllowBashIfSandboxed": True,
                 "allowUnsandboxedCommands": False,
                 "filesystem": {
-                    "allowWrite": [str(path) for path in (*confines.writable, confines.scratch)],
-                    "denyWrite": [str(confines.git_directory)],
-                    "denyRead": [str(path) for path in confines.secrets],
+                    "allowWrite": [str(path) for path in (*policy.writable, policy.scratch)],
+                    "denyWrite": [str(policy.git_directory)],
+                    "denyRead": [str(path) for path in policy.secrets],
                 },
-                "network": {"allowedDomains": ["*"] if confines.network else [], "allowLocalBinding": True},
+                "network": {"allowedDomains": ["*"] if policy.network else [], "allowLocalBinding": True},
             }
         }
 
     def interactive(self, session: str | None) -> list[str]:
         return [self.binary, *([f"--resume={session}"] if session else [])]
 
-    def read(self, event: Json, report: Report) -> None:
+    def read(self, event: Json, report: AgentOutput) -> None:
         match event:
             case {"type": "system", "subtype": "init", "session_id": str(session)}:
                 report.session = session
@@ -131,7 +134,7 @@ class Claude(Agent):
             case {"type": "result"}:
                 self._read_result(event, report)
 
-    def _read_message(self, message: Json, report: Report) -> None:
+    def _read_message(self, message: Json, report: AgentOutput) -> None:
         if message.get("model") == "<synthetic>":
             return
         report.responded, report.trouble = True, None
@@ -145,7 +148,7 @@ class Claude(Agent):
             elif block.get("name") == "ExitPlanMode":
                 report.stray_plan = str(block["input"].get("plan", ""))
 
-    def _read_result(self, event: Json, report: Report) -> None:
+    def _read_result(self, event: Json, report: AgentOutput) -> None:
         models = (event.get("modelUsage") or {}).values()
         kinds = ("input", "output", "cacheCreationInput", "cacheReadInput")
         new, output, written, read = (sum(m.get(f"{kind}Tokens", 0) for m in models) for kind in kinds)

@@ -8,10 +8,10 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from codabot.agents.agent import Agent, Call, Confines, Report, Trouble, ask_server
-from codabot.model import Json, Usage
+from codabot.agents.agent import Agent, AgentOutput, AgentRequest, FailureKind, SandboxPolicy, ask_server
+from codabot.tasks.basics import Json, Usage
 
-TROUBLES: tuple[tuple[Trouble, str], ...] = (  # Codex gives errors as prose only
+TROUBLES: tuple[tuple[FailureKind, str], ...] = (  # Codex gives errors as prose only
     ("sign_in", r"\b401\b|unauthorized|not logged in|sign in again|missing environment variable"),
     ("usage_limit", r"usage limit|\b429\b|too many requests"),
     ("billing", r"quota exceeded|insufficient.quota|billing|out of credits|spend cap|upgrade to plus"),
@@ -44,16 +44,18 @@ class Codex(Agent):
     def cannot_work(self) -> bool:
         return bool(re.search(r"bwrap|namespace", self.ask_cli("sandbox", "--", "true")))
 
-    def command(self, call: Call, confines: Confines, folder: Path) -> tuple[list[str], dict[str, str]]:
+    def command(
+        self, call: AgentRequest, policy: SandboxPolicy, folder: Path
+    ) -> tuple[list[str], dict[str, str]]:
         (folder / "schema.json").write_text(json.dumps(call.schema))
         # Untrusted, a project's `.codex/` is not loaded: an agent may have written it.
-        projects = (confines.worktree, confines.git_directory.parent)
+        projects = (policy.worktree, policy.git_directory.parent)
         settings = {
             "projects": {str(path): {"trust_level": "untrusted"} for path in projects},
             "mcp_servers.coda": ask_server(folder, []) | {"default_tools_approval_mode": "approve"},
             "mcp_servers.coda.omit_tools_from": ["deferred"],  # or the model would have to search for `ask`
-            "sandbox_workspace_write.writable_roots": [str(path) for path in confines.writable],
-            "sandbox_workspace_write.network_access": confines.network,
+            "sandbox_workspace_write.writable_roots": [str(path) for path in policy.writable],
+            "sandbox_workspace_write.network_access": policy.network,
             "sandbox_workspace_write.exclude_slash_tmp": True,  # it has a temp folder of its own
             # With `approvals_reviewer = "auto_review"`, a model could let a command out of the sandbox.
             "approval_policy": "never",
@@ -66,12 +68,12 @@ class Codex(Agent):
         argv += [f"--model={call.model}"] if call.model else []
         argv += ["resume", call.resume] if call.resume else []
         argv += [f"--image={image}" for image in call.images]
-        return [*argv, "--", "-"], {"TMPDIR": str(confines.scratch)}
+        return [*argv, "--", "-"], {"TMPDIR": str(policy.scratch)}
 
     def interactive(self, session: str | None) -> list[str]:
         return [self.binary, *(["resume", session] if session else [])]
 
-    def read(self, event: Json, report: Report) -> None:
+    def read(self, event: Json, report: AgentOutput) -> None:
         match event:
             case {"type": "thread.started", "thread_id": str(session)}:
                 report.session = session

@@ -6,26 +6,26 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from codabot.agents.agent import Agent, Report
-from codabot.model import Json
+from codabot.agents.agent import Agent, AgentOutput
+from codabot.tasks.basics import Json
 
 MAX_LINE_BYTES = 32 << 20
 _MALFORMED = (KeyError, TypeError, AttributeError, ValueError)
 
 
-class Output:
+class OutputReader:
     def __init__(self, agent: Agent, folder: Path, offset: int = 0) -> None:
         self.agent = agent
         self.folder = folder
-        self.report = Report()
+        self.report = AgentOutput()
         self.offset = offset
 
-    def catch_up(self) -> Report:
+    def catch_up(self) -> AgentOutput:
         for event in self._events(to_end=False):
             self._read(event)
         return self.report
 
-    def conclude(self, stderr: str) -> Report:
+    def conclude(self, stderr: str) -> AgentOutput:
         """The report of a run that has ended."""
         from codabot.agents import limits
 

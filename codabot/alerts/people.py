@@ -17,9 +17,11 @@ from codabot.config import paths
 from codabot.config.alerts import Preferences
 from codabot.config.files import LiveFile, SettingsError
 from codabot.config.settings import UserSettings
-from codabot.model import Actor, CodaError, Json, Task
 from codabot.state.database import SharedDatabase
 from codabot.state.disk import locked, write_whole
+from codabot.tasks.basics import Actor, Json
+from codabot.tasks.errors import CodaError
+from codabot.tasks.task import Task
 
 S = TypeVar("S", bound=BaseModel)
 LOCAL = "owner"
@@ -43,12 +45,12 @@ class People:
     def ids(self) -> list[str]:
         return list(dict.fromkeys([self.owner, *self._settings.get().slack.allowed_users]))
 
-    def behind(self, actor: Actor) -> str:
+    def user_for(self, actor: Actor) -> str:
         """The owner stands in for the terminal, the page, a tracker, and anyone no longer allowed."""
         return actor.user if actor.user and actor.user in self.ids else self.owner
 
     def asker_of(self, task: Task) -> str:
-        return self.behind(task.requester)
+        return self.user_for(task.requester)
 
     def get(self, person: str) -> Person:
         preferences = self.preferences(person)

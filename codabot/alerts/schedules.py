@@ -11,8 +11,8 @@ from codabot.alerts import recurrence
 from codabot.config import paths
 from codabot.config.files import LiveFile, load
 from codabot.config.values import Section, SlackChannel, SlackUser, UserPath
-from codabot.model import CodaError
 from codabot.state.disk import locked, write_whole
+from codabot.tasks.errors import CodaError
 
 HEADER = "# You may edit this. `codabot schedule` writes it anew, and doesn't keep comments.\n"
 MOST = 50

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 import click
 
 from codabot.cli.terminal import console, say
-from codabot.model import CodaError
+from codabot.tasks.errors import CodaError
 
 if TYPE_CHECKING:
+    from codabot.demo.installation import DemoInstallation
     from codabot.demo.slack import Message
-    from codabot.demo.stage import Stage
 
 
 @click.command()
@@ -23,9 +23,9 @@ def demo(yes: bool) -> None:
     The bot, the agent CLIs, git and the test are real. Slack is a stand-in, and the model is scripted.
     It all happens in a temporary folder: your settings, sign-ins and repos are not touched.
     """
-    from codabot.agents.roster import AGENTS
-    from codabot.demo import story
-    from codabot.demo.stage import Stage
+    from codabot.agents.registry import AGENTS
+    from codabot.demo import scenario
+    from codabot.demo.installation import DemoInstallation
 
     if not any(agent.find() for agent in AGENTS.values()):
         fix = "Install either, or install codabot with its `agents` extra, which brings both."
@@ -36,12 +36,12 @@ def demo(yes: bool) -> None:
     )
     for number in (signal.SIGHUP, signal.SIGTERM):  # or a closed terminal would leave the demo's bot running
         signal.signal(number, signal.default_int_handler)
-    with Stage() as stage:
+    with DemoInstallation() as stage:
         _narrate("A small repo, whose test fails:")
         _run_test(stage, should_pass=False)
         stage.start_bot()
-        _narrate(f"You type in Slack: /coda plan {story.REQUEST}")
-        stage.slack.slash(f"plan {story.REQUEST}")
+        _narrate(f"You type in Slack: /coda plan {scenario.REQUEST}")
+        stage.slack.slash(f"plan {scenario.REQUEST}")
         screen = _Screen(stage)
         card = screen.until("Approve")
         if not (yes or click.confirm("\nApprove this plan?", default=True)):
@@ -63,7 +63,7 @@ def demo(yes: bool) -> None:
 class _Screen:
     """Prints the thread as it grows, and keeps the card below it up to date."""
 
-    def __init__(self, stage: "Stage") -> None:
+    def __init__(self, stage: "DemoInstallation") -> None:
         self._stage = stage
         self._printed: set[str] = set()
 
@@ -103,8 +103,8 @@ def _width() -> int:
     return min(console().width, 100)
 
 
-def _run_test(stage: "Stage", *, should_pass: bool) -> None:
-    from codabot.demo.stage import CHECK
+def _run_test(stage: "DemoInstallation", *, should_pass: bool) -> None:
+    from codabot.demo.installation import CHECK
 
     done = stage.run(*CHECK)
     summary = ". ".join(line for line in done.stderr.splitlines()[-3:] if line)
@@ -113,7 +113,7 @@ def _run_test(stage: "Stage", *, should_pass: bool) -> None:
         raise CodaError("The demo's test did not end as it should:", done.stderr)
 
 
-def _show_branch(stage: "Stage") -> None:
+def _show_branch(stage: "DemoInstallation") -> None:
     branch = stage.run("git", "branch", "--list", "coda/*").stdout.strip()
     _narrate(f"The checkout is untouched. The change is on {branch}:")
     log = stage.run("git", "log", "--reverse", f"--stat={_width()}", "--format=%n  %s", f"main..{branch}")
@@ -122,7 +122,7 @@ def _show_branch(stage: "Stage") -> None:
     _run_test(stage, should_pass=True)
 
 
-def _offer_page(stage: "Stage") -> None:
+def _offer_page(stage: "DemoInstallation") -> None:
     if click.confirm("\nSee this task on the local web page?", default=True):
         url = stage.codabot("open", "--print")
         say(f"Opening {url}")

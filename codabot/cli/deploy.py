@@ -5,7 +5,7 @@ import click
 from codabot.cli import terminal
 from codabot.cli.doctor import repo_if_any
 from codabot.config import paths, secrets
-from codabot.model import CodaError
+from codabot.tasks.errors import CodaError
 
 
 @click.group()
@@ -30,8 +30,8 @@ def kubernetes(image: str, name: str, workers: int | None, storage: str, restric
 
     They name the Secrets to create, and hold none. Pipe them to `kubectl apply -f -`.
     """
-    from codabot.cli import kubernetes as objects
-    from codabot.cli.pod_settings import for_pods
+    from codabot.deploy import kubernetes as objects
+    from codabot.deploy.pod_settings import for_pods
 
     secrets.load()
     found = for_pods(paths.user_settings_file(), repo_if_any(), restricted=restricted)

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 import click
 
 from codabot.cli import terminal
-from codabot.model import CodaError
+from codabot.tasks.errors import CodaError
 
 if TYPE_CHECKING:
+    from codabot.doctor.diagnosis import Diagnosis
     from codabot.git.repository import Repository
-    from codabot.service.doctor import Diagnosis
 
 MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "failed": ("✗", "red")}
 WIDTH = 15
@@ -26,7 +26,8 @@ def doctor(as_json: bool) -> None:
 
     It works outside a repo too. The exit code is 1 if anything failed; a warning doesn't count.
     """
-    from codabot.service.doctor import Diagnosis, admit, examine
+    from codabot.doctor.checkups import examine
+    from codabot.doctor.diagnosis import Diagnosis, load_context
     from codabot.service.wording import count
 
     repo, unusable = None, []
@@ -34,8 +35,8 @@ def doctor(as_json: bool) -> None:
         repo = repo_if_any()
     except CodaError as error:
         unusable = [Diagnosis("repo", "failed", error.cause, error.fix or "Mend that, and try again.")]
-    patient, files = admit(repo)
-    diagnoses = itertools.chain(files, examine(patient), unusable)
+    context, files = load_context(repo)
+    diagnoses = itertools.chain(files, examine(context), unusable)
     found = list(diagnoses) if as_json else show(diagnoses)
     failed, warned = (sum(d.status == status for d in found) for status in ("failed", "warning"))
     if as_json:

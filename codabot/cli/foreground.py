@@ -12,15 +12,17 @@ import click
 from codabot.cli import terminal
 from codabot.cli.task_view import print_task
 from codabot.loop.repo import Repo
-from codabot.model import ENDED, Status, Step, Task, utcnow
-from codabot.service import presence, wording
+from codabot.service import bot_status, wording
 from codabot.service.service import Service
+from codabot.tasks.basics import utcnow
+from codabot.tasks.task import Task
+from codabot.tasks.workflows import ENDED, Status, Step
 
 REFRESH_SECONDS = 0.1
 
 
-def see_through(service: Service, task: Task) -> None:
-    repo, bot = service.repo(task.repo), presence.running()
+def run_in_foreground(service: Service, task: Task) -> None:
+    repo, bot = service.repo(task.repo), bot_status.running()
     served = bot is not None and repo.key in bot.repos
     if service.paused and task.step is not Step.RELEASE:
         terminal.say("The queue is paused, so it waits. `codabot resume` lets it run.")
@@ -40,7 +42,7 @@ def see_through(service: Service, task: Task) -> None:
         raise click.exceptions.Exit(130) from None
     task = repo.tasks.get(task.id)
     if not served:
-        from codabot.service.recording import archive_runs
+        from codabot.runtime.recording import archive_runs
 
         archive_runs(service)
     if task.status in ENDED - {Status.COMPLETED}:
@@ -65,9 +67,9 @@ def _syncing(service: Service, repo: Repo, task: Task) -> Iterator[None]:
     if task.kind != "change" or repo.settings.tracker is None:
         yield
         return
-    from codabot.trackers.follower import alongside
+    from codabot.trackers.follower import sync_in_background
 
-    with alongside(service, repo, task.id) as follower:
+    with sync_in_background(service, repo, task.id) as follower:
         yield
     sync = repo.tasks.get(task.id).sync
     if trouble := follower.trouble or " ".join(sync.problems.values() if sync else ()):

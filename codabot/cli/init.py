@@ -11,10 +11,10 @@ import click
 
 from codabot.cli import terminal
 from codabot.config import paths
-from codabot.model import CodaError
+from codabot.tasks.errors import CodaError
 
 if TYPE_CHECKING:
-    from codabot.service.trial import Result, Trial
+    from codabot.service.dry_run import DryRun, Result
 
 COLOURS = {"passed": "green", "flaky": "yellow", "red": "yellow", "failed": "red"}
 BY_HAND = "Write `setup` and `checks` in .coda/config.yaml yourself, and `codabot init` will try them."
@@ -42,18 +42,18 @@ def init(yes: bool) -> None:
     from codabot.config import files
     from codabot.config.settings import RepoSettings, UserSettings
     from codabot.git.repository import Repository
-    from codabot.service import recipes, trial
+    from codabot.service import dry_run, project_detection
 
     repo = Repository.around(terminal.chosen_folder())
     user = files.load(paths.user_settings_file(), UserSettings)
     own = files.load(paths.repo_settings_file(repo.root), RepoSettings)
     limits = own.time_limits.model_copy(update=user.time_limits.model_dump(exclude_unset=True))
     base = repo.fresh_base(own.base_branch, limits.git.total_seconds())
-    recipe = recipes.recognise(repo, base.sha)
+    recipe = project_detection.recognise(repo, base.sha)
     proposal = Proposal(
         setup=[] if "setup" in own.model_fields_set else recipe.setup,
         checks=[] if "checks" in own.model_fields_set else recipe.checks,
-        include=recipes.ignored_env_files(repo),
+        include=project_detection.ignored_env_files(repo),
         caches=[c for c in recipe.caches if not any(map(c.is_relative_to, user.agents.sandbox.writable))],
     )
     source = f"{repo.remote}/" if repo.remote_tip(base.branch) else ""
@@ -74,7 +74,7 @@ def init(yes: bool) -> None:
 
     useless: list[str] = []
     if (setup or checks) and agree("Try these commands in a scratch worktree? They run with no sandbox."):
-        with trial.scratch(repo, base.sha, proposal.include, limits) as scratch:
+        with dry_run.scratch(repo, base.sha, proposal.include, limits) as scratch:
             useless = _prove(scratch, setup, checks)
         if set(useless) & set(setup) and not agree("Setup failed. Write this anyway, to edit?", False):
             raise CodaError(
@@ -104,7 +104,7 @@ def _show(proposal: Proposal, own_setup: list[str], own_checks: list[str]) -> No
             terminal.say(f"\n{title}:\n" + "\n".join(f"  {line}" for line in lines))
 
 
-def _prove(trial: "Trial", setup: list[str], checks: list[str]) -> list[str]:
+def _prove(trial: "DryRun", setup: list[str], checks: list[str]) -> list[str]:
     """Returns the commands that are of no use."""
     click.echo()
     for command in setup:

@@ -9,7 +9,7 @@ import click
 
 from codabot.cli import terminal
 from codabot.config import paths, secrets
-from codabot.model import CodaError
+from codabot.tasks.errors import CodaError
 
 if TYPE_CHECKING:
     from codabot.knowledge.search import Hit

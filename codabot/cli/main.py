@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from codabot.model import CodaError
+from codabot.tasks.errors import CodaError
 
 TERMINAL_COMMANDS = {
     "start": "start",
@@ -16,8 +16,8 @@ TERMINAL_COMMANDS = {
     "demo": "demo",
     "init": "init",
     "take": "take",
-    "rebuild": "upkeep",
-    "clean": "upkeep",
+    "rebuild": "cleanup",
+    "clean": "cleanup",
     "completion": "completion",
     "recall": "knowledge",
     "lint": "knowledge",

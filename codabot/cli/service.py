@@ -13,11 +13,11 @@ import click
 from codabot.cli import terminal
 from codabot.cli.doctor import repo_if_any, show
 from codabot.config import paths, secrets
-from codabot.model import CodaError
+from codabot.tasks.errors import CodaError
 
 if TYPE_CHECKING:
-    from codabot.cli.managers import Manager
-    from codabot.service.doctor import Diagnosis
+    from codabot.deploy.service_managers import Manager
+    from codabot.doctor.diagnosis import Diagnosis
 
 RECORDED = ("LANG", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_DATA_HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME")
 """With PATH, all that is taken from the shell. No secret goes in the service's definition."""
@@ -46,10 +46,10 @@ def install(only_print: bool) -> None:
 
     It records your PATH. Run it again when that changes, or after an upgrade: agents keep running.
     """
-    from codabot.cli.managers import for_this_system
     from codabot.config import files
     from codabot.config.settings import UserSettings
-    from codabot.service import presence
+    from codabot.deploy.service_managers import for_this_system
+    from codabot.service import bot_status
     from codabot.state.disk import private_dir, write_whole
 
     manager, repo = for_this_system(), repo_if_any()
@@ -65,7 +65,7 @@ def install(only_print: bool) -> None:
     if any(part.startswith("archive-v") for part in Path(sys.prefix).parts):
         raise CodaError("This codabot is in uvx's cache, which gets cleared.", "Use `uv tool install` first.")
     lost, before = list(_only_in_the_shell()), manager.pid()
-    if (bot := presence.running()) and bot.pid != before:
+    if (bot := bot_status.running()) and bot.pid != before:
         raise CodaError(
             f"codabot is already running as process {bot.pid}.", "Stop it; its agents will go on."
         )
@@ -84,7 +84,7 @@ def install(only_print: bool) -> None:
 @terminal.json_option
 def status(as_json: bool) -> None:
     """Say whether the service is up, and whether the agents were signed in when it started."""
-    from codabot.cli.managers import for_this_system
+    from codabot.deploy.service_managers import for_this_system
 
     found = list(_examine(for_this_system()))
     if as_json:
@@ -97,7 +97,7 @@ def status(as_json: bool) -> None:
 @service.command()
 def uninstall() -> None:
     """Stop the service and remove it. Tasks, settings and running agents are left alone."""
-    from codabot.cli.managers import for_this_system
+    from codabot.deploy.service_managers import for_this_system
 
     if not (manager := for_this_system()).file.exists():
         terminal.say("The service isn't installed.")
@@ -113,38 +113,38 @@ def run() -> None:
     """What the service runs: it notes how the agents fare in here, and then becomes the bot."""
     from dotenv import load_dotenv
 
-    from codabot.service.checkups import agents
-    from codabot.service.doctor import admit
+    from codabot.doctor import agents
+    from codabot.doctor.diagnosis import load_context
     from codabot.state.disk import write_whole
 
     load_dotenv(_variables_file(), override=True, encoding="utf-8-sig")
     os.environ["PYTHONUNBUFFERED"] = "1"
-    patient, _ = admit(None)
-    found = [vars(diagnosis) for diagnosis in agents.examine(patient)]
+    context, _ = load_context(None)
+    found = [vars(diagnosis) for diagnosis in agents.examine(context)]
     write_whole(_report_file(), json.dumps(found).encode())
     os.execv(sys.executable, [*CODABOT, "start", f"--repo={terminal.chosen_folder()}"])
 
 
 def _wait_until_settled(manager: "Manager") -> None:
     """Until the bot is serving, or the process that was started has ended."""
-    from codabot.service import presence
+    from codabot.service import bot_status
 
     deadline, first = time.monotonic() + START_SECONDS, None
     while time.monotonic() < deadline:
-        pid, bot = manager.pid(), presence.running()
+        pid, bot = manager.pid(), bot_status.running()
         if (first := first or pid) != pid or (bot and bot.pid == pid and bot.repos):
             return
         time.sleep(0.2)
 
 
 def _examine(manager: "Manager") -> Iterator["Diagnosis"]:
-    from codabot.service import presence
-    from codabot.service.doctor import Diagnosis
+    from codabot.doctor.diagnosis import Diagnosis
+    from codabot.service import bot_status
 
     if not manager.file.exists():
         yield Diagnosis("service", "failed", "It isn't installed.", "Run `codabot service install`.")
         return
-    pid, bot = manager.pid(), presence.running()
+    pid, bot = manager.pid(), bot_status.running()
     if bot and bot.pid == pid:
         yield Diagnosis("service", "ok", f"running as process {pid}")
         yield from (
@@ -167,7 +167,7 @@ def _examine(manager: "Manager") -> Iterator["Diagnosis"]:
 
 
 def _only_in_the_shell() -> Iterator["Diagnosis"]:
-    from codabot.service.doctor import Diagnosis
+    from codabot.doctor.diagnosis import Diagnosis
 
     kept = secrets.read_env_file(paths.env_file()) | secrets.read_env_file(_variables_file())
     if lost := [name for name in secrets.OWN_VARIABLES if os.environ.get(name) and name not in kept]:

@@ -13,7 +13,7 @@ import click
 from codabot.cli import terminal
 from codabot.cli.doctor import show
 from codabot.config import paths, secrets
-from codabot.model import CodaError
+from codabot.tasks.errors import CodaError
 
 if TYPE_CHECKING:
     from codabot.slack.tokens import Installation
@@ -31,8 +31,9 @@ def setup() -> None:
     """
     from codabot.config import editing, files
     from codabot.config.settings import UserSettings
-    from codabot.service import presence
-    from codabot.slack import checkup, tokens
+    from codabot.doctor.slack import scopes as check_scopes
+    from codabot.service import bot_status
+    from codabot.slack import tokens
     from codabot.state.disk import write_whole
 
     def save_setting(key: str, value: str) -> None:
@@ -53,7 +54,7 @@ def setup() -> None:
     for name in saved:
         if os.environ.get(name, "") not in ("", saved[name]):
             terminal.say(f"Your environment has another {name}, which wins. Unset it.", fg="yellow")
-    if (scopes := checkup.scopes(installation)).status != "ok":
+    if (scopes := check_scopes(installation)).status != "ok":
         show([scopes])
 
     owner, command = _learn_owner(variables, slack.owner, command)
@@ -62,7 +63,7 @@ def setup() -> None:
     terminal.say(f"\nSlack is set up, and the settings are in {settings_file}. Next:", bold=True)
     terminal.say("  codabot init     in a repo, to find its checks")
     terminal.say(
-        f"  codabot start    {'again, if the tokens changed' if presence.running() else 'to run the bot'}"
+        f"  codabot start    {'again, if the tokens changed' if bot_status.running() else 'to run the bot'}"
     )
     terminal.say(f"Then, in a channel: /invite @{installation.bot_name}, and {command} plan WHAT YOU WANT")
 
@@ -197,7 +198,7 @@ def _take_tokens(variables: dict[str, str]) -> "Installation":
 
 def _learn_owner(variables: dict[str, str], present: str | None, command: str) -> tuple[str, str]:
     """Returns the owner's ID, and the slash command as Slack has it."""
-    from codabot.service import presence
+    from codabot.service import bot_status
     from codabot.slack import api, owner
 
     client, known = api.web_client(variables), None
@@ -208,7 +209,7 @@ def _learn_owner(variables: dict[str, str], present: str | None, command: str) -
 
     terminal.say("\n3. Say who you are. Only you may use the bot, until you allow others.", bold=True)
     # Slack would deal commands out between this socket and a running bot's.
-    with contextlib.nullcontext() if presence.running() else owner.listening(variables) as claim:
+    with contextlib.nullcontext() if bot_status.running() else owner.listening(variables) as claim:
 
         def accept(typed: str) -> owner.Member:
             if typed:

@@ -7,7 +7,7 @@ import click
 
 from codabot.cli import terminal
 from codabot.config import paths
-from codabot.model import CodaError
+from codabot.tasks.errors import CodaError
 
 
 @click.command()
@@ -23,7 +23,7 @@ def start(ctx: click.Context, stop_agents: bool) -> None:
     from codabot.cli.wiring import build_service
     from codabot.config import logs, secrets
     from codabot.git.repository import Repository
-    from codabot.service import presence, wording
+    from codabot.service import bot_status, wording
 
     first_run = not (paths.user_settings_file().exists() or "SLACK_BOT_TOKEN" in secrets.load())
     if (
@@ -34,7 +34,7 @@ def start(ctx: click.Context, stop_agents: bool) -> None:
         from codabot.cli.setup import setup
 
         ctx.invoke(setup)
-    with presence.as_the_bot():
+    with bot_status.as_the_bot():
         logs.log_to(paths.state_dir() / "bot.log")
         try:
             service = build_service(Repository.around(terminal.chosen_folder()), listed=True)

@@ -9,11 +9,12 @@ import click
 
 from codabot.cli import terminal
 from codabot.cli.verbs import open_service
-from codabot.model import CodaError, Status, Step
 from codabot.service.service import Service
+from codabot.tasks.errors import CodaError
+from codabot.tasks.workflows import Status, Step
 
 if TYPE_CHECKING:
-    from codabot.trackers.ledger import Line
+    from codabot.trackers.sync_record import Line
 
 
 @click.command()
@@ -56,13 +57,13 @@ def sync(dry_run: bool, keep: tuple[str, str] | None, as_json: bool) -> None:
 
 
 def _settle(service: Service, side: str, reference: str) -> None:
-    from codabot.service.decisions import Decide
+    from codabot.service.decisions import TaskActions
 
     repo, task = service.find(reference)
     if not (asked := [c for c in task.sync.conflicts.values() if c.keep is None] if task.sync else []):
         raise CodaError(f"{task.id} has no open conflict.", "`codabot sync` lists any.")
     for conflict in asked:
-        Decide(service, service.local_actor(), repo, task).keep(side, str(conflict.id))
+        TaskActions(service, service.local_actor(), repo, task).keep(side, str(conflict.id))
 
 
 def _show(report: list["Line"], dry_run: bool, as_json: bool) -> None:
@@ -81,10 +82,10 @@ def _show(report: list["Line"], dry_run: bool, as_json: bool) -> None:
 
 def _follow_up(service: Service, report: list["Line"]) -> None:
     """Plan what came in, and tidy up after what was cancelled."""
-    from codabot.cli.foreground import see_through
+    from codabot.cli.foreground import run_in_foreground
 
     repo = service.repo()
     for task_id in dict.fromkeys(line.task for line in report if line.side == "codabot"):
         task = repo.tasks.get(task_id)
         if (task.status is Status.DRAFT and task.position == 1) or task.step is Step.RELEASE:
-            see_through(service, task)
+            run_in_foreground(service, task)

@@ -19,14 +19,14 @@ def take(reference: str, no_agent: bool) -> None:
 
     Edit there as you like. `codabot retry ID` then goes on with your edits.
     """
-    from codabot.agents.roster import AGENTS
-    from codabot.loop.driver import hand_over
-    from codabot.service.decisions import Decide
+    from codabot.agents.registry import AGENTS
+    from codabot.loop.driver import release_to_user
+    from codabot.service.decisions import TaskActions
 
     service = open_service()
     repo, task = service.find(reference)
-    Decide(service, service.local_actor(), repo, task).take()
-    task, worktree = hand_over(service.engine, repo, task.id)
+    TaskActions(service, service.local_actor(), repo, task).take()
+    task, worktree = release_to_user(service.engine, repo, task.id)
     terminal.say(f"{task.id} is paused. Its worktree is {worktree}")
     if not no_agent and sys.stdin.isatty():
         session = task.sessions.get("work")

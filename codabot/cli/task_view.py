@@ -4,8 +4,9 @@ import click
 
 from codabot.cli.terminal import printable, say
 from codabot.loop.repo import Repo
-from codabot.model import Status, Task
 from codabot.service import wording
+from codabot.tasks.task import Task
+from codabot.tasks.workflows import Status
 
 COLOURS = {Status.REVIEW: "yellow", Status.BLOCKED: "red", Status.COMPLETED: "green"}
 

@@ -10,11 +10,12 @@ from typing import Any, get_args
 
 import click
 
-from codabot.cli import recording
+from codabot.cli import transcripts_admin
 from codabot.cli.terminal import json_option, print_json, print_table, printable, say
-from codabot.model import NotFound, utcnow
+from codabot.tasks.basics import utcnow
+from codabot.tasks.errors import NotFound
 from codabot.transcripts import render
-from codabot.transcripts.library import Transcripts
+from codabot.transcripts.api import Transcripts
 from codabot.transcripts.queries import COUNTS
 from codabot.transcripts.records import Filter, Grouping, SessionInfo, Turn, TurnKind
 
@@ -205,5 +206,5 @@ def _nothing(what: str) -> None:
     say(f"{what} found. `codabot transcripts import` takes in your sessions so far.", stderr=True)
 
 
-for _command in recording.COMMANDS:
+for _command in transcripts_admin.COMMANDS:
     transcripts.add_command(_command)

@@ -9,10 +9,10 @@ from codabot.cli import terminal
 from codabot.cli.knowledge import print_hits, show_indexing
 from codabot.cli.wiring import build_service
 from codabot.git.repository import Repository
-from codabot.model import CodaError
 from codabot.service.service import Service
 from codabot.service.verbs import VERBS
 from codabot.service.verbs.verb import Call, Param, Reply, Verb
+from codabot.tasks.errors import CodaError
 
 OVERVIEWS = ("runs", "events", "usage", "digest")
 
@@ -87,9 +87,9 @@ def present(service: Service, reply: Reply) -> None:
     if reply.footer:
         terminal.say(f"\n{reply.footer}", fg="yellow")
     if reply.moved:
-        from codabot.cli.foreground import see_through
+        from codabot.cli.foreground import run_in_foreground
 
-        see_through(service, reply.moved)
+        run_in_foreground(service, reply.moved)
 
 
 def _help(verb: Verb) -> str:

@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 from codabot.git.repository import Repository
-from codabot.model import Task
 from codabot.service.service import Service
+from codabot.tasks.task import Task
 
 if TYPE_CHECKING:
     from codabot.loop.host import Host
@@ -15,7 +15,7 @@ def build_service(home: Repository | None, *, listed: bool = False) -> Service:
 
 
 def _plan_issue(*arguments: Any) -> Task | None:
-    from codabot.trackers.intake import plan_issue
+    from codabot.trackers.import_issues import plan_issue
 
     return plan_issue(*arguments)
 

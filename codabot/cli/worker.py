@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from codabot.cli import terminal
-from codabot.model import CodaError
+from codabot.tasks.errors import CodaError
 
 
 @click.command()
@@ -28,10 +28,10 @@ def worker(name: str | None, check: bool, **given: Any) -> None:
     from codabot.config import logs, paths
     from codabot.config.files import LiveFile
     from codabot.config.settings import UserSettings
-    from codabot.workers import desk
+    from codabot.workers import worker_dir
 
     if check:
-        if not desk.any_alive():
+        if not worker_dir.any_alive():
             raise CodaError("No worker is running here.", "Start one with `codabot worker`.")
         terminal.say("A worker is running here.")
         return
@@ -40,7 +40,7 @@ def worker(name: str | None, check: bool, **given: Any) -> None:
 
     file = LiveFile(paths.user_settings_file(), UserSettings)
     settings = _with_options(file.get().workers, given)
-    with desk.taken(name) as own:
+    with worker_dir.claim(name) as own:
         logs.log_to(own.folder / "worker.log")
         serve(settings, file, own, settings.repos or [str(terminal.chosen_folder())], terminal.say)
     terminal.say("Stopped.")

@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 from dotenv.parser import parse_stream
 
-from codabot.model import CodaError
+from codabot.tasks.errors import CodaError
 
 Keys = tuple[str, ...]
 Value = str | list[str]

@@ -13,7 +13,7 @@ from typing import Any, Generic, TypeVar
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from codabot.model import CodaError
+from codabot.tasks.errors import CodaError
 
 MAX_BYTES = 256_000
 SAVING_SECONDS = 0.2

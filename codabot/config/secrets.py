@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from codabot.config import paths
-from codabot.model import CodaError
+from codabot.tasks.errors import CodaError
 
 OWN_VARIABLES = (
     "SLACK_BOT_TOKEN",

@@ -22,7 +22,7 @@ from codabot.config.values import (
     Words,
 )
 from codabot.config.workers import WorkerSettings
-from codabot.model import AgentName
+from codabot.tasks.basics import AgentName
 
 
 class SlackSettings(Section):

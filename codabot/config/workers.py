@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, field_validator, model_validator
 
 from codabot.config.values import AnyCase, Duration, OneOrMany, Section, UserPath, Words
-from codabot.model import AgentName
+from codabot.tasks.basics import AgentName
 
 SHORTEST_SILENCE = timedelta(seconds=3)
 _SWITCH: dict[str, object] = {"true": {}, "yes": {}, "on": {}, "false": None, "no": None, "off": None}

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from codabot.git.command import GitError, GitTimeout
 from codabot.git.repository import Repository
-from codabot.model import CodaError
+from codabot.tasks.errors import CodaError
 
 _STAND_IN = {"NAME": "codabot", "EMAIL": "codabot@localhost"}
 _NO_IDENTITY = {f"GIT_{who}_{what}": v for who in ("AUTHOR", "COMMITTER") for what, v in _STAND_IN.items()}

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from codabot.config.secrets import child_environment
-from codabot.model import CodaError
+from codabot.tasks.errors import CodaError
 
 LONGEST_SECONDS = 1800.0
 STALE_LOCK_SECONDS = 10.0

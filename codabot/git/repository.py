@@ -8,7 +8,7 @@ from pathlib import Path
 
 from codabot.git.command import Git, GitError
 from codabot.git.lookups import Lookups
-from codabot.model import CodaError
+from codabot.tasks.errors import CodaError
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from pathlib import Path
 from codabot.git.command import Git, GitError
 from codabot.git.included import included_files
 from codabot.git.repository import Repository
-from codabot.model import CodaError
 from codabot.state.disk import locked, private_dir
+from codabot.tasks.errors import CodaError
 
 JUNK = ("__pycache__/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", "node_modules/", ".DS_Store")
 """What tools leave behind in repos that forgot to ignore it."""
@@ -59,7 +59,7 @@ class Worktree:
         if branch:
             self.attach(branch)
         self.git("reset", "--quiet", "--hard")
-        self.leave_out([])
+        self.exclude([])
         self.mark("open")
 
     def attach(self, branch: str) -> None:
@@ -95,7 +95,7 @@ class Worktree:
         leftovers = f"--exclude-from={self.directory / 'coda-leftovers'}"
         return self.git.names("ls-files", "-z", *kinds, "--exclude-standard", leftovers)
 
-    def leave_out(self, paths: Iterable[str]) -> None:
+    def exclude(self, paths: Iterable[str]) -> None:
         """Keep untracked files out of every commit: they came from setup, checks or the checkout."""
         leftovers = self.directory / "coda-leftovers"
         patterns = [] if leftovers.exists() else list(JUNK)
@@ -103,7 +103,7 @@ class Worktree:
         with leftovers.open("ab") as file:
             file.write(os.fsencode("".join(f"{pattern}\n" for pattern in patterns)))
 
-    def take_back(self, paths: Iterable[str]) -> None:
+    def unexclude(self, paths: Iterable[str]) -> None:
         """These were written on purpose, so commits may have them, unless they came from the checkout."""
         leftovers = self.directory / "coda-leftovers"
         patterns = os.fsdecode(leftovers.read_bytes()).split("\n")
@@ -164,7 +164,7 @@ class Worktree:
         report = self.git("diff-index", "--cached", "--check", "HEAD", ok=(0, 2))
         return sorted(set(re.findall(r"^(.+):\d+: leftover conflict marker$", report, re.MULTILINE)))
 
-    def bring_in(self, seconds: float) -> list[Path]:
+    def copy_untracked_inputs(self, seconds: float) -> list[Path]:
         """Fetch submodules and LFS files, and copy what `.worktreeinclude` names. Returns the copies."""
         if (self.path / ".gitmodules").is_file():
             self.git("submodule", "--quiet", "update", "--init", "--recursive", seconds=seconds)
@@ -179,7 +179,7 @@ class Worktree:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy2(self.repository.root / name, target)
                 copies.append(name)
-        self.leave_out(copies)
+        self.exclude(copies)
         return [self.path / name for name in copies]
 
 

@@ -11,7 +11,8 @@ import httpx
 
 from codabot.config import paths, secrets
 from codabot.github.remote import git_host
-from codabot.model import CodaError, Json
+from codabot.tasks.basics import Json
+from codabot.tasks.errors import CodaError
 
 TIMEOUT = httpx.Timeout(20, connect=5)
 HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}

@@ -4,9 +4,9 @@ import re
 
 from codabot.git.repository import Repository
 from codabot.loop.answers import clean
-from codabot.loop.paperwork import bullets, closing_nothing, one_line
-from codabot.model import Task
+from codabot.loop.task_files import bullets, closing_nothing, one_line
 from codabot.service import wording
+from codabot.tasks.task import Task
 
 BEGIN, END = "<!-- codabot: rewritten after each follow-up -->", "<!-- /codabot -->"
 LONGEST_TEMPLATE, LONGEST_PLAN, LONGEST_PART = 15_000, 20_000, 6_000

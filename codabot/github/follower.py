@@ -7,14 +7,16 @@ from typing import TYPE_CHECKING
 
 from codabot.config.secrets import redact
 from codabot.loop.repo import Repo
-from codabot.model import CodaError, Stale, Task, utcnow
-from codabot.service import presence
+from codabot.service import bot_status
 from codabot.service.service import Service
 from codabot.state import queries
+from codabot.tasks.basics import utcnow
+from codabot.tasks.errors import CodaError, Stale
+from codabot.tasks.task import Task
 
 if TYPE_CHECKING:
     from codabot.github.api import Api
-    from codabot.service.jobs import Jobs
+    from codabot.runtime.jobs import Jobs
 
 log = logging.getLogger(__name__)
 CLOSED_WATCHED_FOR = timedelta(days=7)
@@ -80,7 +82,7 @@ class Follower:
             for key in kept.keys() - wanted.keys():
                 del kept[key]
         trouble = next((redact(f"Pull requests: {t}") for t in self._troubles.values() if t), None)
-        if presence.trouble("github", trouble) and trouble:
+        if bot_status.trouble("github", trouble) and trouble:
             log.warning("%s", trouble)
         if self._api and now > self._aged + poll * 2**MOST_DOUBLINGS + timedelta(minutes=1):
             self._api.age_cache()

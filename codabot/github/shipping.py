@@ -11,10 +11,13 @@ from codabot.github.troubles import Inspection
 from codabot.loop.answers import clean
 from codabot.loop.driver import driving
 from codabot.loop.repo import Repo
-from codabot.model import CODABOT, CodaError, Json, PullRequest, Stale, Task
-from codabot.service import upkeep
-from codabot.service.decisions import Decide
+from codabot.service import cleanup
+from codabot.service.decisions import TaskActions
 from codabot.service.service import Service
+from codabot.tasks.basics import CODABOT, Json
+from codabot.tasks.errors import CodaError, Stale
+from codabot.tasks.records import PullRequest
+from codabot.tasks.task import Task
 
 
 def is_unshipped(task: Task) -> bool:
@@ -164,7 +167,7 @@ class Shipment:
 
     def _offer(self, request: PullRequest) -> None:
         if request.causes and self._fixes_itself:
-            Decide(self._service, CODABOT, self._repo, self.task).fix_by_setting(request)
+            TaskActions(self._service, CODABOT, self._repo, self.task).fix_by_setting(request)
         else:
             self._record(request)
 
@@ -177,9 +180,9 @@ class Shipment:
                 options = ("--quiet", "--no-tags", "--no-write-fetch-head")
                 self._git.git("fetch", *options, str(self._git.remote), ref, seconds=self._seconds)
         whole = tip is None or self._git.contains(merged, tip)
-        upkeep.mark_merged(self._repo, task)
+        cleanup.mark_merged(self._repo, task)
         if tip and whole and not self._git.checkouts_of(task.branch):
-            upkeep.delete_branch(self._repo, task)
+            cleanup.delete_branch(self._repo, task)
         self._record(replace(self.request.untroubled(), state="merged"))
         if not whole:
             text = f"{task.branch} has commits that the merged pull request lacks, so it is kept."

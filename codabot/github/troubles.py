@@ -10,9 +10,10 @@ from urllib.parse import quote
 from codabot.config import ansi
 from codabot.github.api import Api, Refused
 from codabot.loop.answers import clean
-from codabot.loop.paperwork import one_line
 from codabot.loop.prompting import tagged
-from codabot.model import Json, Task
+from codabot.loop.task_files import one_line
+from codabot.tasks.basics import Json
+from codabot.tasks.task import Task
 
 FAILED = ("failure", "timed_out", "startup_failure")
 LONGEST_EVIDENCE = 16_000

@@ -13,7 +13,7 @@ import frontmatter
 from codabot.config.knowledge import KnowledgeSettings
 from codabot.knowledge import header
 from codabot.knowledge.header import with_keys
-from codabot.model import CodaError
+from codabot.tasks.errors import CodaError
 
 __all__ = ["Document", "parse", "read", "render", "slug", "with_body", "with_keys"]
 

@@ -13,9 +13,9 @@ from codabot.config.knowledge import KnowledgeSettings
 from codabot.knowledge import document, files, words
 from codabot.knowledge.document import Document, Refused
 from codabot.knowledge.search import Filters, Hit, search
-from codabot.model import NotFound
 from codabot.state.database import SharedDatabase, is_corruption
 from codabot.state.docs_schema import FIRST_NOTE
+from codabot.tasks.errors import NotFound
 
 Progress = Callable[[int, int], None]
 """Told how many documents are done, and how many there are to do."""

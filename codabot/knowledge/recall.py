@@ -6,7 +6,7 @@ from pathlib import Path
 
 from codabot.knowledge.index import Index
 from codabot.knowledge.ranking import rank
-from codabot.model import CodaError
+from codabot.tasks.errors import CodaError
 
 CUT = "\n\n[Cut to fit. The rest is in the file.]"
 

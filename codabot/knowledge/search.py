@@ -7,7 +7,7 @@ from typing import Any
 
 from codabot.knowledge import document, words
 from codabot.knowledge.passage import Passages
-from codabot.model import CodaError
+from codabot.tasks.errors import CodaError
 
 Rows = Callable[[str, list[Any]], list[Any]]
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from codabot.knowledge import files
 from codabot.knowledge.index import Index
-from codabot.model import CodaError
+from codabot.tasks.errors import CodaError
 
 QUIET_MS = 200
 TICK_MS = 1000

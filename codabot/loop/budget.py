@@ -6,9 +6,10 @@ from datetime import datetime, time, timedelta
 from tzlocal import get_localzone
 
 from codabot.config.settings import Budget
-from codabot.loop.turn import Turn
-from codabot.model import Usage, Wait
+from codabot.loop.context import StepContext
 from codabot.state import queries
+from codabot.tasks.basics import Usage
+from codabot.tasks.records import Wait
 
 
 @dataclass(frozen=True)
@@ -27,14 +28,14 @@ class Allowance:
         return None
 
 
-def allowances(turn: Turn) -> list[Allowance]:
+def allowances(context: StepContext) -> list[Allowance]:
     """Once a person has said to go on, the task gets each budget afresh, for itself."""
-    task, budgets = turn.task, turn.user.budgets
+    task, budgets = context.task, context.user.budgets
     own = task.usage.since(task.budget_from or Usage())
     found = [Allowance("The task's budget", budgets.task, own)]
     if budgets.day.dollars or budgets.day.tokens:
-        today = datetime.combine(turn.engine.clock().astimezone(get_localzone()), time(), get_localzone())
-        runs = (run for repo in turn.engine.repos() for run in queries.runs(repo.tasks, since=today))
+        today = datetime.combine(context.engine.clock().astimezone(get_localzone()), time(), get_localzone())
+        runs = (run for repo in context.engine.repos() for run in queries.runs(repo.tasks, since=today))
         spent = own if task.budget_from else sum((run.usage for run in runs), Usage())
         renews = None if task.budget_from else today + timedelta(days=1)
         found.append(Allowance("Today's budget", budgets.day, spent, renews))

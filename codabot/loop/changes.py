@@ -2,10 +2,11 @@
 
 import re
 
-from codabot.loop import paperwork
+from codabot.loop import task_files
 from codabot.loop.answers import clean
-from codabot.loop.turn import Turn
-from codabot.model import Change, CodaError
+from codabot.loop.context import StepContext
+from codabot.tasks.errors import CodaError
+from codabot.tasks.records import Change
 
 SENSITIVE = re.compile(
     r"""(^|/)(
@@ -21,50 +22,52 @@ SENSITIVE = re.compile(
 """Files that decide what the checks and CI test, or what an agent may do."""
 
 
-def commit_work(turn: Turn, message: str | None, parent: str | None = None) -> str:
+def commit_work(context: StepContext, message: str | None, parent: str | None = None) -> str:
     """Commit the worktree. An unpushed work commit of this task is replaced, which keeps history short.
 
     With no `message`, the replaced commit's is kept. Commits made since `parent` are folded in.
     """
-    task, worktree, git = turn.task, turn.worktree, turn.git
+    task, worktree, git = context.task, context.worktree, context.git
     worktree.attach(task.branch)
     tree, parent, merging = worktree.snapshot(), parent or worktree.head, worktree.merging
     if merging is None and tree == git.resolve(f"{parent}^{{tree}}"):
-        turn.branch.move(parent)
+        context.branch.move(parent)
         return parent
-    parents, text = [parent, *filter(None, [merging])], message and paperwork.commit_message(task, message)
-    if merging is None and _is_amendable(turn, parent):
+    parents, text = [parent, *filter(None, [merging])], message and task_files.commit_message(task, message)
+    if merging is None and _is_amendable(context, parent):
         parents = git.git("rev-parse", f"{parent}^@").split()
         text = text or git.git("log", "-1", "--format=%B", parent)
-    sha = turn.branch.commit(tree, parents, text or paperwork.commit_message(task, task.title))
+    sha = context.branch.commit(tree, parents, text or task_files.commit_message(task, task.title))
     if merging:
         worktree.end_merge()
     return sha
 
 
-def _is_amendable(turn: Turn, sha: str) -> bool:
+def _is_amendable(context: StepContext, sha: str) -> bool:
     """This task's latest work commit, if no other branch, here or on the remote, has it."""
-    task, git = turn.task, turn.git
+    task, git = context.task, context.git
     if task.change is None or task.change.head != sha:
         return False
     refs = ("refs/heads", "refs/remotes", "refs/tags")
     holders = git.git("for-each-ref", "--format=%(refname)", "--contains", sha, *refs).split()
-    own = turn.repo.paperwork(task)
-    return holders == [turn.branch.ref] and any(file.path not in own for file in git.changes(f"{sha}^", sha))
+    own = context.repo.generated_paths(task)
+    return holders == [context.branch.ref] and any(
+        file.path not in own for file in git.changes(f"{sha}^", sha)
+    )
 
 
-def refuse_inner_changes(turn: Turn) -> None:
-    if inner := turn.worktree.inner_changes():
+def refuse_inner_changes(context: StepContext) -> None:
+    if inner := context.worktree.inner_changes():
         raise CodaError(
             f"There are changes inside {', '.join(inner)}, a repo of its own, which this branch can't hold.",
-            f"They are still in {turn.worktree.path}. Push them and retry, or retry with a note.",
+            f"They are still in {context.worktree.path}. Push them and retry, or retry with a note.",
         )
 
 
-def measure(turn: Turn, head: str, summary: str) -> Change:
+def measure(context: StepContext, head: str, summary: str) -> Change:
     """The change itself, without codabot's own files."""
-    own = turn.repo.paperwork(turn.task)
-    files = [file for file in turn.git.changes(turn.task.base_sha, head) if file.path not in own]
+    own = context.repo.generated_paths(context.task)
+    files = [file for file in context.git.changes(context.task.base_sha, head) if file.path not in own]
     return Change(
         summary=summary,
         head=head,
@@ -75,5 +78,9 @@ def measure(turn: Turn, head: str, summary: str) -> Change:
     )
 
 
-def diff(turn: Turn) -> str:
-    return clean(turn.git.diff(turn.task.base_sha, turn.worktree.head, turn.repo.paperwork(turn.task)))
+def diff(context: StepContext) -> str:
+    return clean(
+        context.git.diff(
+            context.task.base_sha, context.worktree.head, context.repo.generated_paths(context.task)
+        )
+    )

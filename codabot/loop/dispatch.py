@@ -6,12 +6,14 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from functools import partial
 
+from codabot.loop.context import LoopContext
 from codabot.loop.driver import drive
 from codabot.loop.repo import Repo
-from codabot.loop.turn import Engine
-from codabot.model import Progress, Status, Step, Task
 from codabot.runner.awake import StayAwake
 from codabot.state import queries
+from codabot.tasks.records import Progress
+from codabot.tasks.task import Task
+from codabot.tasks.workflows import Status, Step
 
 log = logging.getLogger(__name__)
 AFTER_ERROR = timedelta(seconds=10)
@@ -25,7 +27,7 @@ class Dispatcher:
 
     def __init__(
         self,
-        engine: Engine,
+        engine: LoopContext,
         submit: Callable[[Callable[[], None]], None],
         paused: Callable[[], bool],
         wake: Callable[[], None],

@@ -9,17 +9,20 @@ from pathlib import Path
 from codabot.git.included import remember_secrets
 from codabot.loop import agent_step, workspace
 from codabot.loop.answers import clean
+from codabot.loop.context import Detached, Interrupted, LoopContext, StepContext
 from codabot.loop.repo import Repo
 from codabot.loop.shell import CommandFailed
-from codabot.loop.steps import checks, compound, finish, plan, prepare, review, talk, work
-from codabot.loop.turn import Detached, Engine, Interrupted, Turn
-from codabot.model import Block, CodaError, Progress, Stale, Step, Task
+from codabot.loop.steps import brainstorm_ask, checks, compound, finish, plan, prepare, review, work
 from codabot.runner import process
 from codabot.state.disk import locked
+from codabot.tasks.errors import CodaError, Stale
+from codabot.tasks.records import Block, Progress
+from codabot.tasks.task import Task
+from codabot.tasks.workflows import Step
 
 log = logging.getLogger(__name__)
 
-STEPS: dict[Step, Callable[[Turn], None]] = {
+STEPS: dict[Step, Callable[[StepContext], None]] = {
     Step.PLAN: plan.PlanStep(),
     Step.PREPARE: prepare.prepare,
     Step.WORK: work.WorkStep(),
@@ -27,8 +30,8 @@ STEPS: dict[Step, Callable[[Turn], None]] = {
     Step.REVIEW: review.ReviewStep(),
     Step.COMPOUND: compound.CompoundStep(),
     Step.FINISH: finish.finish,
-    Step.BRAINSTORM: talk.BrainstormStep(),
-    Step.ASK: talk.AskStep(),
+    Step.BRAINSTORM: brainstorm_ask.BrainstormStep(),
+    Step.ASK: brainstorm_ask.AskStep(),
     Step.RELEASE: finish.release,
 }
 
@@ -40,7 +43,7 @@ def driving(repo: Repo, task_id: str, *, wait: bool = False) -> Iterator[None]:
         yield
 
 
-def drive(engine: Engine, repo: Repo, task_id: str) -> None:
+def drive(engine: LoopContext, repo: Repo, task_id: str) -> None:
     """Return when the task has ended or waits, or codabot is exiting."""
     with driving(repo, task_id), repo.git.lookups.batched(), contextlib.suppress(Detached):
         first = True
@@ -48,66 +51,66 @@ def drive(engine: Engine, repo: Repo, task_id: str) -> None:
             task = repo.tasks.get(task_id)
             if task.due_at is None or (task.wait and task.due_at > engine.clock()):
                 break
-            turn = Turn(engine, repo, task)
-            turn.doing("")
+            context = StepContext(engine, repo, task)
+            context.doing("")
             if first:
                 remember_secrets(repo.git)
                 first = False
-            _take(turn)
+            _take(context)
         repo.report(task_id, Progress())
 
 
-def hand_over(engine: Engine, repo: Repo, task_id: str) -> tuple[Task, Path]:
+def release_to_user(engine: LoopContext, repo: Repo, task_id: str) -> tuple[Task, Path]:
     """Wait until nothing of a paused task is running, and give its worktree."""
     stop_processes(engine, repo, task_id)
     with driving(repo, task_id, wait=True):
-        turn = Turn(engine, repo, repo.tasks.get(task_id))
-        if turn.task.run and turn.task.run.status == "running":
-            agent_step.collect(turn, turn.task.run)
-        workspace.open_on_branch(turn)
-        turn.worktree.mark("prepared")
-        return repo.tasks.get(task_id), turn.worktree.path
+        context = StepContext(engine, repo, repo.tasks.get(task_id))
+        if context.task.run and context.task.run.status == "running":
+            agent_step.collect(context, context.task.run)
+        workspace.open_on_branch(context)
+        context.worktree.mark("prepared")
+        return repo.tasks.get(task_id), context.worktree.path
 
 
-def stop_processes(engine: Engine, repo: Repo, task_id: str) -> None:
+def stop_processes(engine: LoopContext, repo: Repo, task_id: str) -> None:
     for folder in process.unfinished(repo.runs_of(task_id)):
         engine.host.stop(folder)
 
 
-def _take(turn: Turn) -> None:
-    position = turn.task.position
+def _take(context: StepContext) -> None:
+    position = context.task.position
     try:
-        _advance(turn)
+        _advance(context)
     except Interrupted:
         pass
     except Detached:
         raise
     except Exception as error:
-        now = turn.repo.tasks.get(turn.task.id)
+        now = context.repo.tasks.get(context.task.id)
         if isinstance(error, Stale) and (now.position != position):
             return
         if now.step is Step.RELEASE or (now.run and now.run.status == "running"):
             raise  # nothing here can be blocked; it is tried again later
         with contextlib.suppress(Stale):
-            turn.block(_explain(error, now.id), keep_run=True)
+            context.block(_explain(error, now.id), keep_run=True)
 
 
-def _advance(turn: Turn) -> None:
-    task = turn.task
+def _advance(context: StepContext) -> None:
+    task = context.task
     if task.step is Step.RELEASE:
-        stop_processes(turn.engine, turn.repo, task.id)
+        stop_processes(context.engine, context.repo, task.id)
     if task.run and task.run.status == "running":
-        agent_step.collect(turn, task.run)
+        agent_step.collect(context, task.run)
         return
     assert task.step is not None
     if task.steering:
-        stop_processes(turn.engine, turn.repo, task.id)
+        stop_processes(context.engine, context.repo, task.id)
     if task.wait:
-        turn.record("task_resumed")
+        context.record("task_resumed")
     elif task.steering:
-        turn.record("steering_taken")
+        context.record("steering_taken")
     else:
-        STEPS[task.step](turn)
+        STEPS[task.step](context)
 
 
 def _explain(error: Exception, task_id: str) -> Block:

@@ -10,17 +10,17 @@ from typing import Protocol
 
 import msgspec
 
-from codabot.agents import roster
-from codabot.agents.agent import Call, Confines
+from codabot.agents import registry
+from codabot.agents.agent import AgentRequest, SandboxPolicy
 from codabot.config import paths
 from codabot.config.files import LiveFile
 from codabot.config.settings import UserSettings
 from codabot.git.repository import Repository
 from codabot.git.worktree import Worktree, remove_tree
-from codabot.model import AgentName
 from codabot.runner import process
 from codabot.runner.process import Command, Exit, Watch
 from codabot.state.disk import private_dir, write_whole
+from codabot.tasks.basics import AgentName
 
 RESTART = "`workers:` has changed since the bot started. Restart it to apply that."
 
@@ -30,7 +30,7 @@ class Job:
     """An agent's `call`, or else a `shell` command. Jobs with one `turnstile` run one at a time."""
 
     time_limit: float
-    call: Call | None = None
+    call: AgentRequest | None = None
     shell: str = ""
     silence: float | None = None
     turnstile: str | None = None
@@ -60,7 +60,7 @@ class Host(Protocol):
     def describe(self, repositories: Sequence[Repository]) -> tuple[str, str]:
         """For `status`: which other machines serve these repos, and what is wrong. Either may be empty."""
 
-    def furnish(self, worktree: Worktree, seconds: float) -> None:
+    def prepare_worktree(self, worktree: Worktree, seconds: float) -> None:
         """Bring in what git alone doesn't, if jobs run in this very worktree."""
 
     def run(self, folder: Path, worktree: Worktree, watch: Watch) -> Exit:
@@ -78,13 +78,13 @@ class LocalHost:
         self._owner = os.getpid() if tied else None
 
     def agents(self, repository: Repository) -> list[AgentName]:
-        return roster.usable()
+        return registry.usable()
 
     def describe(self, repositories: Sequence[Repository]) -> tuple[str, str]:
         return "", RESTART if self._settings.get().workers else ""
 
-    def furnish(self, worktree: Worktree, seconds: float) -> None:
-        worktree.bring_in(seconds)
+    def prepare_worktree(self, worktree: Worktree, seconds: float) -> None:
+        worktree.copy_untracked_inputs(seconds)
 
     def run(self, folder: Path, worktree: Worktree, watch: Watch) -> Exit:
         ended = process.run(folder, lambda: self._launch(folder, worktree), watch)
@@ -104,8 +104,8 @@ class LocalHost:
                 argv, cwd, job.time_limit, one_stream=True, turnstile=job.turnstile, owner=self._owner
             )
             return command, job.variables
-        agent, allowed = roster.AGENTS[job.call.agent], self._settings.get().agents
-        confines = Confines(
+        agent, allowed = registry.AGENTS[job.call.agent], self._settings.get().agents
+        policy = SandboxPolicy(
             worktree=worktree.path,
             scratch=_scratch(folder),
             git_directory=worktree.repository.directory,
@@ -115,7 +115,7 @@ class LocalHost:
             allowed_commands=allowed.allowed_commands,
             ask_permission=allowed.permissions == "ask",
         )
-        argv, variables = agent.command(job.call, confines, folder)
+        argv, variables = agent.command(job.call, policy, folder)
         command = Command(argv, cwd, job.time_limit, job.silence, agent.final_events, owner=self._owner)
         return command, job.variables | variables
 

@@ -5,25 +5,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from codabot.git.branch import Branch
-from codabot.loop.turn import Turn
+from codabot.loop.context import StepContext
 
 KEY_SUFFIX = re.compile(r"-[A-Z][A-Z0-9_]*-\d+$")
 """Task ids are lower case, so this is never part of one."""
 
 
 @contextmanager
-def renamed(turn: Turn, head: str) -> Iterator[str]:
+def renamed(context: StepContext, head: str) -> Iterator[str]:
     """Yields the name to record. Both names exist until then, so a crash loses neither.
 
     Only a task's first finish renames: after that, or once it is pushed, people know the name.
     """
-    task = turn.task
+    task = context.task
     key = task.issue.key if task.issue else ""
     keep = f"{key.lower()}-" in f"{task.branch.lower()}-" or not KEY_SUFFIX.fullmatch(f"-{key}")
-    if keep or task.follow_ups or turn.git.remote_tip(task.branch):
+    if keep or task.follow_ups or context.git.remote_tip(task.branch):
         yield task.branch
         return
-    old, new = turn.branch, Branch(turn.git, f"{task.branch}-{key}", turn.worktree.path, False, 0)
+    old, new = context.branch, Branch(context.git, f"{task.branch}-{key}", context.worktree.path, False, 0)
     new.move(head)
     try:
         yield new.name

@@ -8,8 +8,8 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from codabot.knowledge.recall import Recall, recall
-from codabot.loop.turn import Turn
-from codabot.model import CodaError
+from codabot.loop.context import StepContext
+from codabot.tasks.errors import CodaError
 
 GUIDES = ("CLAUDE.md", "AGENTS.md", "CONTRIBUTING.md")
 MAX_ADDITION_BYTES = 100_000
@@ -34,29 +34,29 @@ def fill(name: str, **values: Any) -> str:
     return _templates.get_template(f"{name}.md").render(values).strip()
 
 
-def prompt(turn: Turn, **values: Any) -> str:
+def prompt(context: StepContext, **values: Any) -> str:
     """The whole prompt for a fresh session of the present step."""
-    step = str(turn.task.step)
+    step = str(context.task.step)
     return fill(
         step,
-        task=turn.task,
-        checks=turn.settings.checks,
-        guides=[name for name in GUIDES if (turn.worktree.path / name).is_file()],
-        additions=[text for name in ("all", step) if (text := _addition(turn, name))],
+        task=context.task,
+        checks=context.settings.checks,
+        guides=[name for name in GUIDES if (context.worktree.path / name).is_file()],
+        additions=[text for name in ("all", step) if (text := _addition(context, name))],
         **values,
     )
 
 
-def recalled(turn: Turn, files: Sequence[str] = ()) -> Recall:
-    task, index = turn.task, turn.repo.index
+def recalled(context: StepContext, files: Sequence[str] = ()) -> Recall:
+    task, index = context.task, context.repo.index
     index.refresh()
     about = f"{task.title}\n{task.plan.summary}" if task.plan else task.context[:2000]
     return recall(index, f"{task.request}\n{about}", files)
 
 
-def _addition(turn: Turn, name: str) -> str:
+def _addition(context: StepContext, name: str) -> str:
     """Read from the user's checkout, so that no agent can write its reviewer's instructions."""
-    path = turn.repo.root / ".coda" / "prompts" / f"{name}.md"
+    path = context.repo.root / ".coda" / "prompts" / f"{name}.md"
     if not path.is_file():
         return ""
     if path.stat().st_size > MAX_ADDITION_BYTES:

@@ -6,16 +6,18 @@ from datetime import timedelta
 
 import msgspec
 
-from codabot.agents import roster
-from codabot.agents.agent import Report
-from codabot.agents.roster import AGENTS
+from codabot.agents import registry
+from codabot.agents.agent import AgentOutput
+from codabot.agents.registry import AGENTS
 from codabot.config.secrets import redact
 from codabot.loop import budget
 from codabot.loop.answers import clean
-from codabot.loop.turn import Turn
-from codabot.model import Block, Question, Run, Step, Usage, Wait
+from codabot.loop.context import StepContext
 from codabot.runner import process
 from codabot.runner.process import Exit
+from codabot.tasks.basics import Usage
+from codabot.tasks.records import Block, Question, Run, Wait
+from codabot.tasks.workflows import Step
 
 RETRIES = 2
 SHOWN_BYTES = 6000
@@ -24,81 +26,87 @@ UNKNOWN_RESET = timedelta(minutes=15)
 OPTIONAL_STEPS = (Step.REVIEW, Step.COMPOUND)
 
 
-def recover(turn: Turn, run: Run, ended: Exit, report: Report) -> None:
-    agent, folder = AGENTS[run.agent], turn.repo.run_folder(run.id)
+def recover(context: StepContext, run: Run, ended: Exit, report: AgentOutput) -> None:
+    agent, folder = AGENTS[run.agent], context.repo.run_folder(run.id)
     said = clean(report.error or process.tail(folder / "stderr", 1500) or report.text)[:1500]
     if (folder / "question.json").exists():
-        _wait_for_answer(turn, run, json.loads((folder / "question.json").read_bytes()))
+        _wait_for_answer(context, run, json.loads((folder / "question.json").read_bytes()))
     elif report.trouble == "sign_in":
-        roster.doubt(run.agent)
+        registry.forget_sign_in(run.agent)
         worker = process.tail(folder / "worker")
         fix = f"Sign it in on the worker {worker}, then retry." if worker else agent.sign_in
-        _block(turn, f"{agent.label} is not signed in, or its key was refused.", fix, said)
+        _block(context, f"{agent.label} is not signed in, or its key was refused.", fix, said)
     elif report.trouble == "billing":
         reason = f"{agent.label}'s account is out of credit, or its plan doesn't allow this."
-        _block(turn, reason, "Add credit or see to the account, then retry.", said)
+        _block(context, reason, "Add credit or see to the account, then retry.", said)
     elif report.trouble == "usage_limit":
-        _wait_for_reset(turn, run, report)
+        _wait_for_reset(context, run, report)
     elif report.trouble == "lost_session" and run.resumed:
-        start_over(turn, f"{agent.label}'s earlier session is gone, so it starts afresh from the plan.")
+        start_over(context, f"{agent.label}'s earlier session is gone, so it starts afresh from the plan.")
     elif report.trouble == "budget":
-        wait = budget.reached(budget.allowances(turn), Usage())
-        turn.record("task_waiting", wait=wait or Wait("budget", "The budget is used up."))
+        wait = budget.reached(budget.allowances(context), Usage())
+        context.record("task_waiting", wait=wait or Wait("budget", "The budget is used up."))
     elif ended.ended == "stopped":
-        turn.record("agent_retried", counts=False)
+        context.record("agent_retried", counts=False)
     elif ended.ended in ("timeout", "stalled", "flooded"):
-        _block(turn, *_overran(turn, run, ended))
+        _block(context, *_overran(context, run, ended))
     elif report.trouble == "invalid" or (ended.code in (0, None) and report.text and not report.error):
-        ask_again(turn, run, "there was no JSON object")
+        ask_again(context, run, "there was no JSON object")
     else:
-        _try_again(turn, run, ended, said)
+        _try_again(context, run, ended, said)
 
 
-def start_over(turn: Turn, why: str) -> None:
-    if turn.task.tries >= RETRIES:
-        _block(turn, f"The step had to start over {RETRIES + 1} times.", "See why below, then retry.", why)
+def start_over(context: StepContext, why: str) -> None:
+    if context.task.tries >= RETRIES:
+        _block(context, f"The step had to start over {RETRIES + 1} times.", "See why below, then retry.", why)
     else:
-        turn.record("agent_retried", fresh=True, notice=why)
+        context.record("agent_retried", fresh=True, notice=why)
 
 
-def ask_again(turn: Turn, run: Run, fault: str) -> None:
-    if turn.task.tries >= RETRIES:
+def ask_again(context: StepContext, run: Run, fault: str) -> None:
+    if context.task.tries >= RETRIES:
         reason = f"{AGENTS[run.agent].label} gave no valid answer in {RETRIES + 1} tries."
-        _block(turn, reason, "Retry, or route this step to the other agent.", clean(fault))
+        _block(context, reason, "Retry, or route this step to the other agent.", clean(fault))
     else:
-        turn.record("agent_retried", message=f"Your answer could not be used: {clean(fault)}. Answer again.")
+        context.record(
+            "agent_retried", message=f"Your answer could not be used: {clean(fault)}. Answer again."
+        )
 
 
-def _try_again(turn: Turn, run: Run, ended: Exit, said: str) -> None:
-    label, tries = AGENTS[run.agent].label, turn.task.tries
+def _try_again(context: StepContext, run: Run, ended: Exit, said: str) -> None:
+    label, tries = AGENTS[run.agent].label, context.task.tries
     died = ended.code is None or ended.code < 0
     if tries >= RETRIES:
         how = "failed" if not died else "lost its worker" if ended.undone else "was killed"
         _block(
-            turn,
+            context,
             f"{label} {how} {RETRIES + 1} times in a row.",
-            f"See `logs {turn.task.id}`, then retry.",
+            f"See `logs {context.task.id}`, then retry.",
             said,
         )
     elif died and ended.undone:
-        turn.record("agent_retried", notice=f"{said} {label}'s step starts again on the next that is free.")
+        context.record(
+            "agent_retried", notice=f"{said} {label}'s step starts again on the next that is free."
+        )
     elif died:
-        turn.record("agent_retried", notice=f"{label}'s process was lost, so it is being started again.")
+        context.record("agent_retried", notice=f"{label}'s process was lost, so it is being started again.")
     else:
-        until = turn.engine.clock() + turn.user.agents.retry_delay * (1 + 3 * tries)
+        until = context.engine.clock() + context.user.agents.retry_delay * (1 + 3 * tries)
         wait = Wait("backoff", f"{label} hit an error, and will be tried again.", until)
         # The session itself may be what fails, as when it has grown too long.
-        turn.record("agent_retried", wait=wait, error=said, fresh=run.resumed and tries == RETRIES - 1)
+        context.record("agent_retried", wait=wait, error=said, fresh=run.resumed and tries == RETRIES - 1)
 
 
-def _wait_for_answer(turn: Turn, run: Run, asked: object) -> None:
+def _wait_for_answer(context: StepContext, run: Run, asked: object) -> None:
     raw = msgspec.convert(asked, Question)
     if raw.command is not None and not can_be_shown(raw.command):
-        _refuse_unseen(turn, run)
+        _refuse_unseen(context, run)
         return
     question = Question(clean(raw.text), [clean(option) for option in raw.options], raw.tool, raw.command)
     wants = "asks for permission" if question.tool else "has a question"
-    turn.record("task_waiting", wait=Wait("question", f"{AGENTS[run.agent].label} {wants}.", None, question))
+    context.record(
+        "task_waiting", wait=Wait("question", f"{AGENTS[run.agent].label} {wants}.", None, question)
+    )
 
 
 def can_be_shown(command: str) -> bool:
@@ -109,31 +117,31 @@ def can_be_shown(command: str) -> bool:
     )
 
 
-def _refuse_unseen(turn: Turn, run: Run) -> None:
-    if turn.task.tries >= RETRIES:
+def _refuse_unseen(context: StepContext, run: Run) -> None:
+    if context.task.tries >= RETRIES:
         reason = f"{AGENTS[run.agent].label} keeps asking for commands that can't be shown exactly."
-        _block(turn, reason, f"See `logs {turn.task.id}`, then retry with a note.")
+        _block(context, reason, f"See `logs {context.task.id}`, then retry with a note.")
         return
     message = (
         "Your last command was denied, because it can't be shown to a person exactly: it is very long, or "
         "holds a code fence, an invisible character or what looks like a secret. Use a plainer one."
     )
-    turn.record("agent_retried", message=message)
+    context.record("agent_retried", message=message)
 
 
-def _wait_for_reset(turn: Turn, run: Run, report: Report) -> None:
-    label, now = AGENTS[run.agent].label, turn.engine.clock()
-    if turn.user.agents.on_usage_limit == "switch" and turn.task.exhausted is None:
-        others = [AGENTS[name].label for name in turn.engine.host.agents(turn.git) if name != run.agent]
+def _wait_for_reset(context: StepContext, run: Run, report: AgentOutput) -> None:
+    label, now = AGENTS[run.agent].label, context.engine.clock()
+    if context.user.agents.on_usage_limit == "switch" and context.task.exhausted is None:
+        others = [AGENTS[name].label for name in context.engine.host.agents(context.git) if name != run.agent]
         if others:
             notice = f"{label} reached its usage limit, so {others[0]} takes over."
-            turn.record("agent_retried", counts=False, exhausted=run.agent, notice=notice)
+            context.record("agent_retried", counts=False, exhausted=run.agent, notice=notice)
             return
-    until = max(report.resets_at or now + UNKNOWN_RESET, now + turn.user.agents.retry_delay)
-    turn.record("task_waiting", wait=Wait("usage_limit", f"{label} reached its usage limit.", until))
+    until = max(report.resets_at or now + UNKNOWN_RESET, now + context.user.agents.retry_delay)
+    context.record("task_waiting", wait=Wait("usage_limit", f"{label} reached its usage limit.", until))
 
 
-def _overran(turn: Turn, run: Run, ended: Exit) -> tuple[str, str]:
+def _overran(context: StepContext, run: Run, ended: Exit) -> tuple[str, str]:
     label = AGENTS[run.agent].label
     if ended.ended == "flooded":
         return f"{label} printed over a gigabyte, and was stopped.", "Retry to go on from there."
@@ -146,5 +154,5 @@ def _overran(turn: Turn, run: Run, ended: Exit) -> tuple[str, str]:
     )
 
 
-def _block(turn: Turn, reason: str, fix: str, detail: str = "") -> None:
-    turn.block(Block(reason, fix, detail, skippable=turn.task.step in OPTIONAL_STEPS))
+def _block(context: StepContext, reason: str, fix: str, detail: str = "") -> None:
+    context.block(Block(reason, fix, detail, skippable=context.task.step in OPTIONAL_STEPS))

@@ -11,20 +11,21 @@ from codabot.config import paths
 from codabot.config.files import LiveFile
 from codabot.config.settings import RepoSettings
 from codabot.git.repository import Repository
-from codabot.model import Progress, Task
 from codabot.state import docs_schema, schema
 from codabot.state.database import SharedDatabase
 from codabot.state.disk import private_dir
-from codabot.state.doorbell import Doorbell
 from codabot.state.projection import run_folder
 from codabot.state.tasks import Tasks
+from codabot.state.wakeup import WakeupPipe
+from codabot.tasks.records import Progress
+from codabot.tasks.task import Task
 
 if TYPE_CHECKING:
     from codabot.knowledge.index import Index
 
 
 class Repo:
-    def __init__(self, git: Repository, doorbell: Doorbell) -> None:
+    def __init__(self, git: Repository, wakeup: WakeupPipe) -> None:
         self.git = git
         self.root = git.root
         self.name = git.root.name
@@ -39,7 +40,7 @@ class Repo:
             [schema.migrations, docs_schema.migrations],
             self.folder / "db.lock",
         )
-        self.tasks = Tasks(self.key, self.folder, self.database, doorbell.ring)
+        self.tasks = Tasks(self.key, self.folder, self.database, wakeup.ring)
 
     @property
     def settings(self) -> RepoSettings:
@@ -63,7 +64,7 @@ class Repo:
     def plan_path(self, task_id: str, *, completed: bool = False) -> str:
         return f"{self.settings.knowledge.plans}/{'completed' if completed else 'active'}/{task_id}.md"
 
-    def paperwork(self, task: Task) -> list[str]:
+    def generated_paths(self, task: Task) -> list[str]:
         """The files on a task's branch that codabot wrote, as against the change itself."""
         files = [self.plan_path(task.id), self.plan_path(task.id, completed=True), *task.documents]
         if (

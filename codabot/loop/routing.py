@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from codabot.config.settings import Route, Routing
-from codabot.model import AgentName
+from codabot.tasks.basics import AgentName
 
 DEFAULTS = {"plan": "claude", "work": "codex", "review": "other", "compound": "claude"}
 

@@ -10,11 +10,11 @@ from pathlib import Path
 from codabot.config import ansi
 from codabot.git.worktree import Worktree
 from codabot.loop.answers import clean
+from codabot.loop.context import Interrupted, StepContext
 from codabot.loop.host import Job
-from codabot.loop.turn import Interrupted, Turn
 from codabot.loop.workspace import open_on_branch
-from codabot.model import CodaError
 from codabot.runner import process
+from codabot.tasks.errors import CodaError
 
 OUTPUT_BYTES = 12_000
 LOST_RUNS = 3
@@ -41,24 +41,24 @@ class CommandFailed(CodaError):
         self.output = output
 
 
-def set_up(turn: Turn, worktree: Worktree, name: str = "setup") -> None:
+def set_up(context: StepContext, worktree: Worktree, name: str = "setup") -> None:
     """Once in a worktree: bring in what git alone doesn't, and run the repo's `setup`."""
     if not worktree.reached("furnished"):
-        turn.engine.host.furnish(worktree, turn.seconds("setup"))
+        context.engine.host.prepare_worktree(worktree, context.seconds("setup"))
         worktree.mark("furnished")
     if worktree.reached("setup"):
         return
-    _run_setup(turn, worktree, name, keep_edits=False)
+    _run_setup(context, worktree, name, keep_edits=False)
     worktree.mark("setup")
 
 
-def open_to_run(turn: Turn) -> None:
+def open_to_run(context: StepContext) -> None:
     """For the checks. Work's sandbox has no network, so dependencies that it added are installed here."""
-    open_on_branch(turn)
-    set_up(turn, turn.worktree)
-    if turn.settings.setup and not turn.worktree.reached(stage := _manifests(turn.worktree)):
-        _run_setup(turn, turn.worktree, "setup-again", keep_edits=True)
-        turn.worktree.mark(stage)
+    open_on_branch(context)
+    set_up(context, context.worktree)
+    if context.settings.setup and not context.worktree.reached(stage := _manifests(context.worktree)):
+        _run_setup(context, context.worktree, "setup-again", keep_edits=True)
+        context.worktree.mark(stage)
 
 
 def _manifests(worktree: Worktree) -> str:
@@ -68,51 +68,51 @@ def _manifests(worktree: Worktree) -> str:
     return f"installed-{hashlib.sha256(os.fsencode(listed)).hexdigest()[:16]}"
 
 
-def _run_setup(turn: Turn, worktree: Worktree, name: str, *, keep_edits: bool) -> None:
+def _run_setup(context: StepContext, worktree: Worktree, name: str, *, keep_edits: bool) -> None:
     """What a first setup does to tracked files, such as a lock file, is no part of the task."""
     born = (worktree.directory / "coda-open").stat().st_mtime_ns % 16**6  # a new worktree, new runs
-    for number, command in enumerate(turn.settings.setup, 1):
-        outcome = run_shell(turn, worktree, f"{name}-{born:06x}-{number}", command, "setup", number - 1)
+    for number, command in enumerate(context.settings.setup, 1):
+        outcome = run_shell(context, worktree, f"{name}-{born:06x}-{number}", command, "setup", number - 1)
         if not keep_edits:
             worktree.discard_edits()
         if not outcome.ok:
             raise CommandFailed(f"Setup failed: `{command}`.", outcome.output)
-    if turn.settings.setup:
+    if context.settings.setup:
         worktree.snapshot()
         worktree.mark(_manifests(worktree))
 
 
 def run_shell(
-    turn: Turn, worktree: Worktree, name: str, command: str, limit: str, after: int | None = None
+    context: StepContext, worktree: Worktree, name: str, command: str, limit: str, after: int | None = None
 ) -> Outcome:
     """Run a command under the supervisor. Within one step, a name stands for one run, however often asked.
 
     A setup command says how many others it comes `after`.
     """
-    task = turn.task
+    task = context.task
     turnstile = (
-        None if limit == "setup" or turn.settings.parallel_checks else turn.repo.folder / "checks.lock"
+        None if limit == "setup" or context.settings.parallel_checks else context.repo.folder / "checks.lock"
     )
     job = Job(
-        turn.seconds(limit),
+        context.seconds(limit),
         shell=command,
         turnstile=str(turnstile) if turnstile else None,
-        variables=turn.variables,
-        setup=turn.settings.setup[:after],
-        setup_limit=turn.seconds("setup"),
+        variables=context.variables,
+        setup=context.settings.setup[:after],
+        setup_limit=context.seconds("setup"),
         sets_up=after is not None,
     )
-    turn.doing(f"Running {command}")
+    context.doing(f"Running {command}")
     for attempt in itertools.count(1):
-        folder = turn.repo.runs_of(task.id) / f"{task.step_position:03}-{name}-{attempt}"
+        folder = context.repo.runs_of(task.id) / f"{task.step_position:03}-{name}-{attempt}"
         if not (folder / "job.json").exists():
-            _leave_out_strays(worktree, folder, before=True)
+            _exclude_command_output(worktree, folder, before=True)
             job.write(folder)
-        ended = turn.engine.host.run(folder, worktree, turn.should_stop)
-        _leave_out_strays(worktree, folder, before=False)
+        ended = context.engine.host.run(folder, worktree, context.should_stop)
+        _exclude_command_output(worktree, folder, before=False)
         if ended.ended not in ("stopped", "lost"):
             break
-        if turn.should_stop():
+        if context.should_stop():
             raise Interrupted
         if ended.ended == "lost" and attempt >= LOST_RUNS:
             raise CodaError(f"`{command}` was killed {attempt} times.", "See what ends it, then retry.")
@@ -123,10 +123,10 @@ def run_shell(
     return Outcome(ended.ok, clean(output), ended.ended == "exited" and ended.code not in (126, 127))
 
 
-def _leave_out_strays(worktree: Worktree, folder: Path, *, before: bool) -> None:
+def _exclude_command_output(worktree: Worktree, folder: Path, *, before: bool) -> None:
     """What is untracked before a command is someone's work, and is staged. What it adds is its litter."""
     if before:
         worktree.snapshot()
     elif worktree.exists and not (folder / "swept").exists():
-        worktree.leave_out(worktree.untracked())
+        worktree.exclude(worktree.untracked())
         (folder / "swept").touch()

@@ -17,10 +17,11 @@ from codabot.knowledge import document
 from codabot.knowledge import recall as recalling
 from codabot.knowledge.index import Index
 from codabot.mcp.transcripts import TranscriptTools
-from codabot.model import CodaError, Json
 from codabot.service.service import Service
 from codabot.service.verbs import VERBS
 from codabot.service.verbs.verb import Call
+from codabot.tasks.basics import Json
+from codabot.tasks.errors import CodaError
 
 PAGE_CHARACTERS = 30_000
 INSTRUCTIONS = (

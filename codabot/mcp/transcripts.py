@@ -6,9 +6,9 @@ from typing import Annotated
 from pydantic import Field
 
 from codabot.config import paths
-from codabot.model import Json
+from codabot.tasks.basics import Json
 from codabot.transcripts import render, sources
-from codabot.transcripts.library import Transcripts
+from codabot.transcripts.api import Transcripts
 from codabot.transcripts.records import Filter, TurnKind
 from codabot.transcripts.text import fit
 

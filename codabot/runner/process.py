@@ -14,8 +14,8 @@ from typing import Literal
 import msgspec
 
 from codabot.config.secrets import child_environment
-from codabot.model import CodaError
 from codabot.state.disk import locked, write_whole
+from codabot.tasks.errors import CodaError
 
 TICK = 0.5
 SUPERVISOR = Path(__file__).with_name("supervisor.py")

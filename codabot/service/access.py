@@ -5,8 +5,9 @@ from typing import Literal
 
 from codabot.config import paths
 from codabot.config.settings import SlackSettings
-from codabot.model import Actor, NotAllowed
 from codabot.service.service import Service
+from codabot.tasks.basics import Actor
+from codabot.tasks.errors import NotAllowed
 
 Right = Literal["use", "approve", "own"]
 

@@ -4,11 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from codabot.model import ENDED, Actor, Stale, Status, Task
 from codabot.service import access
-from codabot.service.decisions import Decide
+from codabot.service.decisions import TaskActions
 from codabot.service.service import Service
 from codabot.state import machine
+from codabot.tasks.basics import Actor
+from codabot.tasks.errors import Stale
+from codabot.tasks.task import Task
+from codabot.tasks.workflows import ENDED, Status
 
 
 @dataclass(frozen=True)
@@ -42,33 +45,33 @@ PERMISSIONS = [
 PLAN_THIS = Choice("plan_this", "Plan this", "primary")
 FOR_TROUBLE = [Choice("fix_pull_request", "Fix", "primary"), Choice("dismiss_trouble", "Dismiss")]
 
-ACTIONS: dict[str, Callable[[Decide, str], Task]] = {
+ACTIONS: dict[str, Callable[[TaskActions, str], Task]] = {
     "approve": lambda decide, _: decide.approve(),
     "tonight": lambda decide, _: decide.approve_tonight(),
-    "revise": Decide.revise,
-    "reject": Decide.reject,
-    "explain": Decide.explain,
+    "revise": TaskActions.revise,
+    "reject": TaskActions.reject,
+    "explain": TaskActions.explain,
     "cancel": lambda decide, _: decide.cancel(),
     "retry": lambda decide, _: decide.retry(),
-    "retry_note": Decide.retry,
+    "retry_note": TaskActions.retry,
     "skip": lambda decide, _: decide.skip(),
     "go_on": lambda decide, _: decide.retry(),
     "start_now": lambda decide, _: decide.retry(),
-    "answer": Decide.answer,
-    "option": Decide.pick,
+    "answer": TaskActions.answer,
+    "option": TaskActions.pick,
     "allow_once": lambda decide, _: decide.permit(True),
     "allow_task": lambda decide, _: decide.permit(False),
     "deny": lambda decide, _: decide.permit(None),
     "fix": lambda decide, finding: decide.fix(finding or None),
-    "dismiss": Decide.dismiss,
+    "dismiss": TaskActions.dismiss,
     "fix_pull_request": lambda decide, _: decide.fix_pull_request(),
     "dismiss_trouble": lambda decide, _: decide.dismiss_trouble(),
     "plan_this": lambda decide, _: decide.plan_brainstorm(),
-    "say": Decide.say,
+    "say": TaskActions.say,
     "keep_coda": lambda decide, conflict: decide.keep("coda", conflict),
     "keep_tracker": lambda decide, conflict: decide.keep("tracker", conflict),
 }
-TIMELESS = ("cancel", "dismiss", "fix", "keep_coda", "keep_tracker")
+STATE_INDEPENDENT = ("cancel", "dismiss", "fix", "keep_coda", "keep_tracker")
 """These mean the same however far the task has come since the button was drawn."""
 
 
@@ -112,7 +115,7 @@ def for_conflict(task: Task, conflict: int) -> list[Choice]:
 
 
 def check_fresh(task: Task, name: str, seen: int) -> None:
-    if name not in TIMELESS and task.state_position != seen:
+    if name not in STATE_INDEPENDENT and task.state_position != seen:
         raise machine.moved_on(task)
 
 
@@ -123,4 +126,4 @@ def choose(service: Service, actor: Actor, reference: str, name: str, seen: int,
     if name not in ACTIONS:
         raise Stale("That button is from another version of codabot.", f"See `status {task.id}`.")
     check_fresh(task, name, seen)
-    return ACTIONS[name](Decide(service, actor, repo, task), argument)
+    return ACTIONS[name](TaskActions(service, actor, repo, task), argument)

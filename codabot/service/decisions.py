@@ -5,25 +5,16 @@ from datetime import datetime
 from typing import Any
 
 from codabot.loop.repo import Repo
-from codabot.model import (
-    ENDED,
-    Actor,
-    CodaError,
-    Grant,
-    Place,
-    PullRequest,
-    Stale,
-    Status,
-    Step,
-    Task,
-    Wait,
-    utcnow,
-)
-from codabot.service import access, upkeep
+from codabot.service import access, cleanup
 from codabot.service.access import Right
-from codabot.service.requests import Request, submit, words
+from codabot.service.requests import Request, require_text, submit
 from codabot.service.service import Service
 from codabot.state import machine
+from codabot.tasks.basics import Actor, utcnow
+from codabot.tasks.errors import CodaError, Stale
+from codabot.tasks.records import Grant, PullRequest, SlackLocation, Wait
+from codabot.tasks.task import Task
+from codabot.tasks.workflows import ENDED, Status, Step
 
 AFTER_TAKING = (
     "A person has worked in your worktree. Keep their edits, and finish whatever the plan still needs."
@@ -31,7 +22,7 @@ AFTER_TAKING = (
 
 
 @dataclass(frozen=True)
-class Decide:
+class TaskActions:
     """One person acting on a task as they saw it. If it has moved on since, they are told so."""
 
     service: Service
@@ -49,22 +40,22 @@ class Decide:
     def approve_tonight(self) -> Task:
         """Approve, and start when quiet hours begin: one's own, or else those of whoever asked."""
         people, now = self.service.people, utcnow()
-        for person in (people.behind(self.actor), people.asker_of(self.task)):
+        for person in (people.user_for(self.actor), people.asker_of(self.task)):
             if start := people.get(person).quiet.tonight(now):
                 return self.approve(start if start > now else None)
         raise CodaError("You have no quiet hours to start it in.", "Try `quiet 22:00-08:00`.")
 
     def revise(self, text: str) -> Task:
-        text = words(text, "Say what should change in the plan.")
+        text = require_text(text, "Say what should change in the plan.")
         return self._record("changes_requested", "use", text=text, title=self.task.title)
 
     def reject(self, reason: str = "") -> Task:
-        reason = reason.strip() and words(reason, "")
+        reason = reason.strip() and require_text(reason, "")
         return self._record("plan_rejected", "use", reason=reason, title=self.task.title)
 
     def explain(self, reason: str) -> Task:
         """Add the reason to a rejection that was one click."""
-        reason = words(reason, "Say why the plan was rejected.")
+        reason = require_text(reason, "Say why the plan was rejected.")
         return self._record("rejection_explained", "use", reason=reason, title=self.task.title)
 
     def cancel(self) -> Task:
@@ -73,7 +64,7 @@ class Decide:
 
     def retry(self, note: str = "") -> Task:
         """Go on after a block or a wait."""
-        task, note = self.task, note.strip() and words(note, "")
+        task, note = self.task, note.strip() and require_text(note, "")
         right: Right = "approve" if note and task.approved_hash else "use"
         if task.status is Status.COMPLETED and task.ship and not task.merged:
             if task.pull_request and task.pull_request.causes:
@@ -111,7 +102,7 @@ class Decide:
         question = self.task.wait.question if self.task.wait else None
         if question is None:
             raise Stale(f"{self.task.id} is not waiting for an answer.")
-        text = words(text, "Give your answer.")
+        text = require_text(text, "Give your answer.")
         if question.tool:
             return self.permit(None, text)
         if text.isdecimal() and 0 < int(text[:9]) <= len(question.options) and text not in question.options:
@@ -148,7 +139,7 @@ class Decide:
         if task.wait and task.wait.question:
             return self.answer(text)
         if task.status is Status.BLOCKED:
-            return self.retry(words(text, "Say what it should do."))
+            return self.retry(require_text(text, "Say what it should do."))
         if task.status is Status.COMPLETED:
             return self.follow_up(text)
         access.require(self.service, self.actor, self._to_direct)
@@ -157,14 +148,14 @@ class Decide:
             if now.approved_hash != task.approved_hash:
                 raise Stale(f"{task.id} was approved meanwhile.", "Say it again if it still applies.")
 
-        text = words(text, "Say what the agent should do.")
+        text = require_text(text, "Say what the agent should do.")
         return self.repo.tasks.append(task.id, "steered", self.actor, same_side_of_approval, text=text)
 
     def follow_up(self, text: str, **details: Any) -> Task:
         access.require(self.service, self.actor)
-        upkeep.refuse_if_merged(self.repo, self.task)
+        cleanup.refuse_if_merged(self.repo, self.task)
         return self._record(
-            "follow_up_requested", self._to_direct, text=words(text, "Say what to do."), **details
+            "follow_up_requested", self._to_direct, text=require_text(text, "Say what to do."), **details
         )
 
     def fix(self, finding_id: str | None = None) -> Task:
@@ -200,7 +191,7 @@ class Decide:
         data: dict[str, Any] = {"keep": side, "conflict": int(conflict) if conflict.isdecimal() else 0}
         return self.repo.tasks.append(self.task.id, "issue_conflict_settled", self.actor, **data)
 
-    def plan_brainstorm(self, place: Place | None = None) -> Task:
+    def plan_brainstorm(self, place: SlackLocation | None = None) -> Task:
         """Plan what a brainstorm recommends. Its document goes along, to be merged with the change."""
         task, answer = self.task, self.task.answer
         if answer is None or answer.path is None or task.planned:

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Literal
 
 from codabot.agents.agent import Agent
-from codabot.agents.output import Output
-from codabot.agents.roster import AGENTS
+from codabot.agents.output import OutputReader
+from codabot.agents.registry import AGENTS
 from codabot.config import ansi
 from codabot.config.secrets import redact
 from codabot.git.included import remember_secrets
 from codabot.loop.host import Job
 from codabot.loop.repo import Repo
-from codabot.model import Task
 from codabot.runner import process
+from codabot.tasks.task import Task
 
 PIECE_BYTES = 256_000
 LOG_BYTES = 2_000_000
@@ -97,7 +97,7 @@ def read(repo: Repo, task: Task, cursor: str) -> LogPiece:
 
 
 def _said(agent: Agent, folder: Path, start: int) -> tuple[str, int, bool]:
-    output, size, offset = Output(agent, folder, start), 0, start
+    output, size, offset = OutputReader(agent, folder, start), 0, start
     lines: list[str] = []
     for line in output.transcript():
         if size >= PIECE_BYTES and output.offset != offset:  # one event may give several lines

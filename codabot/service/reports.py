@@ -4,12 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from codabot.alerts import causes
-from codabot.alerts.ledger import Ledger
-from codabot.model import ENDED, NoteRef, Status, Task, Usage
+from codabot.alerts import triggers
+from codabot.alerts.store import AlertStore
 from codabot.service import wording
 from codabot.service.service import Service
 from codabot.state import queries
+from codabot.tasks.basics import Usage
+from codabot.tasks.records import NoteRef
+from codabot.tasks.task import Task
+from codabot.tasks.workflows import ENDED, Status
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ class Report:
 
 def report(service: Service, person: str, since: datetime, *, everyone: bool = False) -> Report:
     """A person's own tasks and those passed on to them; or all but what others asked for in private."""
-    passed_on = {alert.task for alert in Ledger(service.store).open() if alert.person == person}
+    passed_on = {alert.task for alert in AlertStore(service.store).open() if alert.person == person}
     people, found = service.people, Report(since=since)
 
     def theirs(task: Task) -> bool:
@@ -94,7 +97,7 @@ def outcome(task: Task) -> str:
 
 
 def _file(found: Report, task: Task, just_ended: bool) -> None:
-    for kind, position in causes.decisions(task):
+    for kind, position in triggers.decisions(task):
         (found.blocked if kind == "blocked" else found.waiting).append(Asked(task, kind, position))
     if task.status is Status.COMPLETED and just_ended:
         found.finished.append(task)

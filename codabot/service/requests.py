@@ -9,13 +9,18 @@ from typing import Any
 
 from codabot.knowledge import document
 from codabot.loop.answers import clean
-from codabot.loop.paperwork import one_line
 from codabot.loop.repo import Repo
-from codabot.model import Actor, Adopted, CodaError, Issue, Kind, Place, Status, Sync, Task, utcnow
+from codabot.loop.task_files import one_line
 from codabot.service import access
 from codabot.service.service import Service
 from codabot.state import queries
 from codabot.state.disk import write_whole
+from codabot.tasks.basics import Actor, utcnow
+from codabot.tasks.errors import CodaError
+from codabot.tasks.issues import Issue, Sync
+from codabot.tasks.records import Adopted, SlackLocation
+from codabot.tasks.task import Task
+from codabot.tasks.workflows import Kind, Status
 
 LONGEST_REQUEST = 20_000
 LONGEST_CONTEXT = 100_000
@@ -34,14 +39,14 @@ class Request:
     documents: Mapping[str, str] = field(default_factory=dict)
     quick: bool = False
     from_branch: str | None = None
-    place: Place | None = None
+    place: SlackLocation | None = None
     title: str = ""
     """What to call the task until it has a plan, if not the first line of `text`."""
     issue: Issue | None = None
     sync: Sync | None = None
 
 
-def words(text: str, missing: str) -> str:
+def require_text(text: str, missing: str) -> str:
     """What a person typed, checked. `missing` says what to do if they typed nothing."""
     if len(text) > LONGEST_REQUEST:
         raise CodaError(
@@ -55,7 +60,7 @@ def words(text: str, missing: str) -> str:
 
 def submit(service: Service, actor: Actor, repo: Repo, request: Request) -> Task:
     access.require(service, actor)
-    text = words(request.text, "Say what you want, as in `plan add retries to the uploader`.")
+    text = require_text(request.text, "Say what you want, as in `plan add retries to the uploader`.")
     _check_ready(repo, request.from_branch)
     may_name_issue = repo.settings.tracker and not request.title
     if may_name_issue and service.plan_issue and (task := service.plan_issue(service, actor, repo, request)):
@@ -79,7 +84,7 @@ def submit(service: Service, actor: Actor, repo: Repo, request: Request) -> Task
 
 
 def adopt(
-    service: Service, actor: Actor, repo: Repo, file: Path, place: Place | None, *, quick: bool
+    service: Service, actor: Actor, repo: Repo, file: Path, place: SlackLocation | None, *, quick: bool
 ) -> Task:
     """Make a task of a hand-written plan. Whatever its frontmatter says, it still needs approval."""
     access.require(service, actor)

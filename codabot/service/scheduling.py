@@ -1,39 +1,28 @@
 """Makes schedules, and turns those that are due into plans. It needs no Slack."""
 
 import logging
-from contextlib import suppress
 from datetime import datetime
 
 from codabot.alerts import recurrence
-from codabot.alerts.ledger import Ledger
 from codabot.alerts.policy import Alert
 from codabot.alerts.schedules import LONGEST_REQUEST, Schedule
-from codabot.config.files import SettingsError
+from codabot.alerts.store import AlertStore
 from codabot.knowledge import document
 from codabot.loop.repo import Repo
-from codabot.model import Actor, CodaError, NotFound, Place, Task, utcnow
-from codabot.service import access, presence
-from codabot.service.jobs import Jobs
-from codabot.service.requests import Request, submit, words
+from codabot.service import access
+from codabot.service.requests import Request, require_text, submit
 from codabot.service.service import Service
 from codabot.state import queries
+from codabot.tasks.basics import Actor
+from codabot.tasks.errors import CodaError, NotFound
+from codabot.tasks.records import SlackLocation
+from codabot.tasks.task import Task
 
 log = logging.getLogger(__name__)
-TICK_SECONDS = 10
-
-
-def attach(service: Service, jobs: Jobs) -> None:
-    def tick() -> None:
-        with suppress(SettingsError):
-            run_due(service, utcnow())
-        file = service.schedules.file
-        presence.trouble(str(file.path), f"Schedules not applied. {file.error}" if file.error else None)
-
-    jobs.every(TICK_SECONDS, tick)
 
 
 def add(
-    service: Service, actor: Actor, repo: Repo, text: str, place: Place | None, now: datetime
+    service: Service, actor: Actor, repo: Repo, text: str, place: SlackLocation | None, now: datetime
 ) -> Schedule:
     try:
         when, request = recurrence.split(text)
@@ -43,7 +32,7 @@ def add(
     if len(request) > LONGEST_REQUEST:
         fix = "Put the detail in a file in the repo, and name the file."
         raise CodaError(f"A scheduled request may have {LONGEST_REQUEST:,} characters.", fix)
-    request = words(request, f"Say what to plan, as in `schedule {when} update the dependencies`.")
+    request = require_text(request, f"Say what to plan, as in `schedule {when} update the dependencies`.")
     with service.schedules.editing() as schedules:
         stem, taken = document.slug(request, 30) or "schedule", {schedule.id for schedule in schedules}
         id_ = next(i for i in (stem, *(f"{stem}-{n}" for n in range(2, len(taken) + 2))) if i not in taken)
@@ -52,7 +41,7 @@ def add(
             {"id": id_, "when": when, "request": request, "repo": repo.root} | where
         )
         schedules.append(schedule)
-        Ledger(service.store).set_mark(schedule.key, now)
+        AlertStore(service.store).set_mark(schedule.key, now)
     return schedule
 
 
@@ -71,14 +60,14 @@ def change(service: Service, actor: Actor, action: str, part: str, now: datetime
         if (schedule := found[0]).user != actor.user:
             access.require(service, actor, "own")
         if action == "resume" and schedule.paused:  # what it missed while paused is not made up
-            Ledger(service.store).set_mark(schedule.key, now)
+            AlertStore(service.store).set_mark(schedule.key, now)
         at, changed = schedules.index(schedule), schedule.model_copy(update={"paused": action == "pause"})
         schedules[at : at + 1] = [] if action == "remove" else [changed]
     return changed
 
 
 def next_run(service: Service, schedule: Schedule, since: datetime) -> datetime | None:
-    zone = service.people.get(service.people.behind(_actor(schedule))).quiet.zone
+    zone = service.people.get(service.people.user_for(_actor(schedule))).quiet.zone
     return next(recurrence.after(schedule.cron, zone, since), None)
 
 
@@ -93,7 +82,7 @@ def unfinished(repo: Repo, schedule: Schedule) -> Task | None:
 
 def run_due(service: Service, now: datetime) -> None:
     """However many runs a schedule has missed, it makes one plan; and none while its last task is open."""
-    ledger = Ledger(service.store)
+    ledger = AlertStore(service.store)
     for schedule in service.schedules:
         checked = ledger.mark(schedule.key)
         if checked and not ((due := next_run(service, schedule, checked)) and due <= now):
@@ -103,7 +92,7 @@ def run_due(service: Service, now: datetime) -> None:
                 _start(service, schedule, f"{schedule.key}{checked.timestamp()}")
             except CodaError as error:
                 log.warning("%s", text := f"The schedule {schedule.id} made no plan. {error}")
-                person = service.people.behind(_actor(schedule))
+                person = service.people.user_for(_actor(schedule))
                 ledger.add(Alert(f"{schedule.key}{now:%F}:{error.cause}", person, "trouble", now, text=text))
         ledger.set_mark(schedule.key, now)
 
@@ -113,7 +102,7 @@ def _start(service: Service, schedule: Schedule, key: str) -> None:
     if (repo := repo_of(service, schedule)) is None:
         raise NotFound(f"This bot doesn't serve {schedule.repo}.", "Add it under `repos:`.")
     if not (queries.has_key(repo.tasks, key) or unfinished(repo, schedule)):
-        place = Place(schedule.channel) if schedule.channel else None
+        place = SlackLocation(schedule.channel) if schedule.channel else None
         submit(service, _actor(schedule, key), repo, Request(schedule.request, place=place))
 
 

@@ -12,18 +12,20 @@ from codabot.config.files import LiveFile, problems
 from codabot.config.settings import UserSettings
 from codabot.git.repository import Repository
 from codabot.loop.repo import Repo
-from codabot.model import Actor, CodaError, NotFound, Source, Task
 from codabot.state import queries
 from codabot.state.disk import private_dir
-from codabot.state.doorbell import Doorbell
 from codabot.state.store import open_store
+from codabot.state.wakeup import WakeupPipe
+from codabot.tasks.basics import Actor, Source
+from codabot.tasks.errors import CodaError, NotFound
+from codabot.tasks.task import Task
 
 if TYPE_CHECKING:
     from codabot.alerts.people import People
     from codabot.alerts.schedules import Schedules
     from codabot.config.workers import WorkerSettings
+    from codabot.loop.context import LoopContext
     from codabot.loop.host import Host
-    from codabot.loop.turn import Engine
     from codabot.service.requests import Request
 
 log = logging.getLogger(__name__)
@@ -49,7 +51,7 @@ class Service:
     ) -> None:
         self.secrets = secrets.load()
         self.settings_file = LiveFile(paths.user_settings_file(), UserSettings)
-        self.doorbell = Doorbell(paths.state_dir() / "doorbell")
+        self.wakeup = WakeupPipe(paths.state_dir() / "doorbell")
         self.store = open_store()
         self.unserved: dict[Path, CodaError] = {}
         """Entries of `repos:` that can't be served, and why."""
@@ -73,13 +75,15 @@ class Service:
         return list(dict.fromkeys([*self._home, *filter(None, listed)]))
 
     @cached_property
-    def engine(self) -> "Engine":
+    def engine(self) -> "LoopContext":
+        from codabot.loop.context import LoopContext
         from codabot.loop.host import LocalHost
-        from codabot.loop.turn import Engine
 
         file, workers = self.settings_file, self.settings.workers
         host = self._remote_host(file, workers) if workers and self._remote_host else LocalHost(file)
-        return Engine(file, host, self._all_repos)  # the day's budget counts them all, even for a command
+        return LoopContext(
+            file, host, self._all_repos
+        )  # the day's budget counts them all, even for a command
 
     @cached_property
     def people(self) -> "People":
@@ -155,7 +159,7 @@ class Service:
     def paused(self, value: bool) -> None:
         flag = private_dir(paths.state_dir()) / "paused"
         flag.touch() if value else flag.unlink(missing_ok=True)
-        self.doorbell.ring()
+        self.wakeup.ring()
 
     def _is_repo(self, name: str) -> bool:
         return any(name.lower() in (repo.key.lower(), repo.name.lower()) for repo in self.repos)
@@ -171,9 +175,9 @@ class Service:
         return self._by_path.get(path)
 
     def _open(self, git: Repository) -> Repo:
-        repo = Repo(git, self.doorbell)
+        repo = Repo(git, self.wakeup)
         if not repo.tasks.journals.is_dir():  # this device has never seen the repo
-            from codabot.service.finding import find_plans
+            from codabot.service.plan_discovery import find_plans
 
             find_plans(repo)
         return repo

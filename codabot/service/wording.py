@@ -2,7 +2,10 @@
 
 from datetime import timedelta
 
-from codabot.model import AgentName, Change, Check, Entry, Progress, Status, Step, Task, Usage
+from codabot.tasks.basics import AgentName, Entry, Usage
+from codabot.tasks.records import Change, Check, Progress
+from codabot.tasks.task import Task
+from codabot.tasks.workflows import Status, Step
 
 AGENT_LABELS: dict[AgentName, str] = {"claude": "Claude Code", "codex": "Codex"}
 DOING = {

@@ -9,8 +9,8 @@ from typing import Any
 from slack_sdk import WebClient
 from slack_sdk.errors import SlackApiError
 
-from codabot.model import Json
-from codabot.service import presence
+from codabot.service import bot_status
+from codabot.tasks.basics import Json
 
 log = logging.getLogger(__name__)
 TIMEOUT_SECONDS = 15
@@ -21,7 +21,7 @@ MIGRATING = {"org_login_required", "team_added_to_org", "external_channel_migrat
 BAD_TOKEN = {"invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"}
 
 
-class Refused(Exception):
+class SlackRefused(Exception):
     """Slack said no, and would again."""
 
     def __init__(self, method: str, code: str) -> None:
@@ -29,7 +29,7 @@ class Refused(Exception):
         self.code = code
 
 
-class Unavailable(Exception):
+class SlackUnavailable(Exception):
     """Try again after `seconds`. If `uncertain`, the call may have taken effect."""
 
     def __init__(self, why: str, seconds: float = 0, *, uncertain: bool = False) -> None:
@@ -53,14 +53,14 @@ class Api:
 
     def call(self, method: str, **arguments: Any) -> Json:
         if (wait := self._limited_until.get(method, 0) - time.monotonic()) > 0:
-            raise Unavailable("rate limited", wait)
+            raise SlackUnavailable("rate limited", wait)
         try:
             reply: Json = getattr(self.client, method.replace(".", "_"))(**arguments).data
         except SlackApiError as error:
             raise self._sorted(method, error) from None
         except (OSError, HTTPException) as error:
-            raise Unavailable(str(error), uncertain=True) from None
-        presence.trouble("slack-token", None)
+            raise SlackUnavailable(str(error), uncertain=True) from None
+        bot_status.trouble("slack-token", None)
         return reply
 
     def paged(self, method: str, pages: int, **arguments: Any) -> Iterator[Json]:
@@ -79,7 +79,7 @@ class Api:
             try:
                 profile = self.call("users.info", user=user)["user"]
                 self._profiles[user] = (time.monotonic(), profile)
-            except (Refused, Unavailable) as error:
+            except (SlackRefused, SlackUnavailable) as error:
                 log.debug("no profile for %s: %s", user, error)
         return profile
 
@@ -104,14 +104,14 @@ class Api:
             headers = {name.lower(): value for name, value in response.headers.items()}
             seconds = float(headers.get("retry-after", 30))
             self._limited_until[method] = time.monotonic() + seconds
-            return Unavailable("rate limited", seconds)
+            return SlackUnavailable("rate limited", seconds)
         if code in BAD_TOKEN:
-            presence.trouble(
+            bot_status.trouble(
                 "slack-token", f"Slack refuses the bot token ({code}). Run `codabot setup` again."
             )
-            return Unavailable(code, 60)
+            return SlackUnavailable(code, 60)
         if code in MIGRATING or code == "accesslimited":  # the latter: off the workspace's allowed networks
-            return Unavailable(code, 60)
+            return SlackUnavailable(code, 60)
         if status >= 500 or code in PASSING or not code:
-            return Unavailable(code or f"HTTP {status}", uncertain=True)
-        return Refused(method, code)
+            return SlackUnavailable(code or f"HTTP {status}", uncertain=True)
+        return SlackRefused(method, code)

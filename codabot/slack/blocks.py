@@ -4,9 +4,10 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from codabot.model import Json, Task
 from codabot.service.choices import Choice
 from codabot.slack.text import SECTION, clip, line, pieces
+from codabot.tasks.basics import Json
+from codabot.tasks.task import Task
 
 MESSAGE_BLOCKS = 45
 MESSAGE_WEIGHT = 11_000

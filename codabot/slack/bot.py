@@ -2,18 +2,18 @@
 
 import logging
 
-from codabot.model import utcnow
-from codabot.service import presence
-from codabot.service.jobs import Jobs
+from codabot.runtime.jobs import Jobs
+from codabot.service import bot_status
 from codabot.service.service import Service
-from codabot.slack import bulletins, notifier, summary
-from codabot.slack.announcer import Announcer
+from codabot.slack import alert_messages, notifier, summary
 from codabot.slack.api import Api, web_client
 from codabot.slack.connection import Connection
-from codabot.slack.gate import Gate
 from codabot.slack.home import Home
 from codabot.slack.listeners import Listeners
-from codabot.slack.live import Live
+from codabot.slack.live_messages import LiveMessages
+from codabot.slack.quiet_check import QuietCheck
+from codabot.slack.task_updates import TaskUpdates
+from codabot.tasks.basics import utcnow
 
 log = logging.getLogger(__name__)
 TICK_SECONDS = 2
@@ -21,19 +21,21 @@ TICK_SECONDS = 2
 
 def attach(service: Service, jobs: Jobs) -> None:
     if not (app_token := service.secrets.get("SLACK_APP_TOKEN")):
-        presence.trouble("slack", text := "SLACK_APP_TOKEN is not set, so Slack is off. Run `codabot setup`.")
+        bot_status.trouble(
+            "slack", text := "SLACK_APP_TOKEN is not set, so Slack is off. Run `codabot setup`."
+        )
         log.warning(text)
         return
     if service.settings.slack.owner is None:
         log.warning("`slack.owner` is not set, so nobody may use the bot from Slack. Run `codabot setup`.")
     api = Api(web_client(service.secrets))
-    live = Live(service, api)
-    gate, home = Gate(service, api), Home(service, api)
+    live = LiveMessages(service, api)
+    gate, home = QuietCheck(service, api), Home(service, api)
     service.people.ask_slack = gate.ask_slack
-    announcer, listeners = Announcer(service, api, live, gate), Listeners(service, api, live)
+    announcer, listeners = TaskUpdates(service, api, live, gate), Listeners(service, api, live)
     alerts = notifier.Notifier(service, live, gate, home.touch)
     home.listen(listeners)
-    listeners.add(f"action:{summary.OPEN}", bulletins.on_open)
+    listeners.add(f"action:{summary.OPEN}", alert_messages.on_open)
     announcer.catch_up()
 
     def redraw() -> None:

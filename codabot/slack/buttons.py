@@ -3,12 +3,14 @@
 import json
 from dataclasses import replace
 
-from codabot.model import CodaError, Json, Place
-from codabot.service import access, choices, reading
+from codabot.service import access, choices, task_queries
 from codabot.service.service import Service
 from codabot.slack import blocks, thread
-from codabot.slack.asker import Asker
+from codabot.slack.interaction import Interaction
 from codabot.slack.text import fenced, line
+from codabot.tasks.basics import Json
+from codabot.tasks.errors import CodaError
+from codabot.tasks.records import SlackLocation
 
 DIFF_SHOWN = 150_000
 NOTE_MODAL = "note"
@@ -19,7 +21,7 @@ def value_of(body: Json) -> object:
     return json.loads(action.get("selected_option", action)["value"])
 
 
-def on_choice(service: Service, asker: Asker, body: Json) -> None:
+def on_choice(service: Service, asker: Interaction, body: Json) -> None:
     reference, name, seen, argument, prompt, label = json.loads(body["actions"][0]["value"])
     if prompt is None:
         choices.choose(service, asker.actor, reference, name, seen, argument)
@@ -41,7 +43,7 @@ def on_choice(service: Service, asker: Asker, body: Json) -> None:
     )
 
 
-def on_note(service: Service, asker: Asker, body: Json) -> None:
+def on_note(service: Service, asker: Interaction, body: Json) -> None:
     """If the task has moved on, the person gets their words back."""
     reference, name, seen, where = json.loads(body["view"]["private_metadata"])
     text = body["view"]["state"]["values"]["text"]["text"]["value"] or ""
@@ -49,20 +51,20 @@ def on_note(service: Service, asker: Asker, body: Json) -> None:
         choices.choose(service, asker.actor, reference, name, seen, text)
     except CodaError as error:
         told = blocks.sections(f"{line(str(error), 1000)} You wrote:\n{fenced(text)}")
-        replace(asker, place=where and Place(*where)).tell(blocks.payloads(line(str(error)), told))
+        replace(asker, place=where and SlackLocation(*where)).tell(blocks.payloads(line(str(error)), told))
 
 
-def on_read_plan(service: Service, asker: Asker, body: Json) -> None:
+def on_read_plan(service: Service, asker: Interaction, body: Json) -> None:
     access.require(service, asker.actor)
     _, task = service.get(str(value_of(body)))
     plan = thread.plan_blocks(task.plan.body if task.plan else task.request)
     asker.open(blocks.modal("Plan", plan, f"`codabot show {task.id}` has the rest."))
 
 
-def on_view_diff(service: Service, asker: Asker, body: Json) -> None:
+def on_view_diff(service: Service, asker: Interaction, body: Json) -> None:
     access.require(service, asker.actor)
     repo, task = service.get(str(value_of(body)))
-    patch, shown = reading.diff(repo, task), []
+    patch, shown = task_queries.diff(repo, task), []
     for file in f"\n{patch[:DIFF_SHOWN]}".split("\ndiff --git ")[1:]:
         head, _, hunks = file.partition("\n@@")
         name = head.partition("\n")[0].rpartition(" b/")[2]

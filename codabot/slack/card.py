@@ -2,11 +2,14 @@
 
 from datetime import datetime, timedelta
 
-from codabot.model import Json, Progress, Status, Step, Task
 from codabot.service import choices, wording
 from codabot.slack import blocks
 from codabot.slack.blocks import Payload
 from codabot.slack.text import clip, code, escape, fenced, line, moment, pieces, tail
+from codabot.tasks.basics import Json
+from codabot.tasks.records import Progress
+from codabot.tasks.task import Task
+from codabot.tasks.workflows import Status, Step
 
 SIGNS = {
     Status.REVIEW: ":clipboard:",

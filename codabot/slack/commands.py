@@ -6,16 +6,17 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from codabot.model import CodaError, Json, utcnow
 from codabot.service import access
 from codabot.service.service import Service
 from codabot.service.verbs import VERBS
 from codabot.service.verbs.verb import Call, Param, Reply, Verb
-from codabot.slack import blocks, bulletins, card
-from codabot.slack.asker import Asker
+from codabot.slack import alert_messages, blocks, card
 from codabot.slack.blocks import Payload
+from codabot.slack.interaction import Interaction
 from codabot.slack.markdown import mrkdwn
 from codabot.slack.text import clip, code, escape, fenced, line, moment, tail, unescape
+from codabot.tasks.basics import Json, utcnow
+from codabot.tasks.errors import CodaError
 
 REPO = Param("repo", "option")
 ROWS_SHOWN = 25
@@ -25,18 +26,18 @@ _WORD = re.compile(r"\S+")
 _OPTION = re.compile(r"(?:--|—|–)([a-z][a-z-]*)(?:=(.*))?")  # phones turn two hyphens into a dash
 
 
-def on_command(service: Service, asker: Asker, body: Json) -> None:
+def on_command(service: Service, asker: Interaction, body: Json) -> None:
     run(service, asker, unescape(body.get("text", "")))
 
 
-def run(service: Service, asker: Asker, text: str) -> None:
+def run(service: Service, asker: Interaction, text: str) -> None:
     access.require(service, asker.actor)
     name, *rest = text.split(maxsplit=1) or ["help"]
     verb = find_verb(name)
     values = parse(verb, "".join(rest))
     reply = verb(Call(service, asker.actor, asker.place, values.pop("repo") or asker.repo_name), **values)
     if reply.report:
-        bulletins.give_digest(service, asker, reply.report)
+        alert_messages.give_digest(service, asker, reply.report)
     elif not (reply.moved and reply.moved.position == 1):  # a new task's card is its answer
         asker.tell(render(service, reply))
 

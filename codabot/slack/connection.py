@@ -9,8 +9,8 @@ from collections.abc import Callable
 from slack_bolt import App
 from slack_bolt.adapter.socket_mode.websocket_client import SocketModeHandler
 
-from codabot.service import presence
-from codabot.slack.api import Api, Refused, Unavailable
+from codabot.service import bot_status
+from codabot.slack.api import Api, SlackRefused, SlackUnavailable
 
 log = logging.getLogger(__name__)
 
@@ -39,15 +39,15 @@ class Connection:
             self._greeted = False
             try:
                 why = self._hold(stop)
-            except (Refused, Unavailable) as error:
+            except (SlackRefused, SlackUnavailable) as error:
                 why = str(error)
-                pause = max(pause, error.seconds if isinstance(error, Unavailable) else 60)
+                pause = max(pause, error.seconds if isinstance(error, SlackUnavailable) else 60)
             except Exception as error:
                 why = repr(error)
             if stop.is_set():
                 return
             pause = 0.5 if self._greeted else pause
-            if presence.trouble("slack", f"Slack is unreachable ({why}). Work goes on, and messages wait."):
+            if bot_status.trouble("slack", f"Slack is unreachable ({why}). Work goes on, and messages wait."):
                 log.warning("Slack is unreachable: %s", why)
             stop.wait(pause)
             pause = min(pause * 2, LONGEST_PAUSE_SECONDS)
@@ -85,10 +85,10 @@ class Connection:
         if len(message) > 2000 or (frame := json.loads(message)).get("type") != "hello":
             return
         self._greeted = True
-        presence.trouble("slack", None)
+        bot_status.trouble("slack", None)
         log.info("Connected to Slack.")
         # After a reconnection, Slack may still count our own last socket.
         shared = frame.get("num_connections", 1) > (1 if self._first else 2)
         self._first = False
-        if presence.trouble("slack-shared", TWO_LISTENERS if shared else None) and shared:
+        if bot_status.trouble("slack-shared", TWO_LISTENERS if shared else None) and shared:
             log.warning(TWO_LISTENERS)

@@ -5,18 +5,21 @@ import re
 from dataclasses import dataclass, replace
 
 from codabot.loop.repo import Repo
-from codabot.model import ENDED, Json, Kind, Place, Status, Task
 from codabot.service import access
-from codabot.service.decisions import Decide
+from codabot.service.decisions import TaskActions
 from codabot.service.requests import Request, keep_attachments, submit
 from codabot.service.service import Service
 from codabot.service.verbs import VERBS
-from codabot.slack import commands, evidence
-from codabot.slack.api import Refused, Unavailable
-from codabot.slack.asker import Asker
-from codabot.slack.live import Live
+from codabot.slack import commands, thread_context
+from codabot.slack.api import SlackRefused, SlackUnavailable
+from codabot.slack.interaction import Interaction
+from codabot.slack.live_messages import LiveMessages
 from codabot.slack.text import unescape
 from codabot.state import queries
+from codabot.tasks.basics import Json
+from codabot.tasks.records import SlackLocation
+from codabot.tasks.task import Task
+from codabot.tasks.workflows import ENDED, Kind, Status
 
 KINDS: dict[str, Kind] = {"plan": "change", "brainstorm": "brainstorm", "ask": "ask"}
 ONE_WORD = ("approve", "reject", "cancel", "retry", "status", "show", "logs")
@@ -26,9 +29,9 @@ THE_THREAD = "Do what this Slack conversation calls for."
 
 @dataclass(frozen=True)
 class Conversation:
-    live: Live
+    live: LiveMessages
 
-    def on_message(self, service: Service, asker: Asker, body: Json) -> None:
+    def on_message(self, service: Service, asker: Interaction, body: Json) -> None:
         access.require(service, asker.actor)
         event, bot = body["event"], (body.get("authorizations") or [{}])[0].get("user_id", "[UW]\\w+")
         text = unescape(re.sub(rf"<@{bot}(\|[^>]*)?>[:,]?", "", event.get("text", ""), count=1)).strip()
@@ -39,7 +42,7 @@ class Conversation:
             if text.lower().rstrip(".!") in ONE_WORD:
                 commands.run(service, asker, f"{text.rstrip('.!')} {task.reference}")
             else:
-                Decide(service, asker.actor, repo, task).say(_with_files(asker, repo, text, event))
+                TaskActions(service, asker.actor, repo, task).say(_with_files(asker, repo, text, event))
         elif first in VERBS and first not in KINDS and words <= 2:
             commands.run(service, asker, text)
         elif not (text or event.get("thread_ts") or event.get("files")):
@@ -62,7 +65,7 @@ class Conversation:
         return max(going, key=lambda pair: pair[1].created_at, default=None)
 
 
-def on_shortcut(service: Service, asker: Asker, body: Json) -> None:
+def on_shortcut(service: Service, asker: Interaction, body: Json) -> None:
     access.require(service, asker.actor)
     message = body["message"] | {"channel": body["channel"]["id"]}
     own = message.get("user") == asker.actor.user
@@ -80,30 +83,30 @@ def _takes_follow_ups(task: Task) -> bool:
     return task.status is Status.COMPLETED and not task.merged
 
 
-def _request(service: Service, asker: Asker, text: str, message: Json, thread: str | None) -> None:
+def _request(service: Service, asker: Interaction, text: str, message: Json, thread: str | None) -> None:
     first, *rest = text.split(maxsplit=1) or [""]
     name, text = (first.lower(), "".join(rest)) if first.lower() in KINDS else ("plan", text)
     values = commands.parse(VERBS[name], text)
     repo = service.repo(values["repo"] or asker.repo_name, message["channel"])
-    said = evidence.thread_of(asker.api, message)
+    said = thread_context.thread_of(asker.api, message)
     request = Request(
         values["text"] or THE_THREAD,
         KINDS[name],
-        evidence.quoted(asker.api, [m for m in said if m["ts"] != message["ts"] or not values["text"]]),
-        evidence.files(asker.api, said),
+        thread_context.quoted(asker.api, [m for m in said if m["ts"] != message["ts"] or not values["text"]]),
+        thread_context.files(asker.api, said),
         quick=values.get("quick", False),
         from_branch=values.get("from_"),
-        place=Place(message["channel"], thread),
+        place=SlackLocation(message["channel"], thread),
     )
     opening = unescape(said[0].get("text", "")).strip()
     submit(service, asker.actor, repo, request if values["text"] else replace(request, title=opening))
 
 
-def _with_files(asker: Asker, repo: Repo, text: str, message: Json) -> str:
-    paths = keep_attachments(repo, evidence.files(asker.api, [message]))
+def _with_files(asker: Interaction, repo: Repo, text: str, message: Json) -> str:
+    paths = keep_attachments(repo, thread_context.files(asker.api, [message]))
     return "\n".join([text, *(f"Attached: {path}" for path in paths)])
 
 
-def _acknowledge(asker: Asker, channel: str, ts: str) -> None:
-    with contextlib.suppress(Refused, Unavailable):
+def _acknowledge(asker: Interaction, channel: str, ts: str) -> None:
+    with contextlib.suppress(SlackRefused, SlackUnavailable):
         asker.api.call("reactions.add", channel=channel, timestamp=ts, name="eyes")

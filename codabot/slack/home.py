@@ -4,16 +4,17 @@ import logging
 import threading
 from datetime import datetime, timedelta
 
-from codabot.alerts.ledger import Ledger
-from codabot.model import Json, NotAllowed, utcnow
-from codabot.service import access, reports, standing
+from codabot.alerts.store import AlertStore
+from codabot.service import access, alert_summary, reports
 from codabot.service.service import Service
 from codabot.slack import blocks, preferences, summary
-from codabot.slack.api import Api, Refused, Unavailable
-from codabot.slack.asker import Asker
+from codabot.slack.api import Api, SlackRefused, SlackUnavailable
+from codabot.slack.interaction import Interaction
 from codabot.slack.listeners import Listeners
 from codabot.slack.summary import Summary
 from codabot.slack.text import escape, line
+from codabot.tasks.basics import Json, utcnow
+from codabot.tasks.errors import NotAllowed
 
 log = logging.getLogger(__name__)
 FINISHED_WITHIN = timedelta(days=7)
@@ -26,7 +27,7 @@ class Home:
     def __init__(self, service: Service, api: Api) -> None:
         self._service = service
         self._api = api
-        self._ledger = Ledger(service.store)
+        self._ledger = AlertStore(service.store)
         self._shown: dict[str, Json] = {}
         self._lock = threading.Lock()
         self._stale = True
@@ -49,7 +50,7 @@ class Home:
             if (opened := self._ledger.mark(f"home:{person}")) and utcnow() - opened < WATCHED_FOR:
                 self._publish(person)
 
-    def _on_opened(self, service: Service, asker: Asker, body: Json) -> None:
+    def _on_opened(self, service: Service, asker: Interaction, body: Json) -> None:
         if body["event"].get("tab") != "home":
             return
         person = str(asker.actor.user)
@@ -62,14 +63,14 @@ class Home:
         service.people.ask_slack(person)
         self._publish(person)
 
-    def _on_focus(self, service: Service, asker: Asker, body: Json) -> None:
+    def _on_focus(self, service: Service, asker: Interaction, body: Json) -> None:
         access.require(service, asker.actor)
         now, starts = utcnow(), body["actions"][0]["value"] == "true"
         service.people.silence(str(asker.actor.user), "focus", now, (now, now + FOCUS) if starts else None)
-        service.doorbell.ring()
+        service.wakeup.ring()
         self._publish(str(asker.actor.user))
 
-    def _on_saved(self, service: Service, asker: Asker, body: Json) -> None:
+    def _on_saved(self, service: Service, asker: Interaction, body: Json) -> None:
         preferences.on_saved(service, asker, body)
         self._publish(str(asker.actor.user))
 
@@ -82,9 +83,9 @@ class Home:
             if self._shown.get(person) != drawn:
                 self._api.call("views.publish", user_id=person, view=drawn)
                 self._shown[person] = drawn
-        except Unavailable:
+        except SlackUnavailable:
             self._stale = True
-        except Refused as error:
+        except SlackRefused as error:
             log.warning("Home could not be shown: %s", error)
 
 
@@ -103,16 +104,16 @@ def view(service: Service, person_id: str, now: datetime) -> Json:
         blocks.button("Edit preferences", "preferences", None),
         blocks.button("End focus" if focused else "Focus for an hour", "focus", not focused),
     ]
-    facts = standing.settings(service, person) | standing.ranks(person)
+    facts = alert_summary.settings(service, person) | alert_summary.ranks(person)
     own = [
         {"type": "divider"},
         blocks.header("Your alerts"),
-        blocks.section(escape(standing.right_now(person, now))),
+        blocks.section(escape(alert_summary.right_now(person, now))),
         *blocks.actions(buttons),
         blocks.section("\n".join(f"*{name}:* {escape(value)}" for name, value in facts.items())),
         *(
             blocks.section(f":warning: Not applied: {line(problem, 700)}")
-            for problem in list(standing.broken_files(service, person_id).values())[:3]
+            for problem in list(alert_summary.broken_files(service, person_id).values())[:3]
         ),
     ]
     tasks = summary.draw(service, written, blocks.VIEW_BLOCKS - len(own), blocks.VIEW_WEIGHT)

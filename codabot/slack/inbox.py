@@ -7,9 +7,9 @@ import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
-from codabot.model import Json
 from codabot.service.service import Service
 from codabot.state import queries
+from codabot.tasks.basics import Json
 
 log = logging.getLogger(__name__)
 THREADS = 32
@@ -41,7 +41,7 @@ class Inbox:
             else:
                 self._pool.submit(self._handle, handler, key, json.loads(body))
 
-    def shelve(self, key: str, handler: str, body: Json) -> str:
+    def defer(self, key: str, handler: str, body: Json) -> str:
         """Keep a delivery until a person has said more. Returns the key to take it back by."""
         self._insert(f"shelved:{key}", "", {"handler": handler, "key": key, "body": body})
         return f"shelved:{key}"

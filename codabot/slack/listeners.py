@@ -8,25 +8,26 @@ from functools import partial
 
 from slack_bolt import Ack, App
 
-from codabot.model import CodaError, Json, Stale
 from codabot.service import access, choices
 from codabot.service.service import Service, WhichRepo
 from codabot.slack import blocks, buttons, commands, conversation
 from codabot.slack.api import Api
-from codabot.slack.asker import Asker
 from codabot.slack.blocks import Payload
 from codabot.slack.inbox import KEEP_SECONDS, Handler, Inbox
-from codabot.slack.live import Live
+from codabot.slack.interaction import Interaction
+from codabot.slack.live_messages import LiveMessages
 from codabot.slack.text import escape, line
+from codabot.tasks.basics import Json
+from codabot.tasks.errors import CodaError, Stale
 
 log = logging.getLogger(__name__)
-Respond = Callable[[Service, Asker, Json], None]
+Respond = Callable[[Service, Interaction, Json], None]
 
 
 class Listeners:
     """Handlers are named `command`, `message`, `event:TYPE`, `shortcut:ID`, `action:ID` and `view:ID`."""
 
-    def __init__(self, service: Service, api: Api, live: Live) -> None:
+    def __init__(self, service: Service, api: Api, live: LiveMessages) -> None:
         self._service = service
         self._api = api
         self.handlers: dict[str, Handler] = {}
@@ -76,11 +77,11 @@ class Listeners:
             self.inbox.accept(name, f"event:{body['event_id']}", body)
 
     def _answer(self, name: str, respond: Respond, key: str, body: Json) -> None:
-        asker = Asker.of(self._api, key, body)
+        asker = Interaction.of(self._api, key, body)
         try:
             respond(self._service, asker, body)
         except WhichRepo as unclear:
-            asker.tell([_picker(self.inbox.shelve(key, name, body), unclear)])
+            asker.tell([_picker(self.inbox.defer(key, name, body), unclear)])
         except CodaError as error:
             asker.tell([Payload.of(escape(str(error)))])
         except Exception as error:
@@ -89,7 +90,7 @@ class Listeners:
             said = "The disk is full. Free some space, and try again." if full else "Something went wrong."
             asker.tell([Payload.of(f"{said} The bot's log has the details.")])
 
-    def _on_pick(self, service: Service, asker: Asker, body: Json) -> None:
+    def _on_pick(self, service: Service, asker: Interaction, body: Json) -> None:
         access.require(service, asker.actor)
         shelf, _, repo = str(buttons.value_of(body)).rpartition(" ")
         if not self.inbox.unshelve(shelf, coda_repo=repo):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import yaml
 
-from codabot.model import Json
+from codabot.tasks.basics import Json
 
 
 def load() -> Json:

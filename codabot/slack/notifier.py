@@ -3,20 +3,22 @@
 from collections.abc import Callable
 from datetime import datetime
 
-from codabot.alerts import causes
-from codabot.alerts.courier import Bulletin, Courier
-from codabot.alerts.ledger import Ledger
+from codabot.alerts import triggers
+from codabot.alerts.delivery import AlertBatch, AlertSender
 from codabot.alerts.policy import Alert
-from codabot.model import CodaError, Task, utcnow
-from codabot.service import access, standing
-from codabot.service.feed import Feed
+from codabot.alerts.store import AlertStore
+from codabot.runtime.event_cursor import EventCursor
+from codabot.service import access, alert_summary
 from codabot.service.service import Service
-from codabot.slack import bulletins, outbox
+from codabot.slack import alert_messages, outbox
 from codabot.slack.api import PROFILE_SECONDS
-from codabot.slack.gate import WATCH_SECONDS, Gate
-from codabot.slack.live import DECISION, Live
+from codabot.slack.live_messages import DECISION, LiveMessages
 from codabot.slack.outbox import Message
+from codabot.slack.quiet_check import WATCH_SECONDS, QuietCheck
 from codabot.state import queries
+from codabot.tasks.basics import utcnow
+from codabot.tasks.errors import CodaError
+from codabot.tasks.task import Task
 
 TICK_SECONDS = 5
 IN_THREAD = ("approval", "question", "blocked", "conflict", "work", "note")
@@ -25,19 +27,21 @@ NOT_APPLIED = "Settings not applied, so the last good ones stand. "
 
 
 class Notifier:
-    def __init__(self, service: Service, live: Live, gate: Gate, changed: Callable[[], None]) -> None:
+    def __init__(
+        self, service: Service, live: LiveMessages, gate: QuietCheck, changed: Callable[[], None]
+    ) -> None:
         """`changed` is called when a task has moved."""
         self._service = service
         self._live = live
         self._gate = gate
         self._changed = changed
-        self._feed = Feed(service, "alerts")
+        self._feed = EventCursor(service, "alerts")
         self._started = utcnow()
         self._busy = False
         self._seen_repos: set[str] = set()
         self._broken: dict[str, str] | None = None
-        self.ledger = Ledger(service.store)
-        self._courier = Courier(self.ledger, self)
+        self.ledger = AlertStore(service.store)
+        self._courier = AlertSender(self.ledger, self)
 
     def tick(self) -> bool:
         """Returns whether there is something to post or to redraw."""
@@ -62,10 +66,10 @@ class Notifier:
         if alert.text.startswith(NOT_APPLIED):
             return (
                 alert.text.removeprefix(NOT_APPLIED)
-                in standing.broken_files(self._service, alert.person).values()
+                in alert_summary.broken_files(self._service, alert.person).values()
             )
         task = self._task(alert)
-        return causes.still_holds(task, alert.kind, alert.position) if task else not alert.task
+        return triggers.still_holds(task, alert.kind, alert.position) if task else not alert.task
 
     def told_anyway(self, alert: Alert) -> bool:
         """A card in their DM has the buttons, and its thread has just pinged them."""
@@ -77,10 +81,12 @@ class Notifier:
         in_thread = task.answer is not None if alert.kind == "finished" else alert.kind in IN_THREAD
         return in_dm and in_thread and not over_budget and alert.person == self._service.people.asker_of(task)
 
-    def send(self, bulletin: Bulletin) -> None:
-        if written := bulletins.write(self._service, bulletin):
+    def send(self, bulletin: AlertBatch) -> None:
+        if written := alert_messages.write(self._service, bulletin):
             fallback = bulletin.person if bulletin.to != bulletin.person else None
-            message = Message(bulletin.key, bulletin.to, fallback=fallback, view=bulletins.view_of(written))
+            message = Message(
+                bulletin.key, bulletin.to, fallback=fallback, view=alert_messages.view_of(written)
+            )
             outbox.add(self._service.store, message)
             self._busy = True
 
@@ -100,7 +106,7 @@ class Notifier:
             task = repo.tasks.get(entry.task)
             self._ask(task, max(entry.at, self._started))
             history = entry.at < self._started and task.card is None
-            if not history and (news := causes.news(task, entry)):
+            if not history and (news := triggers.news(task, entry)):
                 self._raise(task, f"{news[0]}:{news[1]}", news[0], 0, entry.at)
             if entry.position == task.state_position or entry.type.startswith("issue_"):
                 self._live.touch(task.reference, DECISION)
@@ -109,8 +115,10 @@ class Notifier:
 
     def _ask(self, task: Task, at: datetime) -> None:
         """Raise what the task needs of a person, and settle what it no longer does."""
-        self.ledger.settle(task.reference, lambda alert: causes.still_holds(task, alert.kind, alert.position))
-        for kind, position in causes.decisions(task):
+        self.ledger.settle(
+            task.reference, lambda alert: triggers.still_holds(task, alert.kind, alert.position)
+        )
+        for kind, position in triggers.decisions(task):
             self._raise(task, f"{kind}:{position}", kind, position, at)
 
     def _raise(self, task: Task, key: str, kind: str, position: int, at: datetime) -> None:
@@ -124,14 +132,14 @@ class Notifier:
 
     def _notice_broken_files(self, ids: list[str]) -> None:
         """Each fault is told once, until the file has been good again."""
-        broken = {p: "\n".join(standing.broken_files(self._service, p).values()) for p in ids}
+        broken = {p: "\n".join(alert_summary.broken_files(self._service, p).values()) for p in ids}
         if broken == self._broken:
             return
         for person, text in broken.items():
             name = f"broken:{person}"
             since = (self.ledger.mark(name) or utcnow()) if text else None
             self.ledger.set_mark(name, since)
-            for problem in standing.broken_files(self._service, person).values() if since else ():
+            for problem in alert_summary.broken_files(self._service, person).values() if since else ():
                 key = f"{name}:{since:%F %T}:{problem}"
                 self.ledger.add(Alert(key, person, "trouble", utcnow(), text=NOT_APPLIED + problem))
         self._broken = broken

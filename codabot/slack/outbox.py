@@ -8,11 +8,12 @@ from datetime import datetime
 
 import msgspec
 
-from codabot.model import CodaError, Json
-from codabot.slack.api import Api, Refused, Unavailable
+from codabot.slack.api import Api, SlackRefused, SlackUnavailable
 from codabot.slack.blocks import Payload
-from codabot.slack.live import Live, View, fingerprint
+from codabot.slack.live_messages import LiveMessages, View, fingerprint
 from codabot.state.database import SharedDatabase
+from codabot.tasks.basics import Json
+from codabot.tasks.errors import CodaError
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +22,7 @@ KEEP_SECONDS = 14 * 86400
 CLOCK_SLACK_SECONDS = 900
 """How far this machine's clock may be ahead of Slack's when a post is looked for."""
 LONGEST_PAUSE_SECONDS = 15
-NO_WAY_IN = (
+CANNOT_POST = (
     "not_in_channel",
     "channel_not_found",
     "is_archived",
@@ -74,7 +75,7 @@ class Outbox:
         self,
         store: SharedDatabase,
         api: Api,
-        live: Live,
+        live: LiveMessages,
         address: Callable[[Message], Message | None],
         posted: Callable[[Message, str, str], None],
     ) -> None:
@@ -129,14 +130,14 @@ class Outbox:
             self._set(row, state="held", message=msgspec.json.encode(replace(message, held=True)).decode())
         except NotYet:
             return False
-        except Unavailable as error:
+        except SlackUnavailable as error:
             pause = error.seconds or min(2**failures, LONGEST_PAUSE_SECONDS)
             self._set(row, not_before=time.time() + pause, failures=failures + 1, error=str(error))
             if not (error.uncertain or tried):
                 self._set(row, tried=None)
             return False
-        except (Refused, CodaError) as error:
-            if isinstance(error, Refused) and error.code in NO_WAY_IN and message.fallback:
+        except (SlackRefused, CodaError) as error:
+            if isinstance(error, SlackRefused) and error.code in CANNOT_POST and message.fallback:
                 message = replace(message, to=message.fallback, thread=None, fallback=None)
                 self._set(row, message=msgspec.json.encode(message).decode(), tried=None)
                 return self._attempt(row, message, None, failures)
@@ -183,7 +184,7 @@ class Outbox:
             posts = self._api.paged("conversations.history", 25, **where)
         try:
             return next((post["ts"] for post in posts if post.get("metadata") == _metadata(message)), None)
-        except Refused:  # twice is better than never
+        except SlackRefused:  # twice is better than never
             return None
 
     def _set(self, row: int, **values: object) -> None:

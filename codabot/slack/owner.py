@@ -12,9 +12,10 @@ from slack_sdk.socket_mode.request import SocketModeRequest
 from slack_sdk.socket_mode.response import SocketModeResponse
 from slack_sdk.socket_mode.websocket_client import SocketModeClient
 
-from codabot.model import CodaError, Json
 from codabot.slack import tokens
 from codabot.slack.api import web_client
+from codabot.tasks.basics import Json
+from codabot.tasks.errors import CodaError
 
 COPY_THE_ID = "In Slack, open your profile, press ⋮ and choose Copy member ID."
 MOST_PAGES = 15

@@ -7,12 +7,13 @@ from typing import Any
 
 from codabot.alerts.policy import PRIORITIES, Person
 from codabot.config.times import WEEK
-from codabot.model import CodaError, Json
-from codabot.service import access, standing
+from codabot.service import access, alert_summary
 from codabot.service.service import Service
 from codabot.slack import blocks
-from codabot.slack.asker import Asker
+from codabot.slack.interaction import Interaction
 from codabot.slack.text import escape
+from codabot.tasks.basics import Json
+from codabot.tasks.errors import CodaError
 
 FORM = "preferences"
 DAYS = {day: day.capitalize() for day in WEEK}
@@ -23,12 +24,12 @@ EMPTY = {"quiet_hours.timezone": "auto", "digest.channel": "dm", "alerts.backup"
 Value = str | list[str]
 
 
-def on_edit(service: Service, asker: Asker, body: Json) -> None:
+def on_edit(service: Service, asker: Interaction, body: Json) -> None:
     access.require(service, asker.actor)
     asker.open(form(service.people.get(str(asker.actor.user))))
 
 
-def on_saved(service: Service, asker: Asker, body: Json) -> None:
+def on_saved(service: Service, asker: Interaction, body: Json) -> None:
     """Only what was changed is saved, so the rest goes on following the settings file."""
     access.require(service, asker.actor)
     shown = json.loads(body["view"]["private_metadata"])
@@ -50,7 +51,7 @@ def on_saved(service: Service, asker: Asker, body: Json) -> None:
         place[name] = EMPTY.get(key, "off") if given[key] == "" else given[key]
     if changes:
         service.people.change(str(asker.actor.user), changes)
-        service.doorbell.ring()
+        service.wakeup.ring()
 
 
 def form(person: Person) -> Json:
@@ -64,7 +65,7 @@ def form(person: Person) -> Json:
     sheet.clock("quiet_hours.start", "From", quiet.start or time(22))
     sheet.clock("quiet_hours.end", "Until", quiet.end or time(8))
     sheet.days("quiet_hours.days", "Starting on", quiet.days)
-    sheet.choice("quiet_hours.behavior", "While quiet", standing.BEHAVIORS, quiet.behavior)
+    sheet.choice("quiet_hours.behavior", "While quiet", alert_summary.BEHAVIORS, quiet.behavior)
     sheet.choice(
         "quiet_hours.do_not_disturb", "Follow Do Not Disturb", SWITCH, str(quiet.do_not_disturb).lower()
     )
@@ -81,7 +82,7 @@ def form(person: Person) -> Json:
     sheet.text("alerts.backup_after", "Tell my backup after", alerts.backup_after, "Like 4h.", optional=False)
     sheet.heading("Priorities")
     for kind in PRIORITIES:
-        sheet.choice(f"alerts.kinds.{kind}.priority", standing.KINDS[kind], RANKS, person.priority(kind))
+        sheet.choice(f"alerts.kinds.{kind}.priority", alert_summary.KINDS[kind], RANKS, person.priority(kind))
     return blocks.modal("Alert preferences", sheet.blocks) | {
         "callback_id": FORM,
         "submit": blocks.plain("Save", 24),
@@ -120,7 +121,7 @@ class _Form:
     def text(
         self, key: str, label: str, value: str | timedelta | None, hint: str, optional: bool = True
     ) -> None:
-        text = standing.length(value) if isinstance(value, timedelta) else value or ""
+        text = alert_summary.length(value) if isinstance(value, timedelta) else value or ""
         element = {"type": "plain_text_input", "max_length": 60} | ({"initial_value": text} if text else {})
         self._add(key, label, text, element, optional)
         self.blocks[-1]["hint"] = blocks.plain(escape(hint), 200)

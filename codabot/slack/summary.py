@@ -6,21 +6,24 @@ The decisions are drawn from the tasks as they are now. The news stays as it was
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from codabot.alerts import causes
-from codabot.model import CodaError, Json, Status, Task
+from codabot.alerts import triggers
 from codabot.service import choices, reports, wording
 from codabot.service.reports import Asked, Report
 from codabot.service.service import Service
 from codabot.slack import blocks, card
 from codabot.slack.blocks import Payload
 from codabot.slack.text import code, escape, line
+from codabot.tasks.basics import Json
+from codabot.tasks.errors import CodaError
+from codabot.tasks.task import Task
+from codabot.tasks.workflows import Status
 
 OPEN = "open_task"
 LINES_KEPT = 15
 SETTLED_SHOWN = 8
-ROOMS = ((7000, 15), (1000, 8), (300, 5), (130, 3), (0, 2))
+SIZE_LEVELS = ((7000, 15), (1000, 8), (300, 5), (130, 3), (0, 2))
 """From roomy to tight: how much is said of each decision, and how many lines each list of news has."""
-CROWDED = ROOMS[3]
+CROWDED = SIZE_LEVELS[3]
 SETTLED = {
     "plan_approved": "Approved",
     "plan_rejected": "Rejected",
@@ -100,9 +103,9 @@ def message(service: Service, summary: Summary) -> Payload:
 def draw(service: Service, summary: Summary, most: int, heaviest: int) -> list[Json]:
     """Words go before buttons do. Decisions that still don't fit move up as those above are settled."""
     asked = [list(_look_up(service, group)) for group in summary.groups]
-    count = sum(causes.still_holds(a.task, a.kind, a.position) for group in asked for a in group)
+    count = sum(triggers.still_holds(a.task, a.kind, a.position) for group in asked for a in group)
     settled = {(a.task.reference, a.position): "" for group in asked for a in group}
-    tries = [(*room, count) for room in ROOMS if count <= most // 2]
+    tries = [(*room, count) for room in SIZE_LEVELS if count <= most // 2]
     tries += [(*CROWDED, shown) for shown in range(min(count - 1, most // 2), 0, -1)]
     for words, lines, shown in [*tries, (0, 0, 1), (0, 0, 0)]:
         body = [blocks.header(summary.title)] * bool(summary.title) + blocks.sections(summary.lead)
@@ -125,7 +128,7 @@ def _look_up(service: Service, group: Group) -> Iterable[Asked]:
 
 
 def _is_open(asked: Asked) -> bool:
-    return causes.still_holds(asked.task, asked.kind, asked.position)
+    return triggers.still_holds(asked.task, asked.kind, asked.position)
 
 
 def _shares(groups: list[list[Asked]], shown: int) -> list[int]:

@@ -5,18 +5,20 @@ from collections.abc import Callable
 import msgspec
 
 from codabot.loop.repo import Repo
-from codabot.model import Block, Check, Entry, Finding, Json, Lesson, Task, Wait
-from codabot.service import reading
+from codabot.service import task_queries
 from codabot.slack import blocks
 from codabot.slack.blocks import Payload
 from codabot.slack.markdown import mrkdwn
 from codabot.slack.text import clip, code, escape, fenced, line, tail
+from codabot.tasks.basics import Entry, Json
+from codabot.tasks.records import Block, Check, Finding, NoteOutcome, Wait
+from codabot.tasks.task import Task
 
-Teller = Callable[[Repo, Task, Entry], list[Payload]]
+EntryRenderer = Callable[[Repo, Task, Entry], list[Payload]]
 
 
 def messages(repo: Repo, task: Task, entry: Entry) -> list[Payload]:
-    return TELLERS[entry.type](repo, task, entry) if entry.type in TELLERS else []
+    return RENDERERS[entry.type](repo, task, entry) if entry.type in RENDERERS else []
 
 
 def plan_blocks(body: str) -> list[Json]:
@@ -26,9 +28,9 @@ def plan_blocks(body: str) -> list[Json]:
 def _plan(repo: Repo, task: Task, entry: Entry) -> list[Payload]:
     plan = entry.data["plan"]
     body = plan_blocks(plan["body"])
-    by_revision = {revision.revision: revision for revision in reading.revisions(repo, task)}
+    by_revision = {revision.revision: revision for revision in task_queries.revisions(repo, task)}
     if before := by_revision.get(plan["revision"] - 1):
-        changes = reading.plan_changes(before, by_revision[plan["revision"]]) or "Nothing changed."
+        changes = task_queries.plan_changes(before, by_revision[plan["revision"]]) or "Nothing changed."
         opening = f"*What changed in revision {plan['revision']}*\n{fenced(changes)}"
         body = [*blocks.sections(opening), {"type": "divider"}, *body]
     return blocks.payloads(f"Plan: {line(entry.data['title'])}", body)
@@ -90,13 +92,13 @@ def _waiting(repo: Repo, task: Task, entry: Entry) -> list[Payload]:
 
 
 def _lesson(repo: Repo, task: Task, entry: Entry) -> list[Payload]:
-    note = msgspec.convert(entry.data["lesson"], Lesson).note
+    note = msgspec.convert(entry.data["lesson"], NoteOutcome).note
     return (
         [Payload.of(f":books: Noted for later tasks: {line(note.title)}\n{code(note.path)}")] if note else []
     )
 
 
-def _said(key: str, verb: str) -> Teller:
+def _said(key: str, verb: str) -> EntryRenderer:
     """Words that came by a modal, a command or another surface. Those typed in the thread are there."""
 
     def tell(repo: Repo, task: Task, entry: Entry) -> list[Payload]:
@@ -113,13 +115,13 @@ def _followed_up(repo: Repo, task: Task, entry: Entry) -> list[Payload]:
     return tell(repo, task, entry)
 
 
-def _notice(key: str) -> Teller:
+def _notice(key: str) -> EntryRenderer:
     return lambda repo, task, entry: [
         Payload.of(escape(text)) for text in filter(None, [entry.data.get(key)])
     ]
 
 
-TELLERS: dict[str, Teller] = {
+RENDERERS: dict[str, EntryRenderer] = {
     "plan_created": _plan,
     "answer_given": _answer,
     "work_done": _work,

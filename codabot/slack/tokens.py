@@ -10,8 +10,8 @@ from slack_sdk import WebClient
 from slack_sdk.errors import SlackApiError, SlackClientError
 
 from codabot.config import secrets
-from codabot.model import CodaError
 from codabot.slack.api import web_client
+from codabot.tasks.errors import CodaError
 
 BOT, APP, URL = "SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "SLACK_API_URL"
 PREFIXES = {BOT: "xoxb-", APP: "xapp-"}

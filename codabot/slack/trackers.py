@@ -1,10 +1,10 @@
 """A conflict between a task and its issue: two buttons, which go once it is settled."""
 
-from codabot.model import Task
 from codabot.service import choices
 from codabot.slack import blocks
 from codabot.slack.blocks import Payload
 from codabot.slack.text import line
+from codabot.tasks.task import Task
 
 
 def conflict(task: Task, number: int, question: str) -> Payload:

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from sqlite_utils import Database, Migrations
 
-from codabot.model import CodaError, utcnow
 from codabot.state.disk import locked
+from codabot.tasks.basics import utcnow
+from codabot.tasks.errors import CodaError
 
 FORMAT = 1
 BUSY_SECONDS = 60

@@ -7,7 +7,10 @@ from datetime import datetime
 
 import msgspec
 
-from codabot.model import Entry, Issue, Stale, Sync, Task
+from codabot.tasks.basics import Entry
+from codabot.tasks.errors import Stale
+from codabot.tasks.issues import Issue, Sync
+from codabot.tasks.task import Task
 
 
 def synced(task: Task, entry: Entry) -> None:

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import msgspec
 
-from codabot.model import CodaError, Entry
 from codabot.state.database import NewerFormat
+from codabot.tasks.basics import Entry
+from codabot.tasks.errors import CodaError
 
 FORMAT = 1
 

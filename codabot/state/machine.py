@@ -6,8 +6,10 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from codabot.model import (
-    ENDED,
+from codabot.state import issues
+from codabot.tasks.basics import Entry, Usage
+from codabot.tasks.errors import Stale
+from codabot.tasks.records import (
     Adopted,
     Answer,
     Block,
@@ -15,23 +17,18 @@ from codabot.model import (
     Change,
     Check,
     Decision,
-    Entry,
     Finding,
     Grant,
-    Lesson,
-    Place,
+    NoteOutcome,
     Plan,
     PullRequest,
     Run,
     Session,
-    Stale,
-    Status,
-    Step,
-    Task,
-    Usage,
+    SlackLocation,
     Wait,
 )
-from codabot.state import issues
+from codabot.tasks.task import Task
+from codabot.tasks.workflows import ENDED, Status, Step
 
 T = TypeVar("T")
 
@@ -161,7 +158,7 @@ def _plan_created(task: Task, entry: Entry) -> None:
 def _plan_adopted(task: Task, entry: Entry) -> None:
     task.adopted, task.inbox = _take(entry, "adopted", Adopted), []
     task.plan, task.quick = None, entry.data["quick"]
-    task.place = task.place or msgspec.convert(entry.data["place"], Place | None)
+    task.place = task.place or msgspec.convert(entry.data["place"], SlackLocation | None)
     _begin(task, Step.PLAN)
 
 
@@ -275,7 +272,7 @@ def _fix_requested(task: Task, entry: Entry) -> None:
 
 
 def _compound_done(task: Task, entry: Entry) -> None:
-    task.lesson = _take(entry, "lesson", Lesson)
+    task.lesson = _take(entry, "lesson", NoteOutcome)
     _step_passed(task, entry)
 
 

@@ -8,8 +8,10 @@ from typing import Any
 import msgspec
 from sqlite_utils import Database
 
-from codabot.model import Actor, Entry, Status, Task
 from codabot.state import issues
+from codabot.tasks.basics import Actor, Entry
+from codabot.tasks.task import Task
+from codabot.tasks.workflows import Status
 
 
 def stamp(moment: datetime) -> str:

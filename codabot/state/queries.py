@@ -7,9 +7,12 @@ from typing import Any
 
 import msgspec
 
-from codabot.model import ENDED, AgentName, Entry, RunStatus, Status, Task, Usage
 from codabot.state.projection import entry_of, stamp
 from codabot.state.tasks import Tasks
+from codabot.tasks.basics import AgentName, Entry, Usage
+from codabot.tasks.records import RunStatus
+from codabot.tasks.task import Task
+from codabot.tasks.workflows import ENDED, Status
 
 ALL = -1
 _decode_task = msgspec.json.Decoder(Task).decode

@@ -10,11 +10,13 @@ from typing import Any
 
 import msgspec
 
-from codabot.model import Actor, Entry, NotFound, Task, utcnow
 from codabot.state import journal, machine
 from codabot.state.database import SharedDatabase, is_corruption
 from codabot.state.disk import locked, private_dir
 from codabot.state.projection import project
+from codabot.tasks.basics import Actor, Entry, utcnow
+from codabot.tasks.errors import NotFound
+from codabot.tasks.task import Task
 
 log = logging.getLogger(__name__)
 ROUTINE = ("card_posted", "base_chosen", "work_prepared", "agent_started", "agent_finished", "task_released")

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from itertools import groupby, pairwise
 from typing import Any
 
-from codabot.model import Json
+from codabot.tasks.basics import Json
 
 _INLINE = {"text", "hardBreak", "mention", "emoji", "status", "date", "inlineCard", "mediaInline"}
 _MARKS = {"em": "*", "strong": "**", "strike": "~~"}

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
-from codabot.model import Json
+from codabot.tasks.basics import Json
 
 # With HTML off, `List<String>` is text.
 _PARSER = MarkdownIt("js-default")

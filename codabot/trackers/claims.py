@@ -4,8 +4,8 @@ import re
 import secrets
 from pathlib import Path
 
-from codabot.model import Issue
 from codabot.state.disk import locked, write_whole
+from codabot.tasks.issues import Issue
 from codabot.trackers.tracker import Tracker
 
 TITLE = "Claimed by codabot"

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from codabot.config.secrets import load
 from codabot.config.trackers import TrackerHosts, TrackerSettings
-from codabot.model import CodaError
 from codabot.service.service import Service
+from codabot.tasks.errors import CodaError
 from codabot.trackers.jira import Jira
 from codabot.trackers.linear import Linear
 from codabot.trackers.tracker import Tracker

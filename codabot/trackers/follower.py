@@ -8,19 +8,22 @@ from datetime import datetime, timedelta
 
 from codabot.config.trackers import TrackerSettings
 from codabot.loop.repo import Repo
-from codabot.model import CodaError, Status, Task, utcnow
-from codabot.service import presence
-from codabot.service.jobs import Jobs
+from codabot.runtime.jobs import Jobs
+from codabot.service import bot_status
 from codabot.service.service import Service
 from codabot.state import queries
 from codabot.state.disk import locked
-from codabot.trackers import intake
+from codabot.tasks.basics import utcnow
+from codabot.tasks.errors import CodaError
+from codabot.tasks.task import Task
+from codabot.tasks.workflows import Status
+from codabot.trackers import import_issues
 from codabot.trackers.connect import connect_for
-from codabot.trackers.ledger import Line
 from codabot.trackers.merge import phase
 from codabot.trackers.reconcile import links, written
-from codabot.trackers.rounds import Round
-from codabot.trackers.tracker import Refused, Unavailable
+from codabot.trackers.sync_pass import SyncPass
+from codabot.trackers.sync_record import Line
+from codabot.trackers.tracker import TrackerRefused, TrackerUnavailable
 
 log = logging.getLogger(__name__)
 TICK_SECONDS = 5
@@ -39,14 +42,14 @@ def attach(service: Service, jobs: Jobs) -> None:
             follower = followers.setdefault(repo.key, Follower(service, repo))
             follower.tick(utcnow())
             text = follower.trouble and f"{repo.name} is not in step with its tracker. {follower.trouble}"
-            if presence.trouble(f"tracker {repo.key}", text) and text:
+            if bot_status.trouble(f"tracker {repo.key}", text) and text:
                 log.warning("%s", text)
 
     jobs.every(min(TICK_SECONDS, service.settings.trackers.poll.total_seconds()), tick, on_change=True)
 
 
 @contextmanager
-def alongside(service: Service, repo: Repo, task_id: str) -> Iterator["Follower"]:
+def sync_in_background(service: Service, repo: Repo, task_id: str) -> Iterator["Follower"]:
     """Keep one task's issue up to date while a command drives it with no bot."""
     follower, done = Follower(service, repo, only=task_id), threading.Event()
 
@@ -71,9 +74,9 @@ def sync_all(
     """Everything, now. What was done stays in `report` even if the tracker fails halfway."""
     now = utcnow()
     with closing(connect_for(service, settings)) as tracker, locked(repo.folder / "sync.lock"):
-        round_ = Round(repo.tasks, tracker, settings, now, report, insist=True, dry_run=dry_run)
+        round_ = SyncPass(repo.tasks, tracker, settings, now, report, insist=True, dry_run=dry_run)
         round_.poll(queries.with_status(repo.tasks, list(Status)))
-        report.extend(intake.take_wanted(service, repo, tracker, settings, now, {}, dry_run=dry_run))
+        report.extend(import_issues.take_wanted(service, repo, tracker, settings, now, {}, dry_run=dry_run))
 
 
 class Follower:
@@ -105,7 +108,7 @@ class Follower:
         except Exception as error:  # whatever it was, trying again at every tick would flood the tracker
             if not isinstance(error, CodaError):
                 log.exception("a sync failed")
-            asked = error.wait if isinstance(error, Unavailable) else None
+            asked = error.wait if isinstance(error, TrackerUnavailable) else None
             self._not_before, self._retry = (
                 now + (asked or min(self._retry, every)),
                 min(2 * self._retry, every),
@@ -122,15 +125,15 @@ class Follower:
             tasks = list({task.id: task for task in recent}.values())
         self._tried = {task.id: _news(task) for task in tasks}
         with closing(connect_for(self._service, settings)) as tracker, locked(repo.folder / "sync.lock"):
-            Round(repo.tasks, tracker, settings, now, []).poll(tasks)
+            SyncPass(repo.tasks, tracker, settings, now, []).poll(tasks)
             try:
                 if not self._only:
                     list(
-                        intake.take_wanted(
+                        import_issues.take_wanted(
                             self._service, repo, tracker, settings, now, self._elsewhere, dry_run=False
                         )
                     )
-            except Refused as error:  # a bad filter; asking again sooner won't help
+            except TrackerRefused as error:  # a bad filter; asking again sooner won't help
                 trouble = str(error)
         self._polled_at, self._retry, self.trouble = now, FIRST_RETRY, trouble
 
@@ -142,7 +145,7 @@ class Follower:
         if tasks := [task for task in moved if self._tried.get(task.id) != _news(task)]:
             self._tried |= {task.id: _news(task) for task in tasks}
             with closing(connect_for(self._service, settings)) as tracker, locked(repo.folder / "sync.lock"):
-                Round(repo.tasks, tracker, settings, now, []).push(tasks)
+                SyncPass(repo.tasks, tracker, settings, now, []).push(tasks)
 
 
 def _news(task: Task) -> object:

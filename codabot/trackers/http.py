@@ -10,7 +10,7 @@ from typing import Any
 
 import httpx
 
-from codabot.trackers.tracker import Unavailable
+from codabot.trackers.tracker import TrackerUnavailable
 
 TIMEOUT = httpx.Timeout(20, connect=5)
 USUAL_WAIT = 60
@@ -34,23 +34,23 @@ class Api:
         try:
             response = self._client.request(method, url, json=body, params=params)
         except httpx.HTTPError as error:
-            raise Unavailable(f"{self.name} did not answer ({type(error).__name__}).") from None
+            raise TrackerUnavailable(f"{self.name} did not answer ({type(error).__name__}).") from None
         if response.status_code == 429:
             raise self.rate_limited(response)
         if response.status_code >= 500:
             wait = _wait(response) if "retry-after" in response.headers else None
-            raise Unavailable(f"{self.name} is in trouble (HTTP {response.status_code}).", wait=wait)
+            raise TrackerUnavailable(f"{self.name} is in trouble (HTTP {response.status_code}).", wait=wait)
         if response.is_redirect:
             raise self.strange_answer()
         return response
 
-    def rate_limited(self, response: httpx.Response) -> Unavailable:
+    def rate_limited(self, response: httpx.Response) -> TrackerUnavailable:
         wait = _wait(response)
         fix = f"Try again in {wait.total_seconds():.0f} seconds."
-        return Unavailable(f"{self.name}'s rate limit is used up.", fix, wait)
+        return TrackerUnavailable(f"{self.name}'s rate limit is used up.", fix, wait)
 
-    def strange_answer(self) -> Unavailable:
-        return Unavailable(
+    def strange_answer(self) -> TrackerUnavailable:
+        return TrackerUnavailable(
             f"The answer does not look like {self.name}'s API.",
             "Check the address under `trackers` in your own config.yaml, and any proxy in between.",
         )

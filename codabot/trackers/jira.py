@@ -10,11 +10,12 @@ from typing import Any
 from urllib.parse import quote
 
 from codabot.config.trackers import TrackerSettings
-from codabot.model import Issue, Json
+from codabot.tasks.basics import Json
+from codabot.tasks.issues import Issue
 from codabot.trackers.adf_reader import to_markdown
 from codabot.trackers.adf_writer import to_adf
 from codabot.trackers.http import Api
-from codabot.trackers.tracker import Comment, Refused, Stage, State, Ticket, Unavailable
+from codabot.trackers.tracker import Comment, RemoteIssue, Stage, State, TrackerRefused, TrackerUnavailable
 
 PROPERTY = "codabot"
 FIELDS = ["summary", "description", "status", "resolution", "project", "issuetype"]
@@ -28,7 +29,7 @@ _ABANDONED = re.compile(r"cancel|won.?t|not do|reject|declin|duplicate|abandon|o
 _USUAL = ("to do", "in progress", "done")
 
 
-class _Missing(Refused):
+class _Missing(TrackerRefused):
     """Jira answered 404."""
 
 
@@ -49,12 +50,14 @@ class Jira:
             kind = self._issue_type(project, self._settings.issue_type)
             granted = self._call("GET", "mypermissions", projectKey=project, permissions=PERMISSIONS)
             if lacking := [p["name"] for p in granted["permissions"].values() if not p["havePermission"]]:
-                raise Refused(f"In {project}, {name} lacks: {', '.join(lacking)}.", "Ask a Jira admin.")
+                raise TrackerRefused(
+                    f"In {project}, {name} lacks: {', '.join(lacking)}.", "Ask a Jira admin."
+                )
             fields = self._numbered(f"issue/createmeta/{project}/issuetypes/{kind['id']}", "fields")
             required = [f for f in fields if f["required"] and not f.get("hasDefaultValue")]
             unfilled = [f["name"] for f in required if f["fieldId"] not in FILLED_IN]
         if unfilled and self._settings.create != "never":
-            raise Refused(
+            raise TrackerRefused(
                 f"A new {kind['name']} in {project} needs {', '.join(unfilled)}, which codabot can't fill.",
                 "Give that a default in Jira, choose another `tracker.issue_type`, or set `create: never`.",
             )
@@ -68,7 +71,7 @@ class Jira:
             states = [_state(status) for status in self._issue_type(project, kind)["statuses"]]
         return sorted(states, key=lambda state: state.name.lower() not in _USUAL)
 
-    def get(self, key_or_id: str) -> Ticket | None:
+    def get(self, key_or_id: str) -> RemoteIssue | None:
         path = f"issue/{quote(key_or_id, safe='')}"
         with self._api.reading():
             try:
@@ -77,8 +80,8 @@ class Jira:
                 self._call("GET", "myself")  # an expired token is served as a stranger, who also gets 404
                 return None
 
-    def get_many(self, ids: Sequence[str]) -> list[Ticket]:
-        found: list[Ticket] = []
+    def get_many(self, ids: Sequence[str]) -> list[RemoteIssue]:
+        found: list[RemoteIssue] = []
         with self._api.reading():
             for start in range(0, len(ids), PAGE):
                 body = {
@@ -89,7 +92,7 @@ class Jira:
                 found += map(self._ticket, self._call("POST", "issue/bulkfetch", body)["issues"])
         return found
 
-    def wanted(self) -> Iterator[Ticket]:
+    def wanted(self) -> Iterator[RemoteIssue]:
         label, jql = self._settings.label, self._settings.jql
         if not (label or jql):
             return
@@ -113,7 +116,7 @@ class Jira:
             links = self._call("GET", f"issue/{issue.id}/remotelink")
             return [link["object"]["url"] for link in sorted(links, key=lambda link: int(link["id"]))]
 
-    def create(self, token: str, title: str, description: str) -> Ticket:
+    def create(self, token: str, title: str, description: str) -> RemoteIssue:
         with self._api.reading():
             kind = self._issue_type(self._settings.project, self._settings.issue_type)
             fields = {
@@ -125,14 +128,14 @@ class Jira:
             made = self._call("POST", "issue", {"fields": fields, "properties": [_mark(token)]})
             try:
                 ticket = self.get(made["id"])
-            except Refused:
+            except TrackerRefused:
                 ticket = None
         if ticket is None:
-            raise Unavailable(f"Jira opened {made['key']}, but does not show it yet.")
+            raise TrackerUnavailable(f"Jira opened {made['key']}, but does not show it yet.")
         # Whatever a person has typed since is theirs, and must not pass for what codabot wrote.
         return replace(ticket, title=title, description=to_markdown(fields["description"]))
 
-    def find(self, token: str, within: timedelta) -> Ticket | None:
+    def find(self, token: str, within: timedelta) -> RemoteIssue | None:
         """JQL can't search properties, but it can return them."""
         minutes = int(within.total_seconds() // 60) + 60
         with self._api.reading():
@@ -151,12 +154,12 @@ class Jira:
         self._call("PUT", f"issue/{issue.id}", {"fields": {"description": document}})
         return to_markdown(document)
 
-    def move(self, ticket: Ticket, state: State) -> None:
+    def move(self, ticket: RemoteIssue, state: State) -> None:
         path = f"issue/{ticket.issue.id}/transitions"
         with self._api.reading():
             ways = {way["to"]["name"]: way["id"] for way in reversed(self._call("GET", path)["transitions"])}
         if state.name not in ways:
-            raise Refused(
+            raise TrackerRefused(
                 f"Jira has no transition for {ticket.issue.key} from {ticket.state.name} to {state.name}; "
                 f"it can go to: {', '.join(sorted(ways)) or 'nowhere'}.",
                 "Move it by hand, or change `tracker.statuses` in .coda/config.yaml.",
@@ -184,14 +187,14 @@ class Jira:
             kinds: list[Json] = self._call("GET", f"project/{quote(project, safe='')}/statuses")
         except _Missing:
             self._call("GET", "myself")
-            raise Refused(
+            raise TrackerRefused(
                 f"Jira has no project with the key {project} that JIRA_EMAIL can see.",
                 "Correct `tracker.project` in .coda/config.yaml.",
             ) from None
         for kind in kinds:
             if kind["name"].casefold() == name.casefold():
                 return kind
-        raise Refused(
+        raise TrackerRefused(
             f"{project} has no issue type {name}; it has: {', '.join(kind['name'] for kind in kinds)}.",
             "Correct `tracker.issue_type` in .coda/config.yaml.",
         )
@@ -221,9 +224,9 @@ class Jira:
                 return
         raise self._api.strange_answer()
 
-    def _ticket(self, found: Json) -> Ticket:
+    def _ticket(self, found: Json) -> RemoteIssue:
         fields = found["fields"]
-        return Ticket(
+        return RemoteIssue(
             Issue("jira", str(int(found["id"])), found["key"], f"{self._site}/browse/{found['key']}"),
             fields["summary"],
             to_markdown(fields.get("description")),
@@ -236,7 +239,7 @@ class Jira:
         response = self._api.send(method, f"{self._url}/{path}", body, **params)
         status = response.status_code
         if status == 401 or (path == "myself" and status == 403):
-            raise Unavailable(
+            raise TrackerUnavailable(
                 "Jira does not accept JIRA_EMAIL and JIRA_API_TOKEN.",
                 "Tokens expire: put a new one in ~/.config/coda/.env. "
                 "A scoped token also needs `trackers.jira_api_url`.",
@@ -246,14 +249,16 @@ class Jira:
         if status == 404:
             raise _Missing("Jira can't find the issue.", "Check that it exists, and that you may see it.")
         if status == 409:
-            raise Unavailable("Someone else was changing the issue in Jira.", wait=timedelta(seconds=5))
+            raise TrackerUnavailable(
+                "Someone else was changing the issue in Jira.", wait=timedelta(seconds=5)
+            )
         with self._api.reading():
             answer = response.json() if response.content else {}
             if status < 400:
                 return answer
             reasons = [*answer.get("errorMessages", []), *answer.get("errors", {}).values()]
             reason = " ".join(reasons)[:300].rstrip(".") or f"HTTP {status}"
-        raise Refused(f"Jira refused: {reason}.", "Run `codabot doctor`.")
+        raise TrackerRefused(f"Jira refused: {reason}.", "Run `codabot doctor`.")
 
 
 def _text(value: str) -> str:

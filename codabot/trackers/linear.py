@@ -7,9 +7,10 @@ from datetime import timedelta
 from typing import Any
 
 from codabot.config.trackers import TrackerSettings
-from codabot.model import Issue, Json
+from codabot.tasks.basics import Json
+from codabot.tasks.issues import Issue
 from codabot.trackers.http import Api
-from codabot.trackers.tracker import Comment, Refused, Stage, State, Ticket, Unavailable
+from codabot.trackers.tracker import Comment, RemoteIssue, Stage, State, TrackerRefused, TrackerUnavailable
 
 OWN_ID = "c0dab070"
 """How the ids that codabot chooses begin, so that any installation knows the issues that one opened."""
@@ -46,11 +47,11 @@ LINK = "mutation Link($input: AttachmentCreateInput!) { result: attachmentCreate
 COMMENT = "mutation Comment($input: CommentCreateInput!) { result: commentCreate(input: $input) { success } }"
 
 
-class _Missing(Refused):
+class _Missing(TrackerRefused):
     """Linear has nothing with that id."""
 
 
-class _Exists(Refused):
+class _Exists(TrackerRefused):
     """Linear already has something with that id."""
 
 
@@ -72,17 +73,17 @@ class Linear:
         with self._api.reading():
             return [_state(node) for node in self._states(workflow or self._team())]
 
-    def get(self, key_or_id: str) -> Ticket | None:
+    def get(self, key_or_id: str) -> RemoteIssue | None:
         with self._api.reading():
             node = self._issue(key_or_id)
             return _ticket(node) if node and not node["trashed"] else None
 
-    def get_many(self, ids: Sequence[str]) -> list[Ticket]:
+    def get_many(self, ids: Sequence[str]) -> list[RemoteIssue]:
         with self._api.reading():
             nodes = self._pages(ISSUES, filter={"id": {"in": list(ids)}}, archived=True) if ids else ()
             return [_ticket(node) for node in nodes if not node["trashed"]]
 
-    def wanted(self) -> Iterator[Ticket]:
+    def wanted(self) -> Iterator[RemoteIssue]:
         if not self._settings.label:
             return
         matching = {
@@ -103,7 +104,7 @@ class Linear:
             nodes = self._pages(LINKS, id=issue.id)
             return [url for _, url in sorted((node["createdAt"], node["url"]) for node in nodes)]
 
-    def create(self, token: str, title: str, description: str) -> Ticket:
+    def create(self, token: str, title: str, description: str) -> RemoteIssue:
         with self._api.reading():
             fields = {"id": _id(token), "teamId": self._team(), "title": title, "description": description}
             try:
@@ -111,7 +112,7 @@ class Linear:
             except _Exists:
                 return _ticket(self._call(ISSUE, id=_id(token))["issue"])
 
-    def find(self, token: str, within: timedelta) -> Ticket | None:
+    def find(self, token: str, within: timedelta) -> RemoteIssue | None:
         with self._api.reading():
             node = self._issue(_id(token))
             return _ticket(node) if node else None
@@ -124,11 +125,13 @@ class Linear:
             result = self._change(UPDATE, id=issue.id, input={"description": description})
             return result["issue"]["description"] or ""
 
-    def move(self, ticket: Ticket, state: State) -> None:
+    def move(self, ticket: RemoteIssue, state: State) -> None:
         with self._api.reading():
             ids = [node["id"] for node in self._states(ticket.workflow) if node["name"] == state.name]
         if not ids:
-            raise Refused(f"{ticket.issue.key}'s team has no state {state.name}.", "Run `codabot doctor`.")
+            raise TrackerRefused(
+                f"{ticket.issue.key}'s team has no state {state.name}.", "Run `codabot doctor`."
+            )
         self._change(UPDATE, id=ticket.issue.id, input={"stateId": ids[0]})
 
     def link(self, issue: Issue, url: str, title: str) -> None:
@@ -146,7 +149,7 @@ class Linear:
     def _team(self) -> str:
         if teams := self._call(TEAM, key=self._settings.project)["teams"]["nodes"]:
             return str(teams[0]["id"])
-        raise Refused(
+        raise TrackerRefused(
             f"Linear has no team with the key {self._settings.project} that LINEAR_API_KEY can see.",
             "Correct `tracker.project` in .coda/config.yaml.",
         )
@@ -177,7 +180,9 @@ class Linear:
         with self._api.reading():
             result: Json = self._call(document, **variables)["result"]
             if not result["success"]:
-                raise Refused("Linear did not make the change.", "Check that LINEAR_API_KEY may write.")
+                raise TrackerRefused(
+                    "Linear did not make the change.", "Check that LINEAR_API_KEY may write."
+                )
             return result
 
     def _call(self, document: str, **variables: Any) -> Json:
@@ -186,7 +191,7 @@ class Linear:
         errors = [] if response.status_code == 401 else response.json().get("errors") or []
         codes = {(error.get("extensions") or {}).get("code") for error in errors}
         if response.status_code == 401 or "AUTHENTICATION_ERROR" in codes:
-            raise Unavailable(
+            raise TrackerUnavailable(
                 "Linear does not accept LINEAR_API_KEY.",
                 "Make a key under Settings, Security & access, and put it in ~/.config/coda/.env.",
             )
@@ -196,9 +201,11 @@ class Linear:
             return dict(response.json()["data"])
         message = str(errors[0]["message"])[:300]
         if codes & {"INTERNAL_SERVER_ERROR", "INTERNAL_ERROR", "LOCK_TIMEOUT"}:
-            raise Unavailable(f"Linear is in trouble ({message}).")
+            raise TrackerUnavailable(f"Linear is in trouble ({message}).")
         kinds = {"entity not found": _Missing, "conflict on insert": _Exists}
-        kind = next((kind for start, kind in kinds.items() if message.lower().startswith(start)), Refused)
+        kind = next(
+            (kind for start, kind in kinds.items() if message.lower().startswith(start)), TrackerRefused
+        )
         raise kind(f"Linear refused: {message.rstrip('.')}.", "Run `codabot doctor`.")
 
 
@@ -211,8 +218,8 @@ def _state(node: Json) -> State:
     return State(node["name"], STAGES.get(node["type"], "todo"))
 
 
-def _ticket(node: Json) -> Ticket:
-    return Ticket(
+def _ticket(node: Json) -> RemoteIssue:
+    return RemoteIssue(
         Issue("linear", node["id"], node["identifier"], node["url"]),
         node["title"],
         node["description"] or "",

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Literal
 
 from codabot.config.trackers import StatusMap
-from codabot.model import Status, Task
-from codabot.trackers.tracker import Refused, Stage, State
+from codabot.tasks.task import Task
+from codabot.tasks.workflows import Status
+from codabot.trackers.tracker import Stage, State, TrackerRefused
 
 Move = Literal["agree", "push", "pull", "ask"]
 
@@ -42,7 +43,7 @@ def target(
         return next((state for state in states if state.stage == stage), None)
     found = [state for name in names for state in states if state.name.casefold() == name.strip().casefold()]
     if names and not found:
-        raise Refused(
+        raise TrackerRefused(
             f"`tracker.statuses.{phase}` names {' or '.join(names)}, "
             f"but the states are: {', '.join(state.name for state in states)}.",
             "Correct it in .coda/config.yaml.",

@@ -8,11 +8,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from codabot.config.trackers import TrackerSettings
-from codabot.model import ENDED, Actor, Agreed, Conflict, Status, Sync, Task
+from codabot.tasks.basics import Actor
+from codabot.tasks.issues import Conflict, Sync, SyncedValue
+from codabot.tasks.task import Task
+from codabot.tasks.workflows import ENDED, Status
 from codabot.trackers import claims, wording
-from codabot.trackers.ledger import Ledger
 from codabot.trackers.merge import DROPPED, Move, merge, phase, target
-from codabot.trackers.tracker import Refused, State, Ticket, Tracker
+from codabot.trackers.sync_record import SyncRecord
+from codabot.trackers.tracker import RemoteIssue, State, Tracker, TrackerRefused
 
 CLOSED = ("done", "cancelled")
 
@@ -44,7 +47,7 @@ def written(task: Task) -> str:
     return task.plan.hash if task.plan else "request"
 
 
-def seen(ticket: Ticket, settings: TrackerSettings) -> str:
+def seen(ticket: RemoteIssue, settings: TrackerSettings) -> str:
     """The issue's state as `stage:name`. Jira can cancel an issue without changing its state's name."""
     cancels = ticket.state.name.casefold() in (name.strip().casefold() for name in settings.cancel_on)
     return f"{'cancelled' if cancels else ticket.state.stage}:{ticket.state.name}"
@@ -53,10 +56,10 @@ def seen(ticket: Ticket, settings: TrackerSettings) -> str:
 class Reconciler:
     def __init__(
         self,
-        ledger: Ledger,
+        ledger: SyncRecord,
         tracker: Tracker,
         settings: TrackerSettings,
-        ticket: Ticket,
+        ticket: RemoteIssue,
         states: Callable[[str], Sequence[State]],
     ) -> None:
         self._ledger = ledger
@@ -87,7 +90,7 @@ class Reconciler:
         for name, part in parts.items():
             try:
                 part()
-            except Refused as error:
+            except TrackerRefused as error:
                 self._ledger.complain(name, error)
             else:
                 self._ledger.forgive(name)
@@ -149,7 +152,7 @@ class Reconciler:
         cancels = theirs.startswith("cancelled:")
         try:
             goal = self._goal(ours, base)
-        except Refused:
+        except TrackerRefused:
             if theirs == base.theirs:
                 raise
             goal = None  # a wrong status map must not keep a cancellation from coming back
@@ -168,7 +171,7 @@ class Reconciler:
         elif move == "agree":
             self._agree("status", ours, theirs)
 
-    def _goal(self, now: str, base: Agreed) -> State | None:
+    def _goal(self, now: str, base: SyncedValue) -> State | None:
         """Where the task's progress since the last agreement puts the issue, if that is somewhere new."""
         if now == base.ours:
             return None
@@ -186,7 +189,7 @@ class Reconciler:
         )
         try:
             before = target(base.ours, statuses, states, own_issue=own)
-        except Refused:
+        except TrackerRefused:
             before = None
         stage, _, name = base.theirs.partition(":")
         closed_by_person = stage in CLOSED and (before is None or before.name != name)
@@ -219,12 +222,12 @@ class Reconciler:
             self._ledger.write("comment with the outcome", self._tracker.comment, self._issue, token, body)
             self._ledger.change(commented=True)
 
-    def _base(self, field: str, theirs: str) -> Agreed:
+    def _base(self, field: str, theirs: str) -> SyncedValue:
         """What was last agreed, counting a write that landed without codabot hearing of it."""
         sent = self._sync.sending.get(field)
         if sent is not None and sent.theirs == theirs:
             self._agree(field, sent.ours, theirs)
-        base: Agreed = getattr(self._sync, field)
+        base: SyncedValue = getattr(self._sync, field)
         return base
 
     def _decide(
@@ -254,11 +257,11 @@ class Reconciler:
         return move
 
     def _sending(self, field: str, ours: str, theirs: str) -> None:
-        self._ledger.change(sending=self._sync.sending | {field: Agreed(ours, theirs)})
+        self._ledger.change(sending=self._sync.sending | {field: SyncedValue(ours, theirs)})
 
     def _agree(self, field: str, ours: str, theirs: str) -> None:
         self._ledger.change(
-            **{field: Agreed(ours, theirs)},
+            **{field: SyncedValue(ours, theirs)},
             sending={name: sent for name, sent in self._sync.sending.items() if name != field},
             conflicts={name: asked for name, asked in self._sync.conflicts.items() if name != field},
         )

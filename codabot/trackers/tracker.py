@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal, Protocol
 
-from codabot.model import CodaError, Issue
+from codabot.tasks.errors import CodaError
+from codabot.tasks.issues import Issue
 
 Stage = Literal["todo", "started", "done", "cancelled"]
 
@@ -14,11 +15,11 @@ class TrackerError(CodaError):
     """A call to a tracker failed."""
 
 
-class Refused(TrackerError):
+class TrackerRefused(TrackerError):
     """The tracker turned this call down. Other calls may work."""
 
 
-class Unavailable(TrackerError):
+class TrackerUnavailable(TrackerError):
     """No call will work for now, and a write may or may not have landed. `wait` is what was asked for."""
 
     def __init__(self, cause: str, fix: str = "Try again later.", wait: timedelta | None = None) -> None:
@@ -35,7 +36,7 @@ class State:
 
 
 @dataclass(frozen=True)
-class Ticket:
+class RemoteIssue:
     """An issue as it is now. `workflow` names its set of states; `description` is markdown."""
 
     issue: Issue
@@ -65,13 +66,13 @@ class Tracker(Protocol):
     def states(self, workflow: str | None = None) -> list[State]:
         """A workflow's states, the most usual of each stage first. The default is that of new issues."""
 
-    def get(self, key_or_id: str) -> Ticket | None:
+    def get(self, key_or_id: str) -> RemoteIssue | None:
         """Follows a moved issue. None means deleted, or hidden from these credentials."""
 
-    def get_many(self, ids: Sequence[str]) -> list[Ticket]:
+    def get_many(self, ids: Sequence[str]) -> list[RemoteIssue]:
         """A cheap look at many issues. It may be behind or leave some out, so act only on `get`."""
 
-    def wanted(self) -> Iterator[Ticket]:
+    def wanted(self) -> Iterator[RemoteIssue]:
         """Unstarted issues that match the repo's label or filter."""
 
     def comments(self, issue: Issue) -> list[Comment]:
@@ -80,9 +81,9 @@ class Tracker(Protocol):
     def links(self, issue: Issue) -> list[str]:
         """The addresses that an issue links to, oldest first."""
 
-    def create(self, token: str, title: str, description: str) -> Ticket: ...
+    def create(self, token: str, title: str, description: str) -> RemoteIssue: ...
 
-    def find(self, token: str, within: timedelta) -> Ticket | None:
+    def find(self, token: str, within: timedelta) -> RemoteIssue | None:
         """The issue that was created with this token, no longer ago than `within`."""
 
     def retitle(self, issue: Issue, title: str) -> None: ...
@@ -90,7 +91,7 @@ class Tracker(Protocol):
     def describe(self, issue: Issue, description: str) -> str:
         """Returns the description as the tracker stored it."""
 
-    def move(self, ticket: Ticket, state: State) -> None:
+    def move(self, ticket: RemoteIssue, state: State) -> None:
         """Raises Refused if the workflow has no way there."""
 
     def link(self, issue: Issue, url: str, title: str) -> None:

@@ -6,10 +6,11 @@ import re
 from collections.abc import Sequence
 
 from codabot.config.secrets import redact
-from codabot.model import Status, Task
+from codabot.tasks.task import Task
+from codabot.tasks.workflows import Status
 from codabot.trackers.adf_reader import to_markdown
 from codabot.trackers.adf_writer import to_adf
-from codabot.trackers.tracker import Comment, Ticket
+from codabot.trackers.tracker import Comment, RemoteIssue
 
 TITLE_UNITS = 255
 BODY_BYTES = 30_000
@@ -42,7 +43,7 @@ def outcome(task: Task) -> str:
     return _body("\n\n".join(parts), f"codabot completed `{task.id}`. The change is at {where}")
 
 
-def context(ticket: Ticket, comments: Sequence[Comment]) -> str:
+def context(ticket: RemoteIssue, comments: Sequence[Comment]) -> str:
     """Other people's words, for the task's quoted context. If they are too many, the oldest comments go."""
     text = f"{ticket.issue.key}: {ticket.title}\n{ticket.issue.url}\n\n{ticket.description}".strip()
     if len(text) > CONTEXT_CHARACTERS // 2:

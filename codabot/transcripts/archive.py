@@ -24,8 +24,9 @@ from typing import BinaryIO, NamedTuple, TypeVar, cast
 import msgspec
 import zstandard
 
-from codabot.model import AgentName, CodaError
 from codabot.state.disk import locked, private_dir
+from codabot.tasks.basics import AgentName
+from codabot.tasks.errors import CodaError
 from codabot.transcripts.layout import Layout, files_in
 from codabot.transcripts.records import SESSION_ID, SessionKey
 
@@ -72,7 +73,7 @@ class Chunk(NamedTuple):
 
 
 @dataclass
-class Copy:
+class FileVersion:
     """One version of one file."""
 
     file: str
@@ -154,24 +155,24 @@ class Archive:
             return False
         return True
 
-    def copies(self, key: SessionKey, file: str = "") -> list[Copy]:
+    def copies(self, key: SessionKey, file: str = "") -> list[FileVersion]:
         """Each file's versions, oldest first. A version ends where a chunk is missing."""
-        found: dict[tuple[str, int, str], Copy] = {}
+        found: dict[tuple[str, int, str], FileVersion] = {}
         for name in files_in(f"{self.root}/{key.agent}/{key.id}"):
             if name.startswith(file) and (match := _CHUNK_NAME.fullmatch(name)):
                 identity = (match[1], int(match[2]), match[3])
-                copy = found.setdefault(identity, Copy(*identity))
+                copy = found.setdefault(identity, FileVersion(*identity))
                 if int(match[4]) == copy.size:
                     copy.chunks.append(
                         Chunk(f"{key.agent}/{key.id}/{name}", copy.size, int(match[5]), match[6])
                     )
         return [found[identity] for identity in sorted(found) if found[identity].chunks]
 
-    def origin(self, copy: Copy) -> Origin:
+    def origin(self, copy: FileVersion) -> Origin:
         name = copy.chunks[0].name
         return _split(name, self.stored(name, 1 << 15))[0]
 
-    def read(self, copy: Copy, start: int = 0) -> Iterator[bytes]:
+    def read(self, copy: FileVersion, start: int = 0) -> Iterator[bytes]:
         for chunk in copy.chunks:
             if chunk.start + chunk.size > start:
                 data = self._newest.pop(chunk.name, None) or _unpack(chunk, self.stored(chunk.name))
@@ -179,14 +180,14 @@ class Archive:
 
     def store(
         self, key: SessionKey, name: str, origin: Origin, source: BinaryIO, seen: int = 0
-    ) -> tuple[Copy, int]:
+    ) -> tuple[FileVersion, int]:
         """Keep whatever of this file isn't kept yet. Returns the copy that holds it, and the new bytes.
 
         `seen` is the size at which this same file was last stored, if it has grown since.
         """
         file, size = _digest(os.fsencode(name))[:12], os.fstat(source.fileno()).st_size
         versions = self.copies(key, file)
-        target = Copy(file, versions[-1].version + 1 if versions else 1, self.device)
+        target = FileVersion(file, versions[-1].version + 1 if versions else 1, self.device)
         for copy in versions:
             if self._agrees(copy, source, _ends(copy) if 0 < seen <= copy.size < size else copy.chunks):
                 if size <= copy.size:
@@ -242,7 +243,7 @@ class Archive:
         if os.access(self._layout.uploads, os.F_OK):
             (self._layout.uploads / f"{key.agent}.{key.id}").touch(0o600)
 
-    def _agrees(self, copy: Copy, source: BinaryIO, chunks: list[Chunk]) -> bool:
+    def _agrees(self, copy: FileVersion, source: BinaryIO, chunks: list[Chunk]) -> bool:
         """Whether the shorter of the two is how the longer begins, going by these chunks."""
         for chunk in chunks:
             source.seek(chunk.start)
@@ -262,7 +263,7 @@ class Archive:
         return [key for key in keys if is_archive_name(tombstone(key))]
 
 
-def _ends(copy: Copy) -> list[Chunk]:
+def _ends(copy: FileVersion) -> list[Chunk]:
     """An edit that changes a file's length, anywhere, moves all that follows it, and so shows in these."""
     return [c for c in copy.chunks if not c.start or c.start + c.size > copy.size - _TAIL_BYTES]
 

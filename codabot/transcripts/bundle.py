@@ -12,10 +12,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import IO
 
-from codabot.model import CodaError
 from codabot.state.disk import locked, private_dir
+from codabot.tasks.errors import CodaError
+from codabot.transcripts.api import Transcripts
 from codabot.transcripts.archive import LARGEST_FILE, Archive, Damaged, is_archive_name, tombstone, verify
-from codabot.transcripts.library import Transcripts
 from codabot.transcripts.records import Report, SessionKey
 
 FORMAT = 1

@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from codabot.model import AgentName
+from codabot.tasks.basics import AgentName
 
 DATA = Path(__file__).with_name("compatibility.json")
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from codabot.config import paths
-from codabot.model import AgentName
 from codabot.state.disk import write_whole
+from codabot.tasks.basics import AgentName
 from codabot.transcripts.layout import Layout, agent_homes, files_in
 
 _TAKEN = ".taken"

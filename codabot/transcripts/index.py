@@ -6,9 +6,9 @@ import msgspec
 
 from codabot.transcripts import schema, sources, text
 from codabot.transcripts.archive import TaskLink
-from codabot.transcripts.intake import Batch
+from codabot.transcripts.importer import Batch
 from codabot.transcripts.layout import Layout
-from codabot.transcripts.reader import Memory
+from codabot.transcripts.reader import ReaderState
 from codabot.transcripts.records import SessionKey
 
 _COMMIT_TURNS = 8000
@@ -150,7 +150,7 @@ class Index:
 
     def _describe(self, session: int, batch: Batch) -> None:
         """The main file's word wins, and a subagent's only fills a gap."""
-        memory = msgspec.json.decode(batch.bookmark.memory, type=Memory)
+        memory = msgspec.json.decode(batch.bookmark.memory, type=ReaderState)
         times = [turn[2] for turn in batch.turns] + [call[3] for call in batch.calls]
         times = [at for at in times if at] or times
         prompts = (

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from codabot.model import AgentName
+from codabot.tasks.basics import AgentName
 
 if TYPE_CHECKING:
     from codabot.config.s3 import S3Settings
@@ -17,7 +17,7 @@ class Layout:
         self.index = root / "transcripts.db"
         self.lock = root / "archive.lock"
         """Held by whoever changes the archive or the index."""
-        self.behind = root / "index-behind"
+        self.user_for = root / "index-behind"
         """Exists while the archive may hold something that the index lacks."""
         self.inbox = root / "inbox"
         """A note for each session that a hook or a run wants archived."""
@@ -28,7 +28,7 @@ class Layout:
         self.following = root / "following"
         """Exists once the user has opted in to archiving everyday sessions."""
 
-    def owes(self, s3: "S3Settings") -> bool:
+    def needs_upload(self, s3: "S3Settings") -> bool:
         """Whether this bucket may lack something."""
         return bool(files_in(self.uploads)) or not self.has_filled(s3)
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from codabot.config import paths
 from codabot.config.transcripts import HookAction, HookEvent
-from codabot.model import CodaError
 from codabot.state.disk import locked, write_whole
+from codabot.tasks.errors import CodaError
 from codabot.transcripts.layout import agent_homes
 
 Hooks = Mapping[HookEvent, list[HookAction]]

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from codabot.config.secrets import redact
-from codabot.model import CodaError, NotFound
+from codabot.tasks.errors import CodaError, NotFound
 from codabot.transcripts.records import Filter, Grouping, Hit, SessionInfo, Turn, resume_command
 
 COUNTS = ("input", "output", "cache_write", "cache_read")

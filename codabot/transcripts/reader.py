@@ -24,7 +24,7 @@ Call = tuple[int, str, int, float, str, int, int, int, int]
 """A request to a model: key, request id, sidechain, time, model, and the four token counts."""
 
 
-class Memory(msgspec.Struct, omit_defaults=True):
+class ReaderState(msgspec.Struct, omit_defaults=True):
     """What a reader knows so far. It is saved, so that a file that grows is read on from where it ended."""
 
     at: float = 0
@@ -48,7 +48,7 @@ class Reader(ABC, Generic[Line]):
     READS: ClassVar[frozenset[str]]
     decoder: "msgspec.json.Decoder[Line]"
 
-    def __init__(self, memory: Memory, subagent: str, tool_characters: int) -> None:
+    def __init__(self, memory: ReaderState, subagent: str, tool_characters: int) -> None:
         self._tool_characters = tool_characters
         self.file_subagent = subagent
         self.memory = memory

@@ -8,12 +8,13 @@ from typing import cast
 
 from codabot.config import secrets
 from codabot.config.transcripts import TranscriptSettings
-from codabot.model import AgentName, CodaError
 from codabot.state.disk import locked, write_whole
-from codabot.transcripts import crew, inbox, schema, sources
+from codabot.tasks.basics import AgentName
+from codabot.tasks.errors import CodaError
+from codabot.transcripts import import_pool, inbox, schema, sources
 from codabot.transcripts.archive import Archive, Damaged, TaskLink, session_of
+from codabot.transcripts.importer import Batch, DamagedFile, Event, Importer, Rules, Skipped, Stored
 from codabot.transcripts.index import Index
-from codabot.transcripts.intake import Batch, Event, Harm, Intake, Left, Rules, Stored
 from codabot.transcripts.layout import Layout
 from codabot.transcripts.records import Report, SessionKey
 
@@ -31,7 +32,7 @@ class Recorder:
         self._layout = layout
         self._rules = Rules(settings.exclude, settings.tool_characters)
         self._changed: set[SessionKey] = set()
-        self._intake = Intake(archive, index.sql)
+        self._intake = Importer(archive, index.sql)
         self._harmed: set[SessionKey] = set()
 
     @classmethod
@@ -44,8 +45,8 @@ class Recorder:
         with locked(layout.lock, wait=wait):
             if anew:
                 schema.discard(layout.index)
-            behind = layout.behind.exists()
-            write_whole(layout.behind, b"")
+            behind = layout.user_for.exists()
+            write_whole(layout.user_for, b"")
             archive = Archive(layout)
             try:
                 with Index(layout) as index:
@@ -60,7 +61,7 @@ class Recorder:
                         "The transcript index was corrupt.", "Run that again to rebuild it."
                     ) from None
                 raise CodaError(f"{layout.index} can't be written: {error}.", "Is the disk full?") from None
-            layout.behind.unlink()
+            layout.user_for.unlink()
 
     def committed(self) -> sqlite3.Connection:
         """The index, for a query that must see all that was taken so far."""
@@ -78,15 +79,15 @@ class Recorder:
                 changed.append(found.since(stamp))
         done, total = 0, sum(found.size - found.seen for found in changed)
         rules = self._rules._replace(exclude=[]) if own else self._rules
-        if total > crew.WORTHWHILE_BYTES and len(changed) > 1:
+        if total > import_pool.WORTHWHILE_BYTES and len(changed) > 1:
             self._index.commit()
-            events = crew.take(self._layout, changed, rules)
+            events = import_pool.take(self._layout, changed, rules)
         else:
             events = (event for found in changed for event in self._intake.take(found, rules))
         with closing(events):
             for event in events:
                 self._apply(event)
-                if progress and isinstance(event, Stored | Left):
+                if progress and isinstance(event, Stored | Skipped):
                     progress(done := done + event.found.size - event.found.seen, total)
 
     def take_inbox(self) -> None:
@@ -138,7 +139,7 @@ class Recorder:
             if link := self.archive.task(key):
                 self._index.link(key, link)
         except Damaged as damage:
-            self._apply(Harm(damage.name))
+            self._apply(DamagedFile(damage.name))
 
     def _apply(self, event: Event) -> None:
         report = self.report
@@ -155,12 +156,12 @@ class Recorder:
                     self._changed.add(key)
                     report.sessions += 1
                 report.new_bytes += new_bytes
-            case Left(found, "unreadable", detail):
+            case Skipped(found, "unreadable", detail):
                 report.problems.append(f"{found.path} can't be read: {detail}.")
-            case Left(_, why):
+            case Skipped(_, why):
                 report.excluded += why == "excluded"
                 report.foreign += why == "foreign"
-            case Harm(name):
+            case DamagedFile(name):
                 self.archive.set_aside(name)
                 self._harmed.add(session_of(name))
                 self._index.unmark(session_of(name))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple
 
-from codabot.model import AgentName
+from codabot.tasks.basics import AgentName
 
 SESSION_ID = r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}"
 TurnKind = Literal["prompt", "reply", "thinking", "tool_call", "tool_result", "summary", "context"]

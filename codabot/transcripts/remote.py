@@ -6,12 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar, cast
 
 from codabot.config.s3 import S3Settings
-from codabot.model import AgentName, CodaError
-from codabot.state.bucket import BadChecksum, Bucket
 from codabot.state.disk import locked, private_dir, write_whole
+from codabot.tasks.basics import AgentName
+from codabot.tasks.errors import CodaError
+from codabot.transcripts.api import Transcripts
 from codabot.transcripts.archive import Archive, Damaged, is_archive_name, session_of, tombstone, verify
+from codabot.transcripts.bucket import BadChecksum, Bucket
 from codabot.transcripts.layout import files_in
-from codabot.transcripts.library import Transcripts
 from codabot.transcripts.records import Report, SessionKey
 
 T = TypeVar("T")

@@ -12,7 +12,7 @@ from pathlib import Path
 from stat import S_ISREG
 from typing import NamedTuple
 
-from codabot.model import AgentName
+from codabot.tasks.basics import AgentName
 from codabot.transcripts import lines
 from codabot.transcripts.records import SESSION_ID, SessionKey
 

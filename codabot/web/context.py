@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 from fastapi import Depends, Path, Query, Request
 
 from codabot.loop.repo import Repo
-from codabot.model import Task
 from codabot.service.service import Service
-from codabot.web.live import Bell
+from codabot.tasks.task import Task
+from codabot.web.live import ChangeSignal
 
 if TYPE_CHECKING:
-    from codabot.transcripts.library import Transcripts
+    from codabot.transcripts.api import Transcripts
 
 FARTHEST = 100_000
 RepoName = Annotated[
@@ -28,21 +28,21 @@ async def _service(request: Request) -> Service:
     return service
 
 
-async def _bell(request: Request) -> Bell:
-    bell: Bell = request.app.state.bell
+async def _bell(request: Request) -> ChangeSignal:
+    bell: ChangeSignal = request.app.state.bell
     return bell
 
 
-Served = Annotated[Service, Depends(_service)]
-Rung = Annotated[Bell, Depends(_bell)]
+ServiceDep = Annotated[Service, Depends(_service)]
+ChangeSignalDep = Annotated[ChangeSignal, Depends(_bell)]
 
 
-def _repos(service: Served, repo: RepoName = "") -> list[Repo]:
+def _repos(service: ServiceDep, repo: RepoName = "") -> list[Repo]:
     return [service.repo(repo)] if repo else service.repos
 
 
 def _task(
-    service: Served,
+    service: ServiceDep,
     id: Annotated[str, Path(max_length=300, description="Any unique part of a task's id.")],
     repo: RepoName = "",
 ) -> tuple[Repo, Task]:
@@ -55,6 +55,6 @@ Found = Annotated[tuple[Repo, Task], Depends(_task)]
 
 @cache
 def archive(service: Service) -> "Transcripts":
-    from codabot.transcripts.library import Transcripts
+    from codabot.transcripts.api import Transcripts
 
     return Transcripts(patience=1)

@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from codabot.model import utcnow
+from codabot.tasks.basics import utcnow
 from codabot.web import tokens
 
 OPEN_PATHS = ("/", "/api/health")

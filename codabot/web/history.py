@@ -9,10 +9,12 @@ from pathlib import PurePosixPath
 import msgspec
 
 from codabot.loop.repo import Repo
-from codabot.model import ENDED, AgentName, Entry, Status, Task, Usage
-from codabot.service import reading, wording
+from codabot.service import task_queries, wording
 from codabot.state import machine
 from codabot.state.projection import stamp
+from codabot.tasks.basics import AgentName, Entry, Usage
+from codabot.tasks.task import Task
+from codabot.tasks.workflows import ENDED, Status
 
 _OUTCOMES = ("task_completed", "answer_given", "plan_rejected", "task_cancelled", "task_blocked")
 _SETBACKS = ("fix_requested", "task_blocked", "plan_rejected", "task_cancelled")
@@ -90,7 +92,7 @@ def days(repos: Sequence[Repo], count: int, today: date) -> list[Day]:
     since = datetime.combine(dates[0], time()).astimezone()
     runs: Counter[date] = Counter()
     used: dict[date, dict[AgentName, Usage]] = {day: {} for day in dates}
-    for spent in reading.spending(repos, since):
+    for spent in task_queries.spending(repos, since):
         if (agents := used.get(spent.day)) is not None:
             agents[spent.agent] = agents.get(spent.agent, Usage()) + spent.usage
             runs[spent.day] += spent.runs

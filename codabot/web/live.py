@@ -8,10 +8,10 @@ from typing import TypeVar
 
 from starlette.concurrency import run_in_threadpool
 
-from codabot.model import utcnow
-from codabot.service import presence
+from codabot.service import bot_status
 from codabot.service.service import Service
 from codabot.state import queries
+from codabot.tasks.basics import utcnow
 
 T = TypeVar("T")
 BUSY_SECONDS = 1.0
@@ -21,7 +21,7 @@ SETTLE_SECONDS = 0.05
 """A step's end is several entries in a row, and one look does for them all."""
 
 
-class Bell:
+class ChangeSignal:
     """Belongs to the server's event loop."""
 
     def __init__(self) -> None:
@@ -48,7 +48,7 @@ class Bell:
 
 
 def troubles() -> list[str]:
-    bot = presence.running()
+    bot = bot_status.running()
     return list(bot.troubles.values()) if bot else []
 
 

@@ -6,12 +6,15 @@ from fastapi.sse import ServerSentEvent
 
 from codabot.git.included import remember_secrets
 from codabot.loop.repo import Repo
-from codabot.model import Task, utcnow
 from codabot.service.log import LogPiece, read
+from codabot.tasks.basics import utcnow
+from codabot.tasks.task import Task
 from codabot.web import live
 
 
-async def stream(repo: Repo, task: Task, cursor: str, bell: live.Bell) -> AsyncIterator[ServerSentEvent]:
+async def stream(
+    repo: Repo, task: Task, cursor: str, bell: live.ChangeSignal
+) -> AsyncIterator[ServerSentEvent]:
     position = 0
 
     def look() -> tuple[LogPiece, float]:

@@ -8,8 +8,8 @@ import threading
 from functools import partial
 
 from codabot.config import paths
-from codabot.service import presence
-from codabot.service.jobs import Jobs
+from codabot.runtime.jobs import Jobs
+from codabot.service import bot_status
 from codabot.service.service import Service
 from codabot.web import tokens
 
@@ -35,12 +35,12 @@ def _listen(service: Service) -> socket.socket | None:
             if error.errno == errno.EADDRINUSE
             else f"The page is off: {error}. Mend that, or choose another `web.port`."
         )
-        if presence.trouble("web", text):
+        if bot_status.trouble("web", text):
             log.warning("%s", text)
         return None
     url = f"http://{HOST}:{listener.getsockname()[1]}"
-    presence.trouble("web", None)
-    presence.announce(url=url)
+    bot_status.trouble("web", None)
+    bot_status.announce(url=url)
     log.info("The page is at %s. `codabot open` signs you in.", url)
     return listener
 

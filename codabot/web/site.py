@@ -19,11 +19,11 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import Receive, Scope, Send
 
 from codabot.config.secrets import redact
-from codabot.model import CodaError, NotAllowed, NotFound, Stale
-from codabot.service.jobs import Jobs
+from codabot.runtime.jobs import Jobs
 from codabot.service.service import Service
+from codabot.tasks.errors import CodaError, NotAllowed, NotFound, Stale
 from codabot.web.guard import LARGEST_BODY, Guard, is_browsing, problem
-from codabot.web.live import Bell
+from codabot.web.live import ChangeSignal
 
 log = logging.getLogger(__name__)
 API_VERSION = "1"
@@ -69,7 +69,7 @@ def _app(openapi_url: str | None) -> FastAPI:
 
 
 def serve(service: Service, jobs: Jobs, listener: socket.socket, stop: threading.Event) -> None:
-    bell = Bell()
+    bell = ChangeSignal()
 
     @cache
     def built(make: Callable[[], FastAPI]) -> FastAPI:

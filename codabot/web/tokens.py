@@ -7,9 +7,10 @@ from urllib.parse import urlencode
 
 from codabot.config import paths
 from codabot.config.secrets import remember
-from codabot.model import CodaError, utcnow
-from codabot.service import presence
+from codabot.service import bot_status
 from codabot.state.disk import locked, write_whole
+from codabot.tasks.basics import utcnow
+from codabot.tasks.errors import CodaError
 
 LINK_LIFE = timedelta(minutes=10)
 SHORTEST = 20
@@ -47,7 +48,7 @@ def same(given: str, expected: str) -> bool:
 
 def signed_in_url(page: str = "/ui") -> str:
     """A link to the running bot's page that signs one browser in."""
-    if (bot := presence.running()) is None:
+    if (bot := bot_status.running()) is None:
         raise CodaError("codabot isn't running, and it serves the page.", "Run `codabot start` first.")
     if bot.url is None:
         raise CodaError(bot.troubles.get("web", "codabot is still starting. Try again in a moment."))

@@ -8,9 +8,9 @@ from codabot.config.secrets import redact
 from codabot.git.command import Git, GitError
 from codabot.git.repository import Repository
 from codabot.git.worktree import Worktree, remove_tree
-from codabot.model import CodaError
 from codabot.runner import process
 from codabot.state.disk import locked, private_dir
+from codabot.tasks.errors import CodaError
 from codabot.workers import messages
 
 

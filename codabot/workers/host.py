@@ -5,26 +5,27 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from codabot.agents.roster import AGENTS
+from codabot.agents.registry import AGENTS
 from codabot.config.files import LiveFile
 from codabot.config.settings import UserSettings
 from codabot.config.workers import WorkerSettings
 from codabot.git.repository import Repository
 from codabot.git.worktree import Worktree
 from codabot.loop.host import RESTART, LocalHost
-from codabot.model import AgentName, CodaError, utcnow
 from codabot.runner import process
 from codabot.runner.process import Exit, Watch
 from codabot.state.disk import locked
-from codabot.workers import roll
-from codabot.workers.errand import Errand, worktree_of
+from codabot.tasks.basics import AgentName, utcnow
+from codabot.tasks.errors import CodaError
+from codabot.workers import registry
 from codabot.workers.messages import repo_name
-from codabot.workers.server import Server, Unreachable
+from codabot.workers.remote_job import RemoteJob, worktree_of
+from codabot.workers.temporal import TemporalClient, Unreachable
 
 
 class RemoteHost:
     def __init__(self, settings: LiveFile[UserSettings], workers: WorkerSettings) -> None:
-        self.server = Server(workers)
+        self.server = TemporalClient(workers)
         self._settings = settings
         self._local = LocalHost(settings)
         """For a run that began here before `workers:` was set."""
@@ -32,7 +33,7 @@ class RemoteHost:
     def agents(self, repository: Repository) -> list[AgentName]:
         """With no worker in sight, any: the job waits, and is chosen again if one comes without its agent."""
         try:
-            members = roll.members(self.server, repo_name(repository), utcnow())
+            members = registry.members(self.server, repo_name(repository), utcnow())
         except Unreachable:
             members = []
         return [name for name in AGENTS if any(name in member.agents for member in members)] or list(AGENTS)
@@ -42,19 +43,19 @@ class RemoteHost:
         troubles = [RESTART] * (self._settings.get().workers != self.server.settings)
         for repository in repositories:
             try:
-                members = roll.members(self.server, repo_name(repository), utcnow())
+                members = registry.members(self.server, repo_name(repository), utcnow())
             except CodaError as error:
                 troubles.append(str(error))
                 continue
             present += map(str, members)
             if not members:
                 troubles.append(
-                    f"No worker serves {repository.root.name}, so its tasks wait. {roll.START_ONE}"
+                    f"No worker serves {repository.root.name}, so its tasks wait. {registry.START_ONE}"
                 )
         listed = ", ".join(dict.fromkeys(present))
         return listed and f"Workers: {listed}.", "\n".join(dict.fromkeys(troubles))
 
-    def furnish(self, worktree: Worktree, seconds: float) -> None:
+    def prepare_worktree(self, worktree: Worktree, seconds: float) -> None:
         """Each worker furnishes its own worktree, from its own clone."""
 
     def run(self, folder: Path, worktree: Worktree, watch: Watch) -> Exit:
@@ -67,7 +68,7 @@ class RemoteHost:
                     break
                 watch()
                 time.sleep(process.TICK)
-            return Errand(self.server, self._settings.get(), folder, worktree).run(watch)
+            return RemoteJob(self.server, self._settings.get(), folder, worktree).run(watch)
 
     def stop(self, folder: Path) -> None:
         if process.read_exit(folder) is not None:
@@ -75,6 +76,6 @@ class RemoteHost:
         process.request_stop(folder)
         with locked(folder / "errand.lock"):  # whoever is following it sees the request, and ends it
             if worktree := worktree_of(folder):
-                Errand(self.server, self._settings.get(), folder, worktree).run(lambda: False)
+                RemoteJob(self.server, self._settings.get(), folder, worktree).run(lambda: False)
             else:
                 self._local.stop(folder)

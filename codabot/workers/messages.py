@@ -11,8 +11,9 @@ import msgspec
 from codabot.config.workers import WorkerSettings
 from codabot.git.repository import Repository
 from codabot.loop.host import Job
-from codabot.model import CodaError, Json
 from codabot.runner.process import Exit
+from codabot.tasks.basics import Json
+from codabot.tasks.errors import CodaError
 
 ACTIVITY = "codabot-job-1"
 """Its number changes with any change to these messages that the other side's older version can't read."""
@@ -20,7 +21,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Parcel:
+class Payload:
     """Files by name, compressed: here in `data`, or else in the bucket under `name`."""
 
     data: bytes = b""
@@ -28,7 +29,7 @@ class Parcel:
 
 
 @dataclass(frozen=True)
-class Order:
+class JobRequest:
     """One job, in a worktree whose HEAD is `head` and whose files are those of the commit `snapshot`.
 
     `key` names the attempt's refs and objects. Jobs with one `place` share a worktree on a worker.
@@ -42,13 +43,13 @@ class Order:
     head: str
     snapshot: str
     job: Job
-    parcel: Parcel
+    parcel: Payload
     s3: Json | None
     git_seconds: float
 
 
 @dataclass(frozen=True)
-class Beat:
+class Heartbeat:
     """The output from byte `offset` on, compressed. What came before is in the bucket, if there is one."""
 
     worker: str
@@ -64,15 +65,15 @@ class Result:
     `snapshot` is the commit that it pushed, if the job changed any file.
     """
 
-    last: Beat
+    last: Heartbeat
     exit: Exit | None = None
     snapshot: str = ""
-    parcel: Parcel = Parcel()
+    parcel: Payload = Payload()
     session: str = ""
     error: list[str] = field(default_factory=list)
 
 
-def encode(message: Order | Beat | Result) -> bytes:
+def encode(message: JobRequest | Heartbeat | Result) -> bytes:
     return msgspec.msgpack.encode(message)
 
 

@@ -7,8 +7,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from codabot.model import AgentName
 from codabot.state.disk import write_whole
+from codabot.tasks.basics import AgentName
 from codabot.transcripts import sources
 from codabot.transcripts.layout import agent_homes
 from codabot.transcripts.records import SESSION_ID, SessionKey

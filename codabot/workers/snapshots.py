@@ -7,7 +7,7 @@ from collections.abc import Callable
 from codabot.git.command import GitError
 from codabot.git.repository import Repository
 from codabot.git.worktree import Worktree
-from codabot.model import CodaError
+from codabot.tasks.errors import CodaError
 
 REFS = "refs/coda"
 PAUSES = (1, 4)

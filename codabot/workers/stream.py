@@ -8,10 +8,10 @@ from pathlib import Path
 import zstandard
 
 from codabot.config.secrets import redact_known
-from codabot.model import CodaError
 from codabot.state.disk import write_whole
-from codabot.workers.messages import Beat
-from codabot.workers.parcels import Shelf
+from codabot.tasks.errors import CodaError
+from codabot.workers.messages import Heartbeat
+from codabot.workers.payloads import PayloadStore
 
 log = logging.getLogger(__name__)
 WINDOW_BYTES = 64 << 10
@@ -30,11 +30,11 @@ def outgoing(data: bytes, paths: Mapping[str, str]) -> bytes:
     return os.fsencode(redact_known(text))
 
 
-class Relay:
+class OutputSender:
     """The worker's end. `beat` is replaced whole, so another thread may read it at any time."""
 
-    def __init__(self, worker: str, stdout: Path, shelf: Shelf, paths: Mapping[str, str]) -> None:
-        self.beat = Beat(worker)
+    def __init__(self, worker: str, stdout: Path, shelf: PayloadStore, paths: Mapping[str, str]) -> None:
+        self.beat = Heartbeat(worker)
         self._stdout = stdout
         self._shelf = shelf if shelf.settings else None
         self._paths = paths
@@ -42,7 +42,7 @@ class Relay:
         self._window = b""
 
     def say(self, doing: str) -> None:
-        self.beat = Beat(self.beat.worker, self.beat.offset, self.beat.output, doing)
+        self.beat = Heartbeat(self.beat.worker, self.beat.offset, self.beat.output, doing)
 
     def catch_up(self, *, to_end: bool = False) -> None:
         """Whole lines only until the end, so that no secret or path is cut in two."""
@@ -50,7 +50,7 @@ class Relay:
             self._read += len(data)
             self._window += outgoing(data, self._paths)
             self._shorten()
-            self.beat = Beat(self.beat.worker, self._offset, zstandard.compress(self._window))
+            self.beat = Heartbeat(self.beat.worker, self._offset, zstandard.compress(self._window))
             if not to_end:  # a flood must not keep the caller from its watch
                 return
 
@@ -76,16 +76,16 @@ class Relay:
             self._offset, self._window = self._offset + excess, self._window[excess:]
 
 
-class Mirror:
+class OutputReceiver:
     """The coordinator's end. It only appends, and its place is on disk, so any process can take over."""
 
-    def __init__(self, folder: Path, shelf: Shelf) -> None:
+    def __init__(self, folder: Path, shelf: PayloadStore) -> None:
         self._stdout = folder / "stdout"
         self._skipped = folder / "skipped"
         self._shelf = shelf
         self._stdout.touch()
 
-    def take(self, beat: Beat) -> None:
+    def take(self, beat: Heartbeat) -> None:
         if self._position < beat.offset and self._shelf.settings:
             names = self._shelf.names(PIECES)
             starts = [int(name.removeprefix(PIECES)) for name in names]
@@ -94,7 +94,7 @@ class Mirror:
                     self._append(start, self._shelf.get(name))
         self.take_alone(beat)
 
-    def take_alone(self, beat: Beat) -> None:
+    def take_alone(self, beat: Heartbeat) -> None:
         """Without the bucket, leaving a gap if need be."""
         if beat.output:
             self._append(beat.offset, beat.output)

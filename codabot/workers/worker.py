@@ -10,20 +10,22 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import timedelta
 
-from codabot.agents import roster
+from codabot.agents.registry import AGENTS
+from codabot.agents.registry import usable as usable_agents
 from codabot.config import secrets
 from codabot.config.files import LiveFile
 from codabot.config.settings import UserSettings
 from codabot.config.workers import WorkerSettings
 from codabot.loop.host import LocalHost
-from codabot.model import AgentName, CodaError
-from codabot.workers import messages, roll
-from codabot.workers.attempt import Attempt
+from codabot.tasks.basics import AgentName
+from codabot.tasks.errors import CodaError
+from codabot.workers import messages, registry
 from codabot.workers.clone import Clone
-from codabot.workers.desk import Desk
-from codabot.workers.messages import Beat, Order, Result
-from codabot.workers.roll import Member
-from codabot.workers.server import Server
+from codabot.workers.execution import JobExecution
+from codabot.workers.messages import Heartbeat, JobRequest, Result
+from codabot.workers.registry import WorkerInfo
+from codabot.workers.temporal import TemporalClient
+from codabot.workers.worker_dir import WorkerDir
 
 # isort: split
 from temporalio import activity
@@ -79,7 +81,11 @@ class Slots(sdk.CustomSlotSupplier):
 
 class Worker:
     def __init__(
-        self, settings: WorkerSettings, user: LiveFile[UserSettings], member: Member, clones: Sequence[Clone]
+        self,
+        settings: WorkerSettings,
+        user: LiveFile[UserSettings],
+        member: WorkerInfo,
+        clones: Sequence[Clone],
     ) -> None:
         self.stopping = threading.Event()
         self._settings = settings
@@ -132,20 +138,20 @@ class Worker:
 
     @activity.defn(name=messages.ACTIVITY, no_thread_cancel_exception=True)
     def take(self, data: bytes) -> bytes:
-        order = messages.decode(data, Order)
+        order = messages.decode(data, JobRequest)
         call, clone = order.job.call, self._clones.get(order.repo)
         with self._slots.taken() if call else contextlib.nullcontext(True) as has_room:
             serves = call is None or call.agent in self._member.agents
             if clone is None or not (has_room and serves) or self.stopping.is_set():
-                return messages.encode(Result(Beat(self._member.name)))
+                return messages.encode(Result(Heartbeat(self._member.name)))
             log.info("%s: running %s", order.key, call.agent if call else order.job.shell)
             result = self._see_through(
-                Attempt(self._member.name, clone, self._host, order, self._user.get().s3)
+                JobExecution(self._member.name, clone, self._host, order, self._user.get().s3)
             )
             log.info("%s: %s", order.key, result.exit.ended if result.exit else "failed")
             return messages.encode(result)
 
-    def _see_through(self, attempt: Attempt) -> Result:
+    def _see_through(self, attempt: JobExecution) -> Result:
         """This thread only keeps up the heartbeat, so that a slow fetch or push is not taken for death."""
         with ThreadPoolExecutor(1) as thread:
             result = thread.submit(attempt.run)
@@ -169,16 +175,16 @@ class Worker:
 def serve(
     settings: WorkerSettings,
     user: LiveFile[UserSettings],
-    desk: Desk,
+    desk: WorkerDir,
     repos: Sequence[str],
     say: Callable[[str], None],
 ) -> None:
     """Until SIGINT or SIGTERM."""
     secrets.load()
-    server = Server(settings)
+    server = TemporalClient(settings)
     server.check()
     clones = [Clone(source, desk.folder) for source in repos]
-    member = Member(desk.name, _agents(settings.agents), settings.slots)
+    member = WorkerInfo(desk.name, _agents(settings.agents), settings.slots)
     worker = Worker(settings, user, member, clones)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: worker.stopping.set())
@@ -195,12 +201,12 @@ def serve(
     except RuntimeError as error:
         raise CodaError(f"Temporal turned this worker away: {error}", "Run `codabot doctor`.") from error
     for clone in clones:
-        roll.sign_off(server, clone.name, member.name)
+        registry.deregister(server, clone.name, member.name)
 
 
 def _agents(wanted: Sequence[AgentName]) -> list[AgentName]:
-    usable = roster.usable()
-    for agent in (roster.AGENTS[name] for name in wanted if name not in usable):
+    usable = usable_agents()
+    for agent in (AGENTS[name] for name in wanted if name not in usable):
         if agent.find() is None:
             raise CodaError(f"{agent.label} is not installed.", agent.install)
         raise CodaError(f"{agent.label} is signed out.", agent.sign_in)

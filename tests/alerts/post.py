@@ -5,10 +5,10 @@ from zoneinfo import ZoneInfo
 
 import yaml
 
-from codabot.alerts.courier import Courier
-from codabot.alerts.ledger import Ledger
+from codabot.alerts.delivery import AlertSender
 from codabot.alerts.people import People
 from codabot.alerts.policy import Alert
+from codabot.alerts.store import AlertStore
 from codabot.config import paths
 from codabot.config.files import LiveFile
 from codabot.config.settings import UserSettings
@@ -37,8 +37,8 @@ class Post:
             self.store.close()
         self.store = open_store()
         self.people = People(LiveFile(paths.user_settings_file(), UserSettings), self.store)
-        self.ledger = Ledger(self.store)
-        self.courier = Courier(self.ledger, self)
+        self.ledger = AlertStore(self.store)
+        self.courier = AlertSender(self.ledger, self)
 
     def alert(self, task, kind, now):
         self.ledger.add(Alert(f"{task}:{kind}", ME, kind, now, task))

@@ -1,7 +1,8 @@
 """Puts tasks into a state by writing their journals, where running agents would prove nothing more."""
 
 from codabot.knowledge.document import slug
-from codabot.model import CODABOT, Actor, Block, Change, Lesson, NoteRef, Plan, Question, Wait
+from codabot.tasks.basics import CODABOT, Actor
+from codabot.tasks.records import Block, Change, NoteOutcome, NoteRef, Plan, Question, Wait
 from tests.alerts.post import ME
 
 OWNER = Actor("slack", ME, "owner")
@@ -31,5 +32,5 @@ def asking(tasks, title, command):
 
 def finished(tasks, title):
     task = running(tasks, title)
-    tasks.append(task.id, "compound_done", CODABOT, lesson=Lesson(NoteRef("n.md", f"Lesson of {title}")))
+    tasks.append(task.id, "compound_done", CODABOT, lesson=NoteOutcome(NoteRef("n.md", f"Lesson of {title}")))
     return tasks.append(task.id, "task_completed", CODABOT, change=Change("Done.", "abc", 3, 40, 2))

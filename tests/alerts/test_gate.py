@@ -3,13 +3,14 @@ from datetime import timedelta
 
 import pytest
 
-from codabot.alerts.ledger import Ledger
 from codabot.alerts.policy import Alert
+from codabot.alerts.store import AlertStore
 from codabot.demo.slack import COLLEAGUE, GENERAL, OWNER, FakeSlack
-from codabot.model import CODABOT, Actor, Card, Place, utcnow
 from codabot.slack.api import Api, web_client
-from codabot.slack.gate import Gate
 from codabot.slack.outbox import Held, Message
+from codabot.slack.quiet_check import QuietCheck
+from codabot.tasks.basics import CODABOT, Actor, utcnow
+from codabot.tasks.records import Card, SlackLocation
 from tests.alerts import staging
 
 HOUR = timedelta(hours=1)
@@ -28,7 +29,7 @@ def api(slack):
 
 @pytest.fixture
 def gate(service, api):
-    service.people.ask_slack = (gate := Gate(service, api)).ask_slack
+    service.people.ask_slack = (gate := QuietCheck(service, api)).ask_slack
     return gate
 
 
@@ -49,7 +50,7 @@ def test_a_reply_waits_for_a_quiet_colleague_only_if_they_follow_the_thread(serv
 
 
 def test_do_not_disturb_is_learnt_at_the_last_moment_and_takes_an_alert_back(service, slack, gate):
-    ledger = Ledger(service.store)
+    ledger = AlertStore(service.store)
     ledger.add(alert := Alert("one", OWNER, "approval", utcnow(), "task"))
     ledger.save(replace(alert, state="told"), "alert:one")
     slack.users[OWNER].dnd = ((utcnow() - HOUR).timestamp(), (utcnow() + HOUR).timestamp())
@@ -76,7 +77,7 @@ def test_a_snooze_is_quiet_and_runs_on_into_scheduled_do_not_disturb(
 
 
 def test_only_a_card_that_nobody_just_asked_for_is_held_and_only_in_a_dm(service, gate):
-    tasks, dm = service.repo().tasks, Place("D0OWNER01")
+    tasks, dm = service.repo().tasks, SlackLocation("D0OWNER01")
     asked = staging.planned(tasks, "Asked", place=dm)
     scheduled = staging.planned(tasks, "Scheduled", Actor("slack", OWNER, key="schedule:x:1"), place=dm)
     service.people.silence(OWNER, "focus", now := utcnow(), (now, now + HOUR))

@@ -1,19 +1,23 @@
 from datetime import timedelta
 
-from codabot.alerts.courier import Bulletin
-from codabot.alerts.ledger import Ledger
+from codabot.alerts.delivery import AlertBatch
 from codabot.alerts.policy import Alert
+from codabot.alerts.store import AlertStore
 from codabot.demo.slack import Message
 from codabot.demo.slack.limits import check_message, check_view
-from codabot.model import CODABOT, Actor, Conflict, Issue, Place, Sync, utcnow
-from codabot.slack import bulletins, home, summary
+from codabot.slack import alert_messages, home, summary
+from codabot.tasks.basics import CODABOT, Actor, utcnow
+from codabot.tasks.issues import Conflict, Issue, Sync
+from codabot.tasks.records import SlackLocation
 from tests.alerts import staging
 from tests.alerts.post import BACKUP, ME
 
 
 def digest(service, to=ME):
     due = Alert("key", ME, "daily", now := utcnow())
-    return bulletins.write(service, Bulletin("key", ME, to, "daily", [due], now, now - timedelta(days=1)))
+    return alert_messages.write(
+        service, AlertBatch("key", ME, to, "daily", [due], now, now - timedelta(days=1))
+    )
 
 
 def drawn(service, written):
@@ -73,8 +77,8 @@ def test_a_command_that_is_not_shown_in_full_cannot_be_allowed_from_the_list(ser
 
 def test_a_digest_holds_ones_own_tasks_and_a_channels_all_that_are_not_private(service):
     tasks, colleague = service.repo().tasks, Actor("slack", BACKUP, "colleague")
-    staging.planned(tasks, "In the open", colleague, place=Place("C0GENERAL"))
-    staging.planned(tasks, "In private", colleague, place=Place("D0COLLEAGUE"))
+    staging.planned(tasks, "In the open", colleague, place=SlackLocation("C0GENERAL"))
+    staging.planned(tasks, "In private", colleague, place=SlackLocation("D0COLLEAGUE"))
     staging.planned(tasks, "Found in the repo", found=True, status="draft")
     assert digest(service) is None
     shown = drawn(service, digest(service, "C0GENERAL")).content
@@ -86,7 +90,7 @@ def test_what_was_suppressed_or_switched_off_stays_out_of_the_digest(service):
     assert "Lesson of Done at night" in drawn(service, digest(service)).content
     service.people.change(ME, {"alerts": {"kinds": {"note": "off"}}})
     assert "Lesson" not in drawn(service, digest(service)).content
-    Ledger(service.store).add(Alert("k", ME, "finished", utcnow(), task.reference, state="dropped"))
+    AlertStore(service.store).add(Alert("k", ME, "finished", utcnow(), task.reference, state="dropped"))
     assert digest(service) is None
 
 

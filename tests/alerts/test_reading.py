@@ -13,7 +13,7 @@ from codabot.config.alerts import Preferences
 from codabot.config.files import LiveFile, SettingsError, load
 from codabot.config.secrets import read_env_file
 from codabot.config.settings import RepoSettings, UserSettings
-from codabot.model import CodaError
+from codabot.tasks.errors import CodaError
 from tests.alerts.post import BACKUP, ME, Post, at
 
 SAVED = {

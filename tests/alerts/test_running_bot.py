@@ -8,7 +8,7 @@ from datetime import timedelta
 import pytest
 
 from codabot.demo.slack import COLLEAGUE, GENERAL, OWNER, STRANGER
-from codabot.model import utcnow
+from codabot.tasks.basics import utcnow
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.thorough

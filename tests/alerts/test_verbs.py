@@ -2,13 +2,15 @@ from datetime import timedelta
 
 import pytest
 
-from codabot.alerts.ledger import Ledger
-from codabot.model import Actor, CodaError, NotAllowed, Place, utcnow
+from codabot.alerts.store import AlertStore
 from codabot.service import choices, scheduling
 from codabot.service.verbs import VERBS
 from codabot.service.verbs.verb import Call
 from codabot.slack import commands
 from codabot.state import queries
+from codabot.tasks.basics import Actor, utcnow
+from codabot.tasks.errors import CodaError, NotAllowed
+from codabot.tasks.records import SlackLocation
 from tests.alerts import staging
 from tests.alerts.post import BACKUP, ME
 
@@ -19,7 +21,7 @@ def run(service, text, actor=staging.OWNER):
     name, _, rest = text.partition(" ")
     values = commands.parse(VERBS[name], rest)
     del values["repo"]
-    return VERBS[name](Call(service, actor, Place("C0GENERAL")), **values)
+    return VERBS[name](Call(service, actor, SlackLocation("C0GENERAL")), **values)
 
 
 def test_quiet_and_focus(service):
@@ -76,7 +78,7 @@ def test_a_schedule_plans_once_however_late_and_never_behind_an_open_task(servic
     assert queries.open_tasks(tasks) == []
 
     (schedule,) = service.schedules
-    mark = Ledger(service.store).mark(schedule.key)
+    mark = AlertStore(service.store).mark(schedule.key)
     scheduling.run_due(service, now + 3 * WEEK)
     (task,) = queries.open_tasks(tasks)
     assert (task.request, task.requester.user, task.approved_hash) == ("update the dependencies", ME, None)
@@ -85,7 +87,7 @@ def test_a_schedule_plans_once_however_late_and_never_behind_an_open_task(servic
     assert len(queries.open_tasks(tasks)) == 1
 
     run(service, f"cancel {task.id}")
-    Ledger(service.store).set_mark(schedule.key, mark)  # as if the bot had died before it moved the mark
+    AlertStore(service.store).set_mark(schedule.key, mark)  # as if the bot had died before it moved the mark
     scheduling.run_due(service, now + 4 * WEEK)
     run(service, "schedule pause update")
     scheduling.run_due(service, now + 5 * WEEK)
@@ -105,7 +107,7 @@ def test_a_broken_schedules_file_is_not_written_over_and_a_failed_run_is_told(se
     path = service.schedules.file.path
     path.write_text(good := path.read_text().replace(str(service.repo().root), "/gone"))
     scheduling.run_due(service, utcnow() + WEEK)
-    assert "doesn't serve /gone" in Ledger(service.store).open()[0].text
+    assert "doesn't serve /gone" in AlertStore(service.store).open()[0].text
     path.write_text(broken := good.replace("@daily", "@often"))
     with pytest.raises(CodaError, match=r"schedules\.yaml:4"):
         run(service, "schedule @weekly more")

@@ -19,8 +19,8 @@ import httpx
 import psutil
 
 from codabot.demo.slack import FakeSlack
-from codabot.model import CODABOT, Actor, Entry, utcnow
 from codabot.state import journal
+from codabot.tasks.basics import CODABOT, Actor, Entry, utcnow
 from tests.bench.loop import report, timed
 from tests.support import fake_agent
 from tests.support.waiting import until

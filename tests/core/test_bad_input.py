@@ -2,11 +2,11 @@
 
 import pytest
 
-from codabot.agents import roster
+from codabot.agents import registry
 from codabot.agents.agent import Agent
 from codabot.config.files import SettingsError, load
 from codabot.config.settings import RepoSettings, UserSettings
-from codabot.model import CodaError
+from codabot.tasks.errors import CodaError
 
 
 def refused(world, *arguments, **options):
@@ -39,7 +39,7 @@ def test_with_no_agent_it_says_what_to_install(monkeypatch):
 
     monkeypatch.setattr(Agent, "find", lambda _: None)
     with pytest.raises(CodaError, match=r"Neither Claude Code nor Codex is installed. Install it from"):
-        roster.usable()
+        registry.usable()
 
 
 def test_help_and_completion_cover_the_commands_and_task_ids(world):

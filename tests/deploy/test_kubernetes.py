@@ -7,11 +7,11 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from codabot.cli import kubernetes
 from codabot.cli.main import main
 from codabot.config import files
 from codabot.config.settings import UserSettings
-from codabot.service import presence
+from codabot.deploy import kubernetes
+from codabot.service import bot_status
 from tests.support.waiting import need, until
 from tests.support.world import World
 
@@ -117,7 +117,7 @@ def test_the_coordinators_commands_bring_up_a_bot_that_passes_its_probe(world, t
     assert probe() != 0 and container["args"] == ["start"]
     world.repo = volume
     world.start(slack=False)
-    until(lambda: presence.running().url, "the page")
+    until(lambda: bot_status.running().url, "the page")
     assert probe() == 0 and "Serving my repo" in world.output
 
 

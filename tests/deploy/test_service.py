@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from codabot.cli import managers
 from codabot.cli.main import main
 from codabot.demo.model_server import WriteFile
-from codabot.service import presence
+from codabot.deploy import service_managers
+from codabot.service import bot_status
 from tests.support import answers
 from tests.support.waiting import need
 from tests.support.world import FIXED, Hold, World
@@ -55,33 +55,33 @@ def test_an_agent_works_on_through_a_restart(world):
     assert "✓ service" in output and "✓ claude  " in output and "loginctl enable-linger" in output
     world.cli("approve", world.adopt("--quick").id)
     hold.wait()
-    bot, agents = presence.running().pid, world.processes()
+    bot, agents = bot_status.running().pid, world.processes()
 
     (world.home / "linger").touch()
     assert "✓ lingering" in service("install")
-    assert presence.running().pid != bot
+    assert bot_status.running().pid != bot
     assert agents and all(process.is_running() for process in agents)
     hold.released.set()
     world.until("completed")
     assert len(world.turns("work")) == 1
 
-    assert "made-up-key" not in managers.Systemd().file.read_text()
+    assert "made-up-key" not in service_managers.Systemd().file.read_text()
     assert "Removed" in service("uninstall")
-    assert presence.running() is None
+    assert bot_status.running() is None
     assert "isn't installed" in service("status", code=1)
 
 
 @pytest.mark.thorough
 def test_under_launchd_a_key_that_only_the_shell_has_is_missed(world, monkeypatch):
-    monkeypatch.setattr(managers, "for_this_system", managers.Launchd)
+    monkeypatch.setattr(service_managers, "for_this_system", service_managers.Launchd)
     monkeypatch.setenv("LINEAR_API_KEY", "made-up-key-for-linear")
     give_the_service(world, without=["ANTHROPIC_API_KEY"])
     output = service("install")
     assert "Claude Code is signed out" in output and "service.env" in output
     assert "Only your shell has LINEAR_API_KEY" in output
-    assert f"running as process {presence.running().pid}" in service("status", "--json")
+    assert f"running as process {bot_status.running().pid}" in service("status", "--json")
     service("uninstall")
-    assert presence.running() is None and not managers.Launchd().file.exists()
+    assert bot_status.running() is None and not service_managers.Launchd().file.exists()
 
 
 def test_a_service_that_dies_at_once_is_reported(world):
@@ -92,21 +92,21 @@ def test_a_service_that_dies_at_once_is_reported(world):
 
 
 def test_what_is_refused_writes_nothing(world, monkeypatch):
-    with presence.as_the_bot():
+    with bot_status.as_the_bot():
         assert "already running" in service("install", code=1)
     assert f"PATH={world.folder}/bin:" in service("install", "--print")
     (world.folder / "bin/systemctl").write_text("#!/bin/sh\necho Failed to connect to bus >&2; exit 1\n")
     assert "not `su` or `sudo`" in service("install", code=1)
     monkeypatch.chdir(world.folder)
     assert "no repo to serve" in service("install", code=1)
-    assert not managers.Systemd().file.exists()
+    assert not service_managers.Systemd().file.exists()
 
 
 def test_systemd_reads_the_unit_as_it_was_meant(tmp_path):
     (program := tmp_path / "100% $x" / "python").parent.mkdir()
     program.symlink_to(sys.executable)
     unit = tmp_path / "codabot.service"
-    unit.write_text(managers.Systemd().describe([str(program), "--repo", AWKWARD], {"PATH": AWKWARD}))
+    unit.write_text(service_managers.Systemd().describe([str(program), "--repo", AWKWARD], {"PATH": AWKWARD}))
     argv = [need("systemd-analyze"), "--user", "verify", unit]
     env = {**os.environ, "XDG_RUNTIME_DIR": str(tmp_path)}
     checked = subprocess.run(argv, env=env, capture_output=True, text=True)
@@ -118,5 +118,5 @@ def test_systemd_reads_the_unit_as_it_was_meant(tmp_path):
 
 
 def test_the_plist_holds_any_path():
-    job = plistlib.loads(managers.Launchd().describe(["python", f"<&>{AWKWARD}"], {}).encode())
+    job = plistlib.loads(service_managers.Launchd().describe(["python", f"<&>{AWKWARD}"], {}).encode())
     assert job["ProgramArguments"] == ["python", f"<&>{AWKWARD}"]

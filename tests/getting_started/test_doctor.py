@@ -5,16 +5,17 @@ from dataclasses import replace
 
 import pytest
 
-from codabot.agents.roster import AGENTS
+from codabot.agents.registry import AGENTS
 from codabot.config.settings import UserSettings
 from codabot.demo.agent_env import scripted_environment
 from codabot.demo.model_server import ModelServer, Say, Shell
 from codabot.demo.slack import OWNER
 from codabot.demo.slack.gateway import APP_TOKEN, BOT_TOKEN
-from codabot.model import CodaError
-from codabot.service import doctor, presence
-from codabot.service.checkups import agents
+from codabot.doctor import agents, checkups
+from codabot.doctor.diagnosis import load_context
+from codabot.service import bot_status
 from codabot.slack import tokens
+from codabot.tasks.errors import CodaError
 from tests.support.waiting import need
 
 
@@ -45,7 +46,7 @@ def model(home, monkeypatch):
 @pytest.fixture
 def examine(codabot, monkeypatch):
     """The doctor without its slowest checkup."""
-    monkeypatch.delitem(doctor.CHECKUPS, "codabot.service.checkups.agents")
+    monkeypatch.delitem(checkups.CHECKUPS, "agents")
     return lambda *arguments, code=None: by_subject(codabot("doctor", "--json", *arguments, code=code))
 
 
@@ -72,7 +73,7 @@ def test_signed_out_agents_fail_outside_a_repo(codabot, model, monkeypatch, home
     assert found["codex"].startswith("failed") and "codex login`" in found["codex"]
     assert found["slack"].startswith("warning") and "repo" not in found
 
-    coordinator = replace(doctor.admit(None)[0], settings=UserSettings(workers={"temporal": "example.com"}))
+    coordinator = replace(load_context(None)[0], settings=UserSettings(workers={"temporal": "example.com"}))
     assert {diagnosis.status for diagnosis in agents.examine(coordinator)} == {"warning"}
 
 
@@ -94,7 +95,7 @@ def test_has_sandbox_agrees_with_a_real_run(name, namespaces, model, tmp_path):
     }
     run(AGENTS[name].binary, *arguments[name])
     assert ("42" in model.turns[-1].results[0].splitlines()) == namespaces
-    ask = f"from codabot.agents.roster import AGENTS; print(AGENTS['{name}'].has_sandbox())"
+    ask = f"from codabot.agents.registry import AGENTS; print(AGENTS['{name}'].has_sandbox())"
     assert run(sys.executable, "-c", ask) == f"{namespaces}\n"
 
 
@@ -164,11 +165,11 @@ def test_repo_troubles(examine, make_repo, tmp_path):
 
 def test_the_running_bots_troubles(examine, config, tmp_path):
     assert "isn't running" in examine(code=0)["bot"]
-    with presence.as_the_bot():
-        presence.trouble("slack", "Slack has been away.")
+    with bot_status.as_the_bot():
+        bot_status.trouble("slack", "Slack has been away.")
         try:
             assert examine(code=1)["bot"].startswith("failed: Slack has been away.")
         finally:
-            presence.trouble("slack", None)
+            bot_status.trouble("slack", None)
     (config / "config.yaml").write_text(f"repos: ['{tmp_path}']\n")
     assert "not in a git repo" in examine(code=1)["repos"]

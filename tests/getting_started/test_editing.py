@@ -2,7 +2,7 @@ import pytest
 
 from codabot.config import editing, files
 from codabot.config.settings import RepoSettings, UserSettings
-from codabot.model import CodaError
+from codabot.tasks.errors import CodaError
 
 OWNER = {("slack", "owner"): "U123"}
 CACHE = {("agents", "sandbox", "writable"): ["~/.npm"]}

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from codabot.git.repository import Repository
-from codabot.model import CodaError
-from codabot.service import recipes
+from codabot.service import project_detection
+from codabot.tasks.errors import CodaError
 
 TESTS = {"tests/test_a.py": ""}
 VENV = "python3 -m venv .venv"
@@ -96,7 +96,7 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_a_set_up_is_recognised(make_repo, case):
     files, setup, checks = CASES[case]
-    recipe = recipes.recognise(Repository.around(make_repo(files)), "HEAD")
+    recipe = project_detection.recognise(Repository.around(make_repo(files)), "HEAD")
     assert recipe.checks == checks
     assert setup in (None, recipe.setup)
 
@@ -104,14 +104,16 @@ def test_a_set_up_is_recognised(make_repo, case):
 def test_caches_follow_the_tools_own_variables(make_repo, monkeypatch, home):
     monkeypatch.setenv("CARGO_HOME", "/opt/cargo")
     monkeypatch.setenv("GOCACHE", "/opt/built")
-    recipe = recipes.recognise(Repository.around(make_repo({"go.mod": "", "Cargo.toml": ""})), "HEAD")
+    recipe = project_detection.recognise(
+        Repository.around(make_repo({"go.mod": "", "Cargo.toml": ""})), "HEAD"
+    )
     expected = ["/opt/built", f"{home}/go/pkg/mod", "/opt/cargo/registry", "/opt/cargo/git"]
     assert list(map(str, recipe.caches)) == expected
 
 
 def test_a_broken_manifest_is_named(make_repo):
     with pytest.raises(CodaError, match=r"app/package\.json can't be read.*line 1"):
-        recipes.recognise(Repository.around(make_repo({"app/package.json": "{,}"})), "HEAD")
+        project_detection.recognise(Repository.around(make_repo({"app/package.json": "{,}"})), "HEAD")
 
 
 def test_only_env_files_that_tests_may_have_are_offered(make_repo):
@@ -119,4 +121,4 @@ def test_only_env_files_that_tests_may_have_are_offered(make_repo):
     (root / "node_modules").mkdir()
     for name in (".env", ".env.local", ".env.production", "api/.env.test", "node_modules/.env"):
         (root / name).write_text("A=1\n")
-    assert recipes.ignored_env_files(Repository.around(root)) == [".env", "api/.env.test"]
+    assert project_detection.ignored_env_files(Repository.around(root)) == [".env", "api/.env.test"]

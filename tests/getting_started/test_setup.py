@@ -13,7 +13,7 @@ from codabot.config import files, secrets
 from codabot.config.settings import UserSettings
 from codabot.demo.slack import COLLEAGUE, OWNER, STRANGER
 from codabot.demo.slack.gateway import APP_TOKEN, BOT_TOKEN
-from codabot.service import presence
+from codabot.service import bot_status
 from codabot.slack import manifest
 
 USUAL = ["", "", BOT_TOKEN, APP_TOKEN]
@@ -22,7 +22,7 @@ USUAL = ["", "", BOT_TOKEN, APP_TOKEN]
 @pytest.fixture
 def bot_running():
     """Setup then opens no socket of its own."""
-    with presence.as_the_bot():
+    with bot_status.as_the_bot():
         yield
 
 

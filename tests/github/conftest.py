@@ -5,10 +5,11 @@ import pytest
 from codabot.git.branch import Branch
 from codabot.git.repository import Repository
 from codabot.github.follower import Follower
-from codabot.loop.paperwork import plan_of
-from codabot.model import CODABOT, Actor, Change, utcnow
+from codabot.loop.task_files import plan_of
 from codabot.service import choices
 from codabot.service.service import Service
+from codabot.tasks.basics import CODABOT, Actor, utcnow
+from codabot.tasks.records import Change
 from tests.github.stand_in import FakeGitHub
 from tests.support.world import CHECK, FIXED
 

@@ -2,10 +2,11 @@
 
 import pytest
 
-from codabot.alerts import causes
+from codabot.alerts import triggers
 from codabot.demo.slack import COLLEAGUE, OWNER
-from codabot.model import Actor, NotAllowed, Stale
-from codabot.service import choices, presence, upkeep
+from codabot.service import bot_status, choices, cleanup
+from codabot.tasks.basics import Actor
+from codabot.tasks.errors import NotAllowed, Stale
 from tests.github.stand_in import Failure
 
 
@@ -37,7 +38,7 @@ def test_polling_spends_no_quota_while_nothing_changes_and_sees_a_failure_on_any
     github.status("jenkins", "error", "No agent")
     assert desk.look().trouble == "CI failed: tests. CI failed: scan. CI failed: jenkins."
     assert desk.task.needs_person
-    assert causes.decisions(desk.task) == []
+    assert triggers.decisions(desk.task) == []
     desk.look()
     assert [request.headers["Authorization"] for request in github.downloads] == [None]
 
@@ -101,7 +102,7 @@ def test_a_token_that_may_not_read_checks_still_sees_the_rest(github, desk, task
     github.fault = lambda request: refusal if request.path.endswith("check-runs") else None
     github.commit("main", {"calc.py": "rewritten\n"})
     assert desk.look().trouble == "It conflicts with main."
-    assert "may not read checks" in presence._own.troubles["github"]
+    assert "may not read checks" in bot_status._own.troubles["github"]
     github.pulls[0]["mergeable"] = None
     assert desk.look().trouble == "It conflicts with main."
     assert desk.click("Fix").merge_base
@@ -110,7 +111,7 @@ def test_a_token_that_may_not_read_checks_still_sees_the_rest(github, desk, task
 def test_a_merge_clears_the_branch_away_even_if_git_told_of_it_first(github, desk, task):
     github.commit(task.branch, {"theirs.py": "theirs\n"})
     github.merge()
-    upkeep.mark_merged(desk.repo, task)
+    cleanup.mark_merged(desk.repo, task)
     assert desk.look().state == "merged"
     assert desk.repo.git.tip(task.branch) is None
     calls = len(github.calls)

@@ -7,11 +7,13 @@ import pytest
 
 from codabot.config.settings import GitHubSettings
 from codabot.demo.loopback import Response
-from codabot.github import checkup, description, remote
-from codabot.loop.paperwork import commit_message
-from codabot.model import Issue
-from codabot.service import doctor, presence
-from codabot.service.decisions import Decide
+from codabot.doctor.diagnosis import load_context
+from codabot.doctor.github import examine
+from codabot.github import description, remote
+from codabot.loop.task_files import commit_message
+from codabot.service import bot_status
+from codabot.service.decisions import TaskActions
+from codabot.tasks.issues import Issue
 from tests.github.stand_in import REPO, TOKEN, Failure
 from tests.support.waiting import until
 
@@ -21,11 +23,11 @@ TEMPLATE = (
 
 
 def trouble():
-    return presence._own.troubles.get("github", "")
+    return bot_status._own.troubles.get("github", "")
 
 
 def follow_up(desk, files):
-    Decide(desk.service, desk.service.local_actor(), desk.repo, desk.task).follow_up("More")
+    TaskActions(desk.service, desk.service.local_actor(), desk.repo, desk.task).follow_up("More")
     return desk.work(files)
 
 
@@ -109,7 +111,7 @@ def test_a_missing_or_refused_token_is_put_on_the_task_until_it_is_mended(world,
     desk.click("Retry")
     desk.follower.look(desk.now)
     assert (desk.request.number, desk.request.trouble, desk.request.head) == (1, "", task.change.head)
-    (diagnosis,) = checkup.examine(doctor.admit(desk.repo.git)[0])
+    (diagnosis,) = examine(load_context(desk.repo.git)[0])
     assert diagnosis.detail == "The token reaches acme/calc."
 
 

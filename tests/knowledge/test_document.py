@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from codabot.config.knowledge import KnowledgeSettings
 from codabot.knowledge.document import parse, read, render, slug, status_of, with_body, with_keys
-from codabot.model import CodaError, Status
+from codabot.tasks.errors import CodaError
+from codabot.tasks.workflows import Status
 
 PATH = "docs/solutions/build-errors/cache.md"
 NOTE = "---\ntitle: Café cache\nstatus: done\ntags: [cache, build-tools]\n---\n\n# Heading\n\nBody.\n"

@@ -7,8 +7,8 @@ from contextlib import closing
 import pytest
 
 from codabot.knowledge.watch import follow
-from codabot.model import NotFound
 from codabot.state.docs_schema import FIRST_NOTE
+from codabot.tasks.errors import NotFound
 from tests.support.knowledge import write
 from tests.support.waiting import until
 

@@ -3,7 +3,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from codabot.knowledge.recall import recall
-from codabot.model import CodaError
+from codabot.tasks.errors import CodaError
 
 TEXTS = {
     "ticket": "Fixed in ENG-123.",

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from codabot.agents.agent import Call, Confines
-from codabot.agents.output import Output
-from codabot.agents.roster import AGENTS
+from codabot.agents.agent import AgentRequest, SandboxPolicy
+from codabot.agents.output import OutputReader
+from codabot.agents.registry import AGENTS
 from codabot.demo.agent_env import scripted_environment
 from codabot.demo.model_server import Answer, Fail, ModelServer, RawTool, Shell, WriteFile
 from codabot.loop import answers
@@ -50,22 +50,22 @@ def run(name, step, home, *first, codex_config="", asks=False, **call):
     repo, folder = home / "repo", home / "run"
     subprocess.run(["git", "init", "-q", repo], check=True)
     folder.mkdir()
-    call = Call(name, answers.AskAnswer.model_json_schema(), **{"read_only": True} | call)
+    call = AgentRequest(name, answers.AskAnswer.model_json_schema(), **{"read_only": True} | call)
     with (
         tempfile.TemporaryDirectory(dir="/tmp") as scratch,
         ModelServer(lambda turn: (*first[len(turn.results) :], step)[0]) as server,
     ):
-        confines = Confines(repo, Path(scratch), repo / ".git", [home / "secrets"], [], False, [], asks)
+        policy = SandboxPolicy(repo, Path(scratch), repo / ".git", [home / "secrets"], [], False, [], asks)
         env = scripted_environment(home, server.url)
         env["CLAUDE_CODE_OAUTH_TOKEN"] = env.pop("ANTHROPIC_API_KEY")
         config = home / ".codex/config.toml"
         config.write_text(codex_config + config.read_text())
-        argv, variables = AGENTS[name].command(call, confines, folder)
+        argv, variables = AGENTS[name].command(call, policy, folder)
         done = subprocess.run(
             argv, input=b"Go", cwd=repo, env=env | variables, capture_output=True, timeout=120
         )
     (folder / "stdout").write_bytes(done.stdout)
-    return Output(AGENTS[name], folder).conclude(done.stderr.decode()), server.turns
+    return OutputReader(AGENTS[name], folder).conclude(done.stderr.decode()), server.turns
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import sys
 import pytest
 from mcp import Client
 
-from codabot.agents.roster import AGENTS
+from codabot.agents.registry import AGENTS
 from codabot.demo.agent_env import scripted_environment
 from codabot.demo.model_server import CallTool, ModelServer, Say
 from codabot.mcp.server import build

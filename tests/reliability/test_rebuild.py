@@ -22,7 +22,7 @@ WRITER = """
 import sys
 from pathlib import Path
 from codabot.git.repository import Repository
-from codabot.model import Actor
+from codabot.tasks.basics import Actor
 from codabot.service.service import Service
 tasks, me = Service(Repository.around(Path())).repo().tasks, Actor("cli", name=sys.argv[1])
 own = tasks.create("same-name", me, lambda _: dict(kind="change", title="t", request="r", branch="b"))

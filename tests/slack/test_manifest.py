@@ -5,7 +5,7 @@ from pathlib import Path
 
 import codabot.slack
 from codabot.demo.slack import FakeSlack
-from codabot.service.jobs import Jobs
+from codabot.runtime.jobs import Jobs
 from codabot.service.service import Service
 from codabot.slack import bot, manifest
 from codabot.slack.listeners import Listeners

@@ -7,9 +7,9 @@ import pytest
 
 from codabot.demo.slack import COLLEAGUE, GENERAL, OWNER, STRANGER, FakeSlack
 from codabot.demo.slack.workspace import BOT_USER, Channel, Grant
-from codabot.slack import blocks, evidence, tokens
-from codabot.slack.api import Api, Unavailable, web_client
-from codabot.slack.asker import Asker
+from codabot.slack import blocks, thread_context, tokens
+from codabot.slack.api import Api, SlackUnavailable, web_client
+from codabot.slack.interaction import Interaction
 from tests.support.waiting import until
 
 
@@ -48,9 +48,11 @@ def test_a_modal_is_pushed_from_a_modal_and_never_opened_by_a_submission():
         api = Api(web_client(slack.environment))
         slack.grants["t"] = Grant(OWNER, opens="views.push")
         body = {"user": {"id": OWNER}, "view": {"type": "modal"}, "trigger_id": "t"}
-        Asker.of(api, "a", body | {"type": "block_actions"}).open(blocks.modal("Diff", [blocks.section("x")]))
+        Interaction.of(api, "a", body | {"type": "block_actions"}).open(
+            blocks.modal("Diff", [blocks.section("x")])
+        )
         slack.grants["t"] = Grant(OWNER, opens=None)
-        Asker.of(api, "b", body | {"type": "view_submission"}).tell([blocks.Payload.of("Not saved.")])
+        Interaction.of(api, "b", body | {"type": "view_submission"}).tell([blocks.Payload.of("Not saved.")])
         assert [modal.title for modal in slack.modals] == ["Diff"]
         assert ([dm.content for dm in slack.dms()], slack.refusals) == (["Not saved."], [])
 
@@ -59,7 +61,7 @@ def test_a_modal_is_pushed_from_a_modal_and_never_opened_by_a_submission():
 def test_a_refusal_that_will_pass_is_tried_again_later(error):
     with FakeSlack() as slack:
         slack.refuse_next("chat.postMessage", error)
-        with pytest.raises(Unavailable) as raised:
+        with pytest.raises(SlackUnavailable) as raised:
             Api(web_client(slack.environment)).call("chat.postMessage", channel=GENERAL, text="x")
     assert raised.value.seconds >= 30
     assert not raised.value.uncertain
@@ -89,7 +91,7 @@ def test_an_alert_is_quoted_with_its_blocks_and_attachments_and_a_person_only_on
     }
     typed = {"user": OWNER, "text": "see *this*", "blocks": [rich("see ", "this")]}
     with FakeSlack() as slack:
-        quoted = evidence.quoted(Api(web_client(slack.environment)), [alert, typed])
+        quoted = thread_context.quoted(Api(web_client(slack.environment)), [alert, typed])
     assert quoted == (
         "Alerts: New issue\nKeyError: 'id'\nenv: prod\nin upload.py\nBuild 7\nBranch\nmain\nDisk > 90%"
         "\n\nowner: see *this*"

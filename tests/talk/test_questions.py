@@ -12,8 +12,11 @@ from codabot.demo.model_server import CallTool, RawTool, Shell, WriteFile
 from codabot.demo.script import next_move
 from codabot.demo.slack import COLLEAGUE, OWNER, STRANGER
 from codabot.loop.recovery import can_be_shown
-from codabot.model import CODABOT, Progress, Question, Status, Step, Task, Wait, utcnow
 from codabot.slack.card import card as draw_card
+from codabot.tasks.basics import CODABOT, utcnow
+from codabot.tasks.records import Progress, Question, Wait
+from codabot.tasks.task import Task
+from codabot.tasks.workflows import Status, Step
 from tests.support import answers
 from tests.support.waiting import until
 from tests.support.world import FIXED

@@ -5,12 +5,13 @@ import itertools
 from datetime import timedelta
 
 from codabot.config.trackers import TrackerSettings
-from codabot.model import CODABOT, Actor, Status, utcnow
 from codabot.state import queries, schema
 from codabot.state.database import SharedDatabase
 from codabot.state.tasks import Tasks
-from codabot.trackers import opening
-from codabot.trackers.rounds import Round
+from codabot.tasks.basics import CODABOT, Actor, utcnow
+from codabot.tasks.workflows import Status
+from codabot.trackers import create_issue
+from codabot.trackers.sync_pass import SyncPass
 
 PERSON = Actor("cli", name="owner")
 CHANGE = {"summary": "Added an index.", "head": "abc", "files": 1, "added": 2, "removed": 0}
@@ -33,7 +34,7 @@ class Desk:
 
     def sync(self, **options):
         report = []
-        round = Round(self.tasks, self.tracker, self.settings, utcnow() + self.ahead, report, **options)
+        round = SyncPass(self.tasks, self.tracker, self.settings, utcnow() + self.ahead, report, **options)
         round.poll(queries.with_status(self.tasks, set(Status)))
         return report
 
@@ -49,7 +50,7 @@ class Desk:
     def request_from(self, row):
         ticket = self.tracker.get(row.key)
         task = self.request(ticket.title)
-        sync = opening.adoption(ticket, self.settings, ticket.title, claim="")
+        sync = create_issue.adoption(ticket, self.settings, ticket.title, claim="")
         self.add(task, "issue_linked", issue=ticket.issue, sync=sync)
         return task
 

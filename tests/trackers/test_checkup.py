@@ -1,15 +1,17 @@
 from codabot.config.settings import RepoSettings, UserSettings
-from codabot.service import doctor
+from codabot.doctor import checkups, diagnosis
 from tests.trackers.fake_jira import FakeJira
 from tests.trackers.stand_in import only
 
 
 def examine(site, monkeypatch, secrets=None, **tracker):
-    own = {name: applies for name, applies in doctor.CHECKUPS.items() if "trackers" in name}
-    monkeypatch.setattr(doctor, "CHECKUPS", own)
+    own = {name: applies for name, applies in checkups.CHECKUPS.items() if "trackers" in name}
+    monkeypatch.setattr(checkups, "CHECKUPS", own)
     settings = RepoSettings(tracker={"kind": site.kind, "project": "ENG", **tracker})
-    patient = doctor.Patient(UserSettings(trackers=site.hosts), secrets or site.secrets, None, settings)
-    found = list(doctor.examine(patient))
+    context = diagnosis.DoctorContext(
+        UserSettings(trackers=site.hosts), secrets or site.secrets, None, settings
+    )
+    found = list(checkups.examine(context))
     assert site.writes == []
     assert all(diagnosis.fix for diagnosis in found if diagnosis.status != "ok")
     return {status: " ".join(d.detail for d in found if d.status == status) for status in ("ok", "failed")}

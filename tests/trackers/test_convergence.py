@@ -7,8 +7,8 @@ from collections import defaultdict
 
 import pytest
 
-from codabot.model import ENDED, Status
-from codabot.trackers.tracker import Unavailable
+from codabot.tasks.workflows import ENDED, Status
+from codabot.trackers.tracker import TrackerUnavailable
 from tests.trackers.desk import PERSON
 from tests.trackers.fake_jira import FakeJira
 from tests.trackers.fake_linear import FakeLinear
@@ -110,7 +110,7 @@ class Storm:
             return task
 
         self.site.fault, self.desk.tasks.append = fault, unlucky_append
-        with contextlib.suppress(Unavailable, Crash):
+        with contextlib.suppress(TrackerUnavailable, Crash):
             self.calm_sync()
         self.site.fault, self.desk.tasks.append = lambda _: None, append
 

@@ -12,10 +12,12 @@ from codabot.cli.main import main
 from codabot.cli.wiring import build_service
 from codabot.config import paths
 from codabot.git.repository import Repository
-from codabot.model import CodaError, NotFound, Stale, Status, utcnow
 from codabot.service import choices
 from codabot.service.requests import Request, submit
 from codabot.state import queries
+from codabot.tasks.basics import utcnow
+from codabot.tasks.errors import CodaError, NotFound, Stale
+from codabot.tasks.workflows import Status
 from codabot.trackers.follower import Follower
 from tests.trackers.desk import PERSON
 from tests.trackers.fake_linear import FakeLinear

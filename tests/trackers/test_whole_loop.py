@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from codabot.agents.roster import AGENTS
+from codabot.agents.registry import AGENTS
 from codabot.demo.slack import GENERAL
 from codabot.knowledge import document
 from codabot.state.disk import private_dir

@@ -10,13 +10,13 @@ import tempfile
 from pathlib import Path
 from typing import get_args
 
-from codabot.agents.agent import Call, Confines
-from codabot.agents.roster import AGENTS
+from codabot.agents.agent import AgentRequest, SandboxPolicy
+from codabot.agents.registry import AGENTS
 from codabot.config.transcripts import HookEvent
 from codabot.demo.agent_env import scripted_environment
 from codabot.demo.model_server import Answer, ModelServer, RawTool, Say, Shell, WriteFile
 from codabot.transcripts import compatibility
-from codabot.transcripts.intake import READERS
+from codabot.transcripts.importer import READERS
 
 SCHEMA = {"type": "object", "properties": {"ok": {"type": "boolean"}}, "required": ["ok"]}
 EVENTS = {
@@ -42,7 +42,7 @@ def observe(name, home):
     subprocess.run(["git", "init", "-q", "-b", "main", repo], check=True)
     (folder := home / "run").mkdir()
     hooks = _log_hooks(home)
-    confines = Confines(repo, home / "tmp", repo / ".git", [home / "secrets"], [], False, [], True)
+    policy = SandboxPolicy(repo, home / "tmp", repo / ".git", [home / "secrets"], [], False, [], True)
     flags, events, session = set(), set(), None
     with ModelServer(script) as model:
         env = scripted_environment(home, model.url)
@@ -56,8 +56,8 @@ def observe(name, home):
         version = compatibility.version_in(ask([agent.binary, "--version"], "", {}))
         for prompt, read_only in (("Go", False), ("Again", True)):
             model_name = "gpt-5.5" if name == "codex" else "opus"
-            call = Call(name, SCHEMA, read_only, model=model_name, resume=session, max_dollars=5)
-            argv, variables = agent.command(call, confines, folder)
+            call = AgentRequest(name, SCHEMA, read_only, model=model_name, resume=session, max_dollars=5)
+            argv, variables = agent.command(call, policy, folder)
             flags |= {word.partition("=")[0] for word in argv if word.startswith("-") and word.strip("-")}
             for event in map(json.loads, ask(argv, prompt, variables).splitlines()):
                 events.add(_kind(event, event.get("subtype")))

@@ -7,8 +7,8 @@ import zstandard
 
 from codabot.config import paths
 from codabot.transcripts import archive
+from codabot.transcripts.api import Transcripts
 from codabot.transcripts.index import Index
-from codabot.transcripts.library import Transcripts
 from tests.transcripts.samples import A, B, claude_file, contents, encode, prompt, reply, write
 
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from codabot.config import paths
-from codabot.transcripts import crew, lines, text
+from codabot.transcripts import import_pool, lines, text
 from tests.transcripts.samples import A, B, claude_file, contents, encode, prompt, reply, tool, write
 
 
@@ -90,7 +90,7 @@ def test_a_large_import_on_several_processes_gives_the_same_index(run, monkeypat
             reply("ok", id=f"m{n % 4}"),
         ]
         write(claude_file(session), talk)
-    monkeypatch.setattr(crew, "WORTHWHILE_BYTES", 0)
+    monkeypatch.setattr(import_pool, "WORTHWHILE_BYTES", 0)
     assert "6 lines skipped" in run("import")
     assert b"plain-words" not in (paths.data_dir() / "transcripts.db").read_bytes()
     listed = run.json("list")

@@ -7,7 +7,7 @@ from importlib.metadata import version
 import pytest
 
 from codabot.config import paths
-from codabot.service import primer
+from codabot.service import session_context
 from codabot.transcripts import hook, plugin
 from tests.transcripts.samples import A, B, C, claude_file, prompt, reply, tool, write
 
@@ -92,7 +92,7 @@ def test_a_late_primer_is_dropped(monkeypatch, capsys):
 
 @pytest.fixture
 def told(run, home, configure, monkeypatch):
-    monkeypatch.setattr(primer, "NOTES_SECONDS", 60)
+    monkeypatch.setattr(session_context, "NOTES_SECONDS", 60)
     repo = home / "shop"
     subprocess.run(["git", "init", "-q", "-b", "vat", repo], check=True)
     here = {"cwd": str(repo), "gitBranch": "vat"}
@@ -105,7 +105,7 @@ def told(run, home, configure, monkeypatch):
 
     def tell(settings="", folder=repo, without=""):
         configure(f"transcripts: {{{settings}}}")
-        return primer.primer_for(folder, without, NOW)
+        return session_context.primer_for(folder, without, NOW)
 
     return tell
 

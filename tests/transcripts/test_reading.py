@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from codabot.transcripts.library import Transcripts
+from codabot.transcripts.api import Transcripts
 from tests.transcripts.samples import (
     A,
     B,

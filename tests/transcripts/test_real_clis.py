@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from codabot.agents.roster import AGENTS
+from codabot.agents.registry import AGENTS
 from codabot.config import paths
 from codabot.demo.agent_env import scripted_environment
 from codabot.demo.model_server import Answer, ModelServer, Say
@@ -78,7 +78,9 @@ def test_with_the_plugin_and_no_bot_claude_is_recorded_and_gets_the_primer(run, 
 
     def settled():
         return (
-            list(layout.archive.rglob("*.zst")) and not files_in(layout.inbox) and not layout.behind.exists()
+            list(layout.archive.rglob("*.zst"))
+            and not files_in(layout.inbox)
+            and not layout.user_for.exists()
         )
 
     with ModelServer(lambda turn: Say("Rounded per line.")) as model:

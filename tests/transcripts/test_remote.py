@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 from codabot.config import paths
-from codabot.model import NotFound
-from codabot.state import bucket
+from codabot.tasks.errors import NotFound
+from codabot.transcripts import bucket
 from tests.support.s3 import free_ports, s3, s3_server  # noqa: F401
 from tests.support.waiting import until
 from tests.transcripts.samples import (

@@ -10,9 +10,10 @@ from codabot.agents.agent import Agent
 from codabot.config import paths
 from codabot.config.settings import RepoSettings, UserSettings
 from codabot.demo.slack import COLLEAGUE, OWNER
+from codabot.doctor import transcripts
+from codabot.doctor.diagnosis import DoctorContext
 from codabot.mcp.server import build
-from codabot.service import recording, transcripts_checkup
-from codabot.service.doctor import Patient
+from codabot.runtime import recording
 from codabot.service.service import Service
 from codabot.transcripts import compatibility, inbox
 from tests.transcripts.samples import A, B, claude_file, prompt, reply, write
@@ -87,6 +88,6 @@ def test_an_agent_searches_and_reads_but_a_tasks_run_sees_only_other_runs(run, h
 def test_the_doctor_warns_of_an_untested_version(monkeypatch):
     said = {"claude": "9.0.1 (Claude Code)\n", "codex": f"codex-cli {compatibility.tested('codex')}\n"}
     monkeypatch.setattr(Agent, "ask_cli", lambda agent, *_: said[agent.name])
-    claude, codex, _ = transcripts_checkup.examine(Patient(UserSettings(), {}, None, RepoSettings()))
+    claude, codex, _ = transcripts.examine(DoctorContext(UserSettings(), {}, None, RepoSettings()))
     assert (claude.status, codex.status) == ("warning", "ok")
     assert claude.detail.startswith("9.0.1 is untested")

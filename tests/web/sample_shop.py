@@ -7,7 +7,8 @@ from dataclasses import replace
 from datetime import timedelta
 from itertools import cycle
 
-from codabot.model import Block, Check, Finding, NoteRef, Progress, Question, Usage, Wait, utcnow
+from codabot.tasks.basics import Usage, utcnow
+from codabot.tasks.records import Block, Check, Finding, NoteRef, Progress, Question, Wait
 from tests.transcripts.samples import prompt, reply, tool
 from tests.web.stage import PERSON
 

@@ -10,18 +10,20 @@ from unittest import mock
 
 import httpx
 
-from codabot.agents.agent import Call
+from codabot.agents.agent import AgentRequest
 from codabot.config import paths
 from codabot.git.repository import Repository
 from codabot.loop.host import Job
-from codabot.loop.paperwork import plan_of
-from codabot.model import CODABOT, Actor, Change, Check, Lesson, NoteRef, Run, Step, Usage, utcnow
+from codabot.loop.task_files import plan_of
 from codabot.runner import process
-from codabot.service import presence
-from codabot.service.jobs import Jobs
+from codabot.runtime.jobs import Jobs
+from codabot.service import bot_status
 from codabot.service.service import Service
 from codabot.state.disk import write_whole
-from codabot.transcripts.library import Transcripts
+from codabot.tasks.basics import CODABOT, Actor, Usage, utcnow
+from codabot.tasks.records import Change, Check, NoteOutcome, NoteRef, Run
+from codabot.tasks.workflows import Step
+from codabot.transcripts.api import Transcripts
 from codabot.web import server, tokens
 from tests.transcripts import samples
 
@@ -44,15 +46,15 @@ class Stage(ExitStack):
         self.repo = self.service.repos[0]
         self.repo.index.refresh()
         self._numbers = count(1)
-        self.enter_context(presence.as_the_bot())
-        presence.announce(url=None, troubles={})
+        self.enter_context(bot_status.as_the_bot())
+        bot_status.announce(url=None, troubles={})
         self.jobs = Jobs()
-        self.service.doorbell.listen()
+        self.service.wakeup.listen()
         self.jobs.thread("doorbell", self._pass_on_rings)
         self.jobs.start()
         self.callback(self._stop)
         server.attach(self.service, self.jobs)
-        self.url = presence.running().url or ""
+        self.url = bot_status.running().url or ""
         self.http = self.enter_context(self.client(Authorization=f"Bearer {tokens.token()}"))
 
     def client(self, **headers):
@@ -62,12 +64,12 @@ class Stage(ExitStack):
         write_whole(paths.user_settings_file(), json.dumps(values).encode())
 
     def _pass_on_rings(self, stop):
-        while self.service.doorbell.wait(300) and not stop.is_set():
+        while self.service.wakeup.wait(300) and not stop.is_set():
             self.jobs.changed()
 
     def _stop(self):
         self.jobs.stopping.set()
-        self.service.doorbell.ring()
+        self.service.wakeup.ring()
         self.jobs.stop()
 
     # Files
@@ -117,7 +119,7 @@ class Stage(ExitStack):
     def start_run(self, task, agent="claude", said=()):
         task = self.repo.tasks.get(task.id)
         run_id = f"{task.id}.{next(self._numbers):03}-{task.step}-1"
-        Job(60, Call(agent, {}, True)).write(self.repo.run_folder(run_id))
+        Job(60, AgentRequest(agent, {}, True)).write(self.repo.run_folder(run_id))
         run = Run(run_id, Step(task.step), agent, self.now or utcnow(), "", "")
         task = self.record(task, "agent_started", run=run)
         self.say(task, *said)
@@ -181,5 +183,7 @@ class Stage(ExitStack):
     def finish(self, task, checks=None, findings=(), note=None, **run):
         self.record(task, "checks_passed", after=38, checks=checks or [Check("pytest -q", "passed")])
         self.record(self.run(task, **run), "review_done", findings=list(findings))
-        self.record(task, "compound_done", after=21, lesson=Lesson(note, "" if note else "It was routine."))
+        self.record(
+            task, "compound_done", after=21, lesson=NoteOutcome(note, "" if note else "It was routine.")
+        )
         return self.record(task, "task_completed", after=1)

@@ -6,8 +6,8 @@ from click.testing import CliRunner
 
 from codabot.cli.main import main
 from codabot.config import paths
-from codabot.model import utcnow
-from codabot.service import presence
+from codabot.service import bot_status
+from codabot.tasks.basics import utcnow
 from codabot.web import server, tokens
 from tests.support.waiting import until
 from tests.web.stage import Stage
@@ -105,10 +105,10 @@ def test_a_busy_port_is_reported_and_taken_once_free(tmp_path, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         with Stage(tmp_path, port=port) as stage:
-            assert f"port {port} is in use" in presence.running().troubles["web"]
+            assert f"port {port} is in use" in bot_status.running().troubles["web"]
             assert "web.port" in run().stderr
             taken.close()
-            url = until(lambda: presence.running().url)
+            url = until(lambda: bot_status.running().url)
             assert url == f"http://127.0.0.1:{port}"
             assert stage.http.get(f"{url}/api/health").json()["status"] == "ok"
 

@@ -1,7 +1,8 @@
 import json
 from datetime import timedelta
 
-from codabot.model import Block, Finding, PullRequest, Usage, utcnow
+from codabot.tasks.basics import Usage, utcnow
+from codabot.tasks.records import Block, Finding, PullRequest
 from tests.transcripts.samples import A, prompt, reply, tool
 
 KEY = "ghp_" + "a1" * 18

@@ -3,7 +3,7 @@ import re
 from playwright.sync_api import expect
 
 from codabot.demo.model_server import Shell, WriteFile
-from codabot.model import Block, Check, Finding, Progress, Question, Wait
+from codabot.tasks.records import Block, Check, Finding, Progress, Question, Wait
 from tests.support import answers
 from tests.support.world import FIXED, Hold
 from tests.transcripts.samples import A, prompt, reply, tool
@@ -86,7 +86,7 @@ def test_markup_shows_as_text_and_every_page_fits_a_phone(stage, visit, tab):
 
     page = visit(stage.page(asking, "log"))
     stage.shell(asking, "make", MARKUP.encode())
-    stage.service.doorbell.ring()
+    stage.service.wakeup.ring()
     expect(page.get_by_role("log")).to_contain_text(MARKUP)
 
 

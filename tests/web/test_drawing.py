@@ -2,10 +2,11 @@ from datetime import date
 
 import pytest
 
-from codabot.model import Answer, Question, Wait, utcnow
 from codabot.runner import process
 from codabot.service import log
-from codabot.service.finding import find_plans
+from codabot.service.plan_discovery import find_plans
+from codabot.tasks.basics import utcnow
+from codabot.tasks.records import Answer, Question, Wait
 from codabot.web import charts, diffs
 from codabot.web.pages import task as task_page
 from codabot.web.prose import line, prose

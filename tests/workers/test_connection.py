@@ -9,8 +9,8 @@ import threading
 import pytest
 
 from codabot.config.workers import WorkerSettings
-from codabot.model import CodaError
-from codabot.workers.server import Server, Unreachable
+from codabot.tasks.errors import CodaError
+from codabot.workers.temporal import TemporalClient, Unreachable
 from tests.support.waiting import need
 
 NAME = "temporal.test"
@@ -72,19 +72,19 @@ def test_mutual_tls_connects_and_carries_the_api_key(proxy, monkeypatch):
 
     settings, seen = proxy
     monkeypatch.setenv("TEMPORAL_API_KEY", "made-up-temporal-key")
-    Server(WorkerSettings(**settings)).check()
+    TemporalClient(WorkerSettings(**settings)).check()
     assert HuffmanEncoder(REQUEST_CODES, REQUEST_CODES_LENGTH).encode(b"Bearer made-up-temporal-key") in seen
 
 
 def test_a_server_that_no_known_authority_vouches_for_is_sent_nothing(proxy):
     settings, seen = proxy
     with pytest.raises(Unreachable, match="can't be reached"):
-        Server(WorkerSettings(**settings | {"tls": "True"})).check()
+        TemporalClient(WorkerSettings(**settings | {"tls": "True"})).check()
     assert not seen
 
 
 def test_a_missing_namespace_or_certificate_is_named(temporal, tmp_path):
     with pytest.raises(CodaError, match="has no namespace `elsewhere`"):
-        Server(WorkerSettings(temporal=temporal.address, namespace="elsewhere")).check()
+        TemporalClient(WorkerSettings(temporal=temporal.address, namespace="elsewhere")).check()
     with pytest.raises(CodaError, match=r"ca\.pem can't be read"):
-        Server(WorkerSettings(temporal=temporal.address, tls={"ca": tmp_path / "ca.pem"})).check()
+        TemporalClient(WorkerSettings(temporal=temporal.address, tls={"ca": tmp_path / "ca.pem"})).check()

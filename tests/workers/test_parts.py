@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from codabot.agents.agent import Call
+from codabot.agents.agent import AgentRequest
 from codabot.config import files
 from codabot.config.settings import UserSettings
 from codabot.loop.host import Job
 from codabot.workers import messages, sessions, stream
-from codabot.workers.cargo import named_files
-from codabot.workers.parcels import Shelf, TooLarge
+from codabot.workers.payloads import PayloadStore, TooLarge
+from codabot.workers.prompt_files import named_files
 
 SESSION = "0199c0de-0000-7000-8000-000000000001"
 
@@ -68,26 +68,26 @@ def test_bad_settings_are_explained(tmp_path, text, message):
 @given(st.lists(st.tuples(st.binary(max_size=30) | st.just(b"\n"), st.booleans()), max_size=12))
 def test_the_mirror_ends_equal_whichever_heartbeats_it_missed(tmp_path_factory, writes):
     worker, coordinator = tmp_path_factory.mktemp("worker"), tmp_path_factory.mktemp("coordinator")
-    relay = stream.Relay("ash", worker / "stdout", Shelf(None, "key"), {})
+    relay = stream.OutputSender("ash", worker / "stdout", PayloadStore(None, "key"), {})
     for data, heard in writes:
         with (worker / "stdout").open("ab") as file:
             file.write(data)
         relay.catch_up()
         if heard:
-            stream.Mirror(coordinator, Shelf(None, "key")).take(relay.beat)
+            stream.OutputReceiver(coordinator, PayloadStore(None, "key")).take(relay.beat)
     relay.catch_up(to_end=True)
-    stream.Mirror(coordinator, Shelf(None, "key")).take(relay.beat)
+    stream.OutputReceiver(coordinator, PayloadStore(None, "key")).take(relay.beat)
     assert (coordinator / "stdout").read_bytes() == b"".join(data for data, _ in writes)
 
 
 def test_with_no_bucket_a_flood_leaves_a_marked_gap_and_its_end(tmp_path):
     (coordinator := tmp_path / "coordinator").mkdir()
-    relay = stream.Relay("ash", tmp_path / "stdout", Shelf(None, "key"), {})
+    relay = stream.OutputSender("ash", tmp_path / "stdout", PayloadStore(None, "key"), {})
     for data in (b"first\n", b"flood\n" * 500_000, b"last\n"):
         with (tmp_path / "stdout").open("ab") as file:
             file.write(data)
         relay.catch_up()
-        stream.Mirror(coordinator, Shelf(None, "key")).take(relay.beat)
+        stream.OutputReceiver(coordinator, PayloadStore(None, "key")).take(relay.beat)
     text = (coordinator / "stdout").read_text()
     assert text.startswith(f"first\n\n[{3_000_000 - stream.WIDE_WINDOW_BYTES:,} bytes of output are missing")
     assert text.endswith("flood\nlast\n")
@@ -96,7 +96,7 @@ def test_with_no_bucket_a_flood_leaves_a_marked_gap_and_its_end(tmp_path):
 
 def test_with_no_bucket_what_temporal_would_refuse_is_refused_first():
     with pytest.raises(TooLarge, match="Set `s3:`"):
-        Shelf(None, "key").pack("order", {"picture": os.urandom(2 << 20)})
+        PayloadStore(None, "key").pack("order", {"picture": os.urandom(2 << 20)})
 
 
 def test_a_parcel_can_write_nothing_but_its_own_session(home):
@@ -121,5 +121,5 @@ def test_only_files_that_the_agent_may_read_are_sent(tmp_path):
         notes / "gone.md",
         tmp_path / "private",
     ]
-    job = Job(1, Call("claude", {}, True, readable=[str(notes)]))
+    job = Job(1, AgentRequest("claude", {}, True, readable=[str(notes)]))
     assert named_files(job, "\n".join(f"- Title: {path}" for path in named)) == {str(named[0]): b"a b.md"}

@@ -8,64 +8,64 @@ import msgspec
 
 from codabot.git.worktree import Worktree
 from codabot.loop import changes, prompting, shell
+from codabot.loop.context import StepContext
 from codabot.loop.shell import CommandFailed, Outcome
-from codabot.loop.turn import Turn
-from codabot.model import Block, Check
 from codabot.state.disk import write_whole
+from codabot.tasks.records import Block, Check
 
 
-def run_checks(turn: Turn) -> None:
-    task = turn.task
+def run_checks(context: StepContext) -> None:
+    task = context.task
     assert task.change is not None
     change, checks = task.change, []
-    if turn.settings.checks:
-        shell.open_to_run(turn)
+    if context.settings.checks:
+        shell.open_to_run(context)
         try:
-            checks = [_run(turn, n, command) for n, command in enumerate(turn.settings.checks, 1)]
+            checks = [_run(context, n, command) for n, command in enumerate(context.settings.checks, 1)]
         except CommandFailed as failure:
-            turn.block(
+            context.block(
                 Block(f"On the base too: {failure.cause}", failure.fix, failure.output, skippable=True)
             )
             return
-        base_worktree(turn).remove()
-        change = changes.measure(turn, changes.commit_work(turn, None), change.summary)  # formatters
+        base_worktree(context).remove()
+        change = changes.measure(context, changes.commit_work(context, None), change.summary)  # formatters
     results = {"checks": checks, "change": change}
     message = prompting.fill("fix_checks", task=replace(task, checks=checks))
     failed = [check for check in checks if check.verdict == "failed"]
-    if failed and task.rounds >= turn.settings.fix_rounds:
+    if failed and task.rounds >= context.settings.fix_rounds:
         reason = f"`{failed[0].command}` still fails after {rounds(task.rounds)}."
         block = Block(
             reason, "Retry with a note, or continue anyway.", failed[0].output, skippable=True, for_work=True
         )
-        turn.block(block, message=message, **results)
+        context.block(block, message=message, **results)
     elif failed:
-        turn.record("fix_requested", message=message, **results)
+        context.record("fix_requested", message=message, **results)
     elif not task.shown_red and any(
         _differs(c.output, c.base_output) for c in checks if c.verdict == "already_red"
     ):
-        turn.record("fix_requested", message=message, free=True, **results)
+        context.record("fix_requested", message=message, free=True, **results)
     else:
-        turn.record("checks_passed", **results)
+        context.record("checks_passed", **results)
 
 
 def rounds(count: int) -> str:
     return f"{count} fix round{'s' * (count != 1)}"
 
 
-def base_worktree(turn: Turn) -> Worktree:
-    return Worktree(turn.git, turn.repo.worktree_path(f"{turn.task.id}.base"))
+def base_worktree(context: StepContext) -> Worktree:
+    return Worktree(context.git, context.repo.worktree_path(f"{context.task.id}.base"))
 
 
-def _run(turn: Turn, number: int, command: str) -> Check:
-    worktree = turn.worktree
-    first = shell.run_shell(turn, worktree, f"check-{number}", command, "check")
+def _run(context: StepContext, number: int, command: str) -> Check:
+    worktree = context.worktree
+    first = shell.run_shell(context, worktree, f"check-{number}", command, "check")
     if first.ok:
         return Check(command, "passed")
-    reformatted = worktree.snapshot() != turn.git.resolve(f"{worktree.head}^{{tree}}")
-    again = shell.run_shell(turn, worktree, f"check-{number}-again", command, "check")
+    reformatted = worktree.snapshot() != context.git.resolve(f"{worktree.head}^{{tree}}")
+    again = shell.run_shell(context, worktree, f"check-{number}-again", command, "check")
     if again.ok:
         return Check(command, "passed") if reformatted else Check(command, "flaky", first.output)
-    base = _on_base(turn, number, command, again)
+    base = _on_base(context, number, command, again)
     if not base.ran:
         raise CommandFailed(f"`{command}` could not run to its end.", base.output)
     return (
@@ -75,24 +75,24 @@ def _run(turn: Turn, number: int, command: str) -> Check:
     )
 
 
-def _on_base(turn: Turn, number: int, command: str, failure: Outcome) -> Outcome:
+def _on_base(context: StepContext, number: int, command: str, failure: Outcome) -> Outcome:
     """Another task's red result stands only if it is this very failure: a database may have been down."""
-    sha = turn.task.base_sha
-    recipe = hashlib.sha256(msgspec.json.encode([turn.settings.setup, command])).hexdigest()[:12]
-    cached = turn.repo.folder / "baselines" / f"{sha}-{recipe}.json"
+    sha = context.task.base_sha
+    recipe = hashlib.sha256(msgspec.json.encode([context.settings.setup, command])).hexdigest()[:12]
+    cached = context.repo.folder / "baselines" / f"{sha}-{recipe}.json"
     if cached.exists():
         by, known = msgspec.json.decode(cached.read_bytes(), type=tuple[str, Outcome])
-        if known.ok or by == turn.task.id or not _differs(failure.output, known.output):
+        if known.ok or by == context.task.id or not _differs(failure.output, known.output):
             return known
-    worktree = base_worktree(turn)
+    worktree = base_worktree(context)
     if not worktree.exists or worktree.head != sha:
         worktree.open(sha)
-    shell.set_up(turn, worktree, "base-setup")
-    outcome = shell.run_shell(turn, worktree, f"check-{number}-base", command, "check")
+    shell.set_up(context, worktree, "base-setup")
+    outcome = shell.run_shell(context, worktree, f"check-{number}-base", command, "check")
     if outcome.ran and not outcome.ok:  # one flake here would excuse every later failure
-        outcome = shell.run_shell(turn, worktree, f"check-{number}-base-again", command, "check")
+        outcome = shell.run_shell(context, worktree, f"check-{number}-base-again", command, "check")
     if outcome.ran:
-        write_whole(cached, msgspec.json.encode((turn.task.id, outcome)))
+        write_whole(cached, msgspec.json.encode((context.task.id, outcome)))
     return outcome
 
 

@@ -1,41 +1,41 @@
 """How a task ends: its paperwork is committed, and its branch is freed."""
 
-from codabot.loop import changes, issue_branch, paperwork
+from codabot.loop import changes, issue_branch, task_files
+from codabot.loop.context import StepContext
 from codabot.loop.steps.checks import base_worktree
 from codabot.loop.steps.compound import keep_unmerged
-from codabot.loop.turn import Turn
-from codabot.model import CodaError
+from codabot.tasks.errors import CodaError
 
 
-def finish(turn: Turn) -> None:
-    task = turn.task
+def finish(context: StepContext) -> None:
+    task = context.task
     assert task.change is not None
     notes = task.lesson.files if task.lesson else {}
     if task.follow_ups:  # a person may have edited them on the branch since
-        notes = {p: text for p, text in notes.items() if turn.git.read(task.change.head, p) is None}
-    files = paperwork.plan_files(turn, "completed") | notes
-    message = paperwork.docs_message(turn, "Record the solution" if notes else "Complete the plan")
-    head = turn.branch.commit_files(turn.branch.tip or task.change.head, files, message)
-    keep_unmerged(turn, notes)
-    turn.worktree.remove()
-    change = changes.measure(turn, head, task.change.summary)
-    with issue_branch.renamed(turn, head) as branch:
-        turn.record("task_completed", change=change, branch=branch, ship=turn.settings.pull_request)
+        notes = {p: text for p, text in notes.items() if context.git.read(task.change.head, p) is None}
+    files = task_files.plan_files(context, "completed") | notes
+    message = task_files.docs_message(context, "Record the solution" if notes else "Complete the plan")
+    head = context.branch.commit_files(context.branch.tip or task.change.head, files, message)
+    keep_unmerged(context, notes)
+    context.worktree.remove()
+    change = changes.measure(context, head, task.change.summary)
+    with issue_branch.renamed(context, head) as branch:
+        context.record("task_completed", change=change, branch=branch, ship=context.settings.pull_request)
 
 
-def release(turn: Turn) -> None:
+def release(context: StepContext) -> None:
     """After Reject or Cancel. Unfinished work is committed, so that nothing is lost."""
-    task = turn.task
+    task = context.task
     try:
-        if turn.worktree.reached("branch") and not turn.worktree.reached("saved"):
-            changes.commit_work(turn, f"WIP: {task.title}")
-            changes.refuse_inner_changes(turn)
-            turn.worktree.mark("saved")
-        turn.worktree.remove()
-        base_worktree(turn).remove()
-        if task.plan and not task.follow_ups and (tip := turn.branch.tip):
-            message = paperwork.docs_message(turn, "Drop the plan")
-            turn.branch.commit_files(tip, paperwork.plan_files(turn, task.status.value), message)
+        if context.worktree.reached("branch") and not context.worktree.reached("saved"):
+            changes.commit_work(context, f"WIP: {task.title}")
+            changes.refuse_inner_changes(context)
+            context.worktree.mark("saved")
+        context.worktree.remove()
+        base_worktree(context).remove()
+        if task.plan and not task.follow_ups and (tip := context.branch.tip):
+            message = task_files.docs_message(context, "Drop the plan")
+            context.branch.commit_files(tip, task_files.plan_files(context, task.status.value), message)
     except (CodaError, OSError) as error:
-        turn.notice(f"The task has ended, but its branch or worktree could not be tidied. {error}")
-    turn.record("task_released")
+        context.notice(f"The task has ended, but its branch or worktree could not be tidied. {error}")
+    context.record("task_released")

@@ -1,13 +1,14 @@
 """Plan: a read-only agent studies the repo, and its plan is committed for a person to decide on."""
 
-from codabot.agents.agent import Report
+from codabot.agents.agent import AgentOutput
 from codabot.knowledge import document
-from codabot.loop import paperwork, prompting, workspace
+from codabot.loop import prompting, task_files, workspace
 from codabot.loop.agent_step import AgentStep
 from codabot.loop.answers import PlanAnswer, clean
-from codabot.loop.turn import Turn
-from codabot.model import CodaError, NoteRef, Plan
+from codabot.loop.context import StepContext
 from codabot.state import queries
+from codabot.tasks.errors import CodaError
+from codabot.tasks.records import NoteRef, Plan
 
 LESSONS = 12
 FEEDBACK = ("plan_rejected", "rejection_explained", "changes_requested")
@@ -17,67 +18,71 @@ class PlanStep(AgentStep[PlanAnswer]):
     role = "plan"
     shape = PlanAnswer
 
-    def __call__(self, turn: Turn) -> None:
-        task = turn.task
+    def __call__(self, context: StepContext) -> None:
+        task = context.task
         if task.adopted and task.plan is None:
             if not task.base_sha:
-                workspace.record_base(turn, workspace.choose_base(turn))
+                workspace.record_base(context, workspace.choose_base(context))
             written = document.parse(task.adopted.path or f"{task.id}.md", task.adopted.text)
-            _propose(turn, paperwork.one_line(written.title), paperwork.plan_from_markdown(written.body, 1))
+            _propose(
+                context, task_files.one_line(written.title), task_files.plan_from_markdown(written.body, 1)
+            )
         else:
-            super().__call__(turn)
+            super().__call__(context)
 
-    def enter(self, turn: Turn) -> None:
-        workspace.open_to_read(turn)
+    def enter(self, context: StepContext) -> None:
+        workspace.open_to_read(context)
 
-    def prompt(self, turn: Turn) -> str:
-        return prompting.prompt(turn, recall=prompting.recalled(turn), lessons=_past_feedback(turn))
+    def prompt(self, context: StepContext) -> str:
+        return prompting.prompt(context, recall=prompting.recalled(context), lessons=_past_feedback(context))
 
-    def conclude(self, turn: Turn, answer: PlanAnswer, report: Report) -> None:
-        title = paperwork.one_line(answer.title) or turn.task.title
-        notes = _notes(turn, answer.notes_used)
-        _propose(turn, title, paperwork.plan_from_answer(answer, title, _next_revision(turn), notes))
+    def conclude(self, context: StepContext, answer: PlanAnswer, report: AgentOutput) -> None:
+        title = task_files.one_line(answer.title) or context.task.title
+        notes = _notes(context, answer.notes_used)
+        _propose(context, title, task_files.plan_from_answer(answer, title, _next_revision(context), notes))
 
-    def salvage(self, turn: Turn, report: Report) -> bool:
+    def finish_without_answer(self, context: StepContext, report: AgentOutput) -> bool:
         if body := clean(report.stray_plan):
-            _propose(turn, turn.task.title, paperwork.plan_from_markdown(body, _next_revision(turn)))
+            _propose(
+                context, context.task.title, task_files.plan_from_markdown(body, _next_revision(context))
+            )
         return bool(body)
 
 
-def _next_revision(turn: Turn) -> int:
-    return turn.task.plan.revision + 1 if turn.task.plan else 1
+def _next_revision(context: StepContext) -> int:
+    return context.task.plan.revision + 1 if context.task.plan else 1
 
 
-def _propose(turn: Turn, title: str, plan: Plan) -> None:
-    turn.worktree.remove()
-    files = paperwork.plan_files(turn, "review", title, plan)
-    message = paperwork.docs_message(turn, "Plan" if plan.revision == 1 else "Revise the plan", title)
-    turn.branch.commit_files(turn.branch.tip or turn.task.base_sha, files, message)
-    turn.record("plan_created", plan=plan, title=title)
+def _propose(context: StepContext, title: str, plan: Plan) -> None:
+    context.worktree.remove()
+    files = task_files.plan_files(context, "review", title, plan)
+    message = task_files.docs_message(context, "Plan" if plan.revision == 1 else "Revise the plan", title)
+    context.branch.commit_files(context.branch.tip or context.task.base_sha, files, message)
+    context.record("plan_created", plan=plan, title=title)
 
 
-def _notes(turn: Turn, named: list[str]) -> list[NoteRef]:
+def _notes(context: StepContext, named: list[str]) -> list[NoteRef]:
     """The notes that the agent cites and that exist. It may give a path as the prompt did: absolute."""
     notes = {}
     for name in named:
         parts = name.strip("`").split("/")
         for path in ("/".join(parts[start:]) for start in range(len(parts))):
             try:
-                notes[path] = NoteRef(path, turn.repo.index.read(path).title)
+                notes[path] = NoteRef(path, context.repo.index.read(path).title)
                 break
             except CodaError:
                 continue
     return list(notes.values())
 
 
-def _past_feedback(turn: Turn) -> list[str]:
+def _past_feedback(context: StepContext) -> list[str]:
     """Why other plans here were rejected or sent back, newest first."""
-    tasks, lessons = turn.repo.tasks, []
+    tasks, lessons = context.repo.tasks, []
     for entry in reversed(queries.latest_events(tasks, 4 * LESSONS, types=FEEDBACK)):
         why = entry.data.get("reason") or entry.data.get("text")
-        if why and entry.task != turn.task.id:
+        if why and entry.task != context.task.id:
             verdict = "Sent back" if entry.type == "changes_requested" else "Rejected"
             lessons.append(
-                f"- {verdict}, “{entry.data.get('title', entry.task)}”: {paperwork.one_line(why, 500)}"
+                f"- {verdict}, “{entry.data.get('title', entry.task)}”: {task_files.one_line(why, 500)}"
             )
     return lessons[:LESSONS]

@@ -1,12 +1,12 @@
 """Review: the other agent reads the diff against the plan. P1 findings go back to Work."""
 
-from codabot.agents.agent import Report
+from codabot.agents.agent import AgentOutput
 from codabot.loop import changes, prompting, workspace
 from codabot.loop.agent_step import AgentStep
 from codabot.loop.answers import ReviewAnswer
+from codabot.loop.context import StepContext
 from codabot.loop.steps.checks import rounds
-from codabot.loop.turn import Turn
-from codabot.model import Block, Finding
+from codabot.tasks.records import Block, Finding
 
 DIFF_CHARACTERS = 120_000
 MOST_FINDINGS = 30
@@ -16,23 +16,23 @@ class ReviewStep(AgentStep[ReviewAnswer]):
     role = "review"
     shape = ReviewAnswer
 
-    def enter(self, turn: Turn) -> None:
-        workspace.open_on_branch(turn)
+    def enter(self, context: StepContext) -> None:
+        workspace.open_on_branch(context)
 
-    def prompt(self, turn: Turn) -> str:
-        task, diff = turn.task, changes.diff(turn)
-        changed = [file.path for file in turn.git.changes(task.base_sha, turn.worktree.head)]
+    def prompt(self, context: StepContext) -> str:
+        task, diff = context.task, changes.diff(context)
+        changed = [file.path for file in context.git.changes(task.base_sha, context.worktree.head)]
         return prompting.prompt(
-            turn,
+            context,
             diff=diff[:DIFF_CHARACTERS],
             changed=changed,
             cut=len(diff) > DIFF_CHARACTERS,
-            instructions=_said_since_approval(turn),
-            recall=prompting.recalled(turn, [*(task.plan.files if task.plan else []), *changed]),
+            instructions=_said_since_approval(context),
+            recall=prompting.recalled(context, [*(task.plan.files if task.plan else []), *changed]),
         )
 
-    def conclude(self, turn: Turn, answer: ReviewAnswer, report: Report) -> None:
-        task = turn.task
+    def conclude(self, context: StepContext, answer: ReviewAnswer, report: AgentOutput) -> None:
+        task = context.task
         dismissed = [finding for finding in task.findings if finding.state == "dismissed"]
         ranked = sorted(answer.findings, key=lambda finding: finding.severity)[:MOST_FINDINGS]
         findings = [
@@ -42,11 +42,11 @@ class ReviewStep(AgentStep[ReviewAnswer]):
         ]
         results = {"findings": findings + dismissed, "summary": answer.summary}
         if not (serious := [finding for finding in findings if finding.severity == "P1"]):
-            turn.record("review_done", **results)
+            context.record("review_done", **results)
             return
         message = prompting.fill("fix_findings", findings=serious)
-        if task.rounds < turn.settings.fix_rounds:
-            turn.record("fix_requested", message=message, **results)
+        if task.rounds < context.settings.fix_rounds:
+            context.record("fix_requested", message=message, **results)
         else:
             reason = f"Review still finds a P1 after {rounds(task.rounds)}: {serious[0].title}"
             block = Block(
@@ -56,12 +56,12 @@ class ReviewStep(AgentStep[ReviewAnswer]):
                 skippable=True,
                 for_work=True,
             )
-            turn.block(block, message=message, **results)
+            context.block(block, message=message, **results)
 
 
-def _said_since_approval(turn: Turn) -> list[str]:
+def _said_since_approval(context: StepContext) -> list[str]:
     said: list[str] = []
-    for entry in turn.repo.tasks.entries(turn.task.id):
+    for entry in context.repo.tasks.entries(context.task.id):
         if entry.type == "plan_approved":
             said = []
         elif "causes" in entry.data:  # what CI and reviewers wrote is no part of the plan

@@ -10,7 +10,5 @@ from codabot.service.verbs.verb import VERBS
 
 __all__ = ["VERBS"]
 
-for _name in dict.fromkeys(
-    ["asking", "deciding", "looking", *(m.name for m in pkgutil.iter_modules(__path__))]
-):
+for _name in dict.fromkeys(["create", "decide", "view", *(m.name for m in pkgutil.iter_modules(__path__))]):
     importlib.import_module(f"{__name__}.{_name}")

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 from codabot.config import times
 from codabot.config.values import parse_duration
-from codabot.model import CodaError, Json, utcnow
-from codabot.service import presence, wording
+from codabot.service import bot_status, wording
 from codabot.service.verbs.verb import Call, Param, Reply, verb
+from codabot.tasks.basics import Json, utcnow
+from codabot.tasks.errors import CodaError
 
 if TYPE_CHECKING:
     from codabot.alerts.policy import Person
@@ -20,7 +21,7 @@ SCHEDULE_ACTIONS = {"pause": "Paused", "resume": "Resumed", "remove": "Removed"}
 
 
 def _person(call: Call) -> "Person":
-    return call.service.people.fresh(call.service.people.behind(call.actor))
+    return call.service.people.fresh(call.service.people.user_for(call.actor))
 
 
 def _length(text: str) -> timedelta:
@@ -57,7 +58,7 @@ def quiet(call: Call, hours: str) -> Reply:
 
     `default` forgets what you set here, so that the settings file applies again.
     """
-    from codabot.service import standing
+    from codabot.service import alert_summary
 
     people, word = call.service.people, hours.lower()
     if word:
@@ -66,51 +67,51 @@ def quiet(call: Call, hours: str) -> Reply:
             changes = switches[word] if word in switches else _hours(hours)
         except ValueError as error:
             raise CodaError(f"Nothing was changed: {error}.") from None
-        people.change(people.behind(call.actor), {"quiet_hours": changes})
-        call.service.doorbell.ring()
+        people.change(people.user_for(call.actor), {"quiet_hours": changes})
+        call.service.wakeup.ring()
     person = _person(call)
-    now = standing.right_now(person, utcnow())
+    now = alert_summary.right_now(person, utcnow())
     if person.preferences.quiet_hours.span is None:
         return Reply(f"Quiet hours are off. {now}", footer="Set them like `quiet 22:00-08:00`.")
-    return Reply(f"Quiet hours are {standing.quiet_hours(person)}, {person.quiet.zone} time. {now}")
+    return Reply(f"Quiet hours are {alert_summary.quiet_hours(person)}, {person.quiet.zone} time. {now}")
 
 
 @verb("focus", Param("LENGTH", "text", "Like `2h` or `45m`, or `off`. The default is 1h."), needs_repo=False)
 def focus(call: Call, length: str) -> Reply:
     """Hold your alerts for a while, as quiet hours do."""
-    from codabot.service import standing
+    from codabot.service import alert_summary
 
     now, people = utcnow(), call.service.people
     time = timedelta() if length.lower() in times.OFF else _length(length or "1h")
     if time > LONGEST_FOCUS:
         raise CodaError("Focus lasts 7 days at most.", "For longer, pause notifications in Slack.")
-    people.silence(people.behind(call.actor), "focus", now, (now, now + time))
-    call.service.doorbell.ring()
-    state = standing.right_now(_person(call), now)
+    people.silence(people.user_for(call.actor), "focus", now, (now, now + time))
+    call.service.wakeup.ring()
+    state = alert_summary.right_now(_person(call), now)
     return Reply(f"{state} `focus off` ends it early." if time else f"Focus is off. {state}")
 
 
 @verb("alerts", listing=True, needs_repo=False)
 def alerts(call: Call) -> Reply:
     """Show which alert settings apply to you now, why, and what is held."""
-    from codabot.alerts.ledger import Ledger
-    from codabot.service import standing
+    from codabot.alerts.store import AlertStore
+    from codabot.service import alert_summary
 
     service, person = call.service, _person(call)
     rows = [
         {"title": alert.title or alert.text or "Your digest", "kind": alert.kind, "raised_at": alert.raised}
         | {"priority": person.priority(alert.kind).upper(), "id": alert.task.partition("/")[2]}
         | {"state": "held" if alert.state == "held" else "not sent yet"}
-        for alert in Ledger(service.store).open()
+        for alert in AlertStore(service.store).open()
         if alert.person == person.id and alert.state != "told"
     ]
-    facts = standing.settings(service, person) | standing.ranks(person)
+    facts = alert_summary.settings(service, person) | alert_summary.ranks(person)
     lines = [f"- **{name}**: {value}" for name, value in facts.items()]
     held = f"{wording.count(len(rows), 'alert')} held:" if rows else "Nothing is held."
-    broken = standing.broken_files(service, person.id).values()
+    broken = alert_summary.broken_files(service, person.id).values()
     return Reply(
-        standing.right_now(person, utcnow()),
-        markdown="\n".join([*lines, "", standing.sources(service, person.id), "", held]),
+        alert_summary.right_now(person, utcnow()),
+        markdown="\n".join([*lines, "", alert_summary.sources(service, person.id), "", held]),
         rows=rows,
         columns=("title", "kind", "priority", "state", "raised_at"),
         footer="\n".join(f"Not applied: {problem}" for problem in broken),
@@ -124,7 +125,7 @@ def digest(call: Call, period: str) -> Reply:
 
     period = {"": "24h", "daily": "24h", "weekly": "7d", "week": "7d"}.get(period.lower(), period)
     since = utcnow() - min(_length(period), timedelta(days=3650))
-    found = reports.report(call.service, call.service.people.behind(call.actor), since)
+    found = reports.report(call.service, call.service.people.user_for(call.actor), since)
     if not found:
         return Reply(f"Nothing waits for you, and nothing has happened in the last {period}.")
     groups = {
@@ -155,14 +156,14 @@ def schedule(call: Call, text: str) -> Reply:
     Give a cron line or words: `schedule "0 9 * * 1" update the dependencies`, or
     `schedule every monday 09:00 update the dependencies`.
     """
-    from codabot.service import scheduling, standing
+    from codabot.service import alert_summary, scheduling
 
     service, now, person = call.service, utcnow(), _person(call)
     action, part = re.findall(r"(\S*)\s*(.*)", text, re.DOTALL)[0]
     if (action := action.lower().replace("delete", "remove")) in SCHEDULE_ACTIONS:
         one = scheduling.change(service, call.actor, action, part, now)
         return Reply(f"{SCHEDULE_ACTIONS[action]} `{one.id}`.", rows=[_row(call, one, now)])
-    footer = "" if presence.running() else "Schedules run only while the bot does: `codabot start`."
+    footer = "" if bot_status.running() else "Schedules run only while the bot does: `codabot start`."
     if action in ("", "list"):
         rows = [_row(call, one, now) for one in service.schedules]
         said = (
@@ -171,7 +172,7 @@ def schedule(call: Call, text: str) -> Reply:
         columns = ("request", "when", "state", "next_run", *["repo"] * (len(service.repos) > 1), "id")
         return Reply(said, rows=rows, columns=columns, footer=footer)
     row = _row(call, scheduling.add(service, call.actor, call.repo, text, call.place, now), now)
-    first = f"{standing.clock(row['next_run'], person, now)}, {person.quiet.zone} time"
+    first = f"{alert_summary.clock(row['next_run'], person, now)}, {person.quiet.zone} time"
     return Reply(f"Scheduled `{row['id']}`. Its first plan comes {first}.", rows=[row], footer=footer)
 
 

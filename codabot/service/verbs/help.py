@@ -2,7 +2,7 @@
 
 from codabot.service.verbs.verb import VERBS, Call, Param, Reply, Verb, verb
 
-TOPICS = {"asking": "Start", "deciding": "Decide", "alerting": "Alerts and schedules"}
+TOPICS = {"create": "Start", "decide": "Decide", "alerting": "Alerts and schedules"}
 """Headings, by the module that a verb is in. The rest only look."""
 
 

@@ -1,7 +1,7 @@
 """Searching the owner's archived agent sessions."""
 
-from codabot.model import CodaError
 from codabot.service.verbs.verb import Call, Param, Reply, verb
+from codabot.tasks.errors import CodaError
 
 MOST = 10
 
@@ -16,7 +16,7 @@ MOST = 10
 )
 def history(call: Call, text: str, limit: int) -> Reply:
     """Search your past Claude Code and Codex sessions. Only the owner may, and only they see the answer."""
-    from codabot.transcripts.library import Transcripts
+    from codabot.transcripts.api import Transcripts
     from codabot.transcripts.records import Filter
     from codabot.transcripts.render import hit_lines
 

@@ -4,8 +4,9 @@ import re
 from typing import TYPE_CHECKING
 
 from codabot.config.secrets import redact
-from codabot.model import CodaError, Json
 from codabot.service.verbs.verb import Call, Param, Reply, verb
+from codabot.tasks.basics import Json
+from codabot.tasks.errors import CodaError
 
 if TYPE_CHECKING:
     from codabot.knowledge.search import Hit

@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from codabot.loop.repo import Repo
-from codabot.model import Actor, Json, Place, Task
 from codabot.service import access
 from codabot.service.access import Right
 from codabot.service.service import Service
+from codabot.tasks.basics import Actor, Json
+from codabot.tasks.records import SlackLocation
+from codabot.tasks.task import Task
 
 if TYPE_CHECKING:
     from codabot.knowledge.search import Hit
@@ -48,7 +50,7 @@ class Call:
 
     service: Service
     actor: Actor
-    place: Place | None = None
+    place: SlackLocation | None = None
     repo_name: str | None = None
     folder: Path | None = None
     progress: Callable[[int, int], None] | None = None

@@ -10,12 +10,12 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from codabot.config.secrets import redact_values
 from codabot.loop.repo import Repo
-from codabot.model import Actor, Entry, Json, Source, utcnow
 from codabot.service import wording
 from codabot.state import queries
+from codabot.tasks.basics import Actor, Entry, Json, Source, utcnow
 from codabot.web import history, live
 from codabot.web.api.shapes import Page, Paged, Shape
-from codabot.web.context import Days, RepoName, Repos, Rung, Served
+from codabot.web.context import ChangeSignalDep, Days, RepoName, Repos, ServiceDep
 
 router = APIRouter(tags=["activity"])
 BATCH = 200
@@ -48,7 +48,7 @@ class Scope:
 
 
 def _scope(
-    service: Served,
+    service: ServiceDep,
     repos: Repos,
     repo: RepoName = "",
     task: Annotated[str, Query(max_length=300, description="Only this task's.")] = "",
@@ -118,7 +118,7 @@ def _places(scope: Scoped, last_event_id: Annotated[str, Header(pattern=PLACES)]
 
 @router.get("/events/stream", response_class=EventSourceResponse)
 async def stream_events(
-    scope: Scoped, bell: Rung, places: Annotated[dict[str, int], Depends(_places)]
+    scope: Scoped, bell: ChangeSignalDep, places: Annotated[dict[str, int], Depends(_places)]
 ) -> AsyncIterator[ServerSentEvent]:
     """Each `Event` from now on. Send an event's id as `Last-Event-ID` to go on from after it."""
 

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request
 
 from codabot.web import live
 from codabot.web.api.shapes import Input, Shape
-from codabot.web.context import Served
+from codabot.web.context import ServiceDep
 
 open_router = APIRouter(tags=["bot"])
 router = APIRouter(tags=["bot"])
@@ -61,13 +61,13 @@ async def get_health(request: Request) -> Health:
 
 
 @router.get("/bot")
-def get_bot(service: Served) -> Bot:
+def get_bot(service: ServiceDep) -> Bot:
     repos = [ServedRepo(key=repo.key, name=repo.name, path=str(repo.root)) for repo in service.repos]
     return Bot(paused=service.paused, troubles=live.troubles(), repos=repos)
 
 
 @router.patch("/bot")
-def change_bot(service: Served, change: BotChange) -> Bot:
+def change_bot(service: ServiceDep, change: BotChange) -> Bot:
     """Pause or resume the queue."""
     service.paused = change.paused
     return get_bot(service)

@@ -5,10 +5,10 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from codabot.knowledge.search import Hit
-from codabot.model import Json
+from codabot.tasks.basics import Json
 from codabot.web import history
 from codabot.web.api.shapes import Page, Paged, Shape
-from codabot.web.context import RepoName, Served, Words
+from codabot.web.context import RepoName, ServiceDep, Words
 
 router = APIRouter(prefix="/knowledge", tags=["knowledge"])
 
@@ -34,7 +34,7 @@ class Document(Shape):
 
 @router.get("")
 def search_knowledge(
-    service: Served,
+    service: ServiceDep,
     window: Paged,
     q: Words = "",
     kind: Words = "",
@@ -48,14 +48,14 @@ def search_knowledge(
 
 
 @router.get("/labels")
-def get_labels(service: Served, repo: RepoName = "") -> Labels:
+def get_labels(service: ServiceDep, repo: RepoName = "") -> Labels:
     index = service.repo(repo).index
     return Labels(categories=index.categories(), tags=index.tags())
 
 
 @router.get("/document")
 def get_document(
-    service: Served,
+    service: ServiceDep,
     path: Annotated[str, Query(max_length=1000, description="As a search gave it.")],
     repo: RepoName = "",
 ) -> Document:

@@ -9,16 +9,20 @@ from fastapi import APIRouter, Header, Query
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import Field
 
-from codabot import model
 from codabot.git.included import remember_secrets
 from codabot.loop.repo import Repo
-from codabot.model import Kind, Status, Step, Usage, utcnow
-from codabot.service import choices, log, reading, requests, wording
+from codabot.service import choices, log, requests, task_queries, wording
 from codabot.service.service import Service
 from codabot.state import queries
+from codabot.tasks import records
+from codabot.tasks import task as model
+from codabot.tasks.basics import Actor, Usage, utcnow
+from codabot.tasks.errors import CodaError
+from codabot.tasks.issues import Issue
+from codabot.tasks.workflows import Kind, Status, Step
 from codabot.web import history, log_stream
 from codabot.web.api.shapes import Input, Page, Paged, Shape
-from codabot.web.context import Found, Repos, Rung, Served
+from codabot.web.context import ChangeSignalDep, Found, Repos, ServiceDep
 from codabot.web.offers import offered
 
 router = APIRouter(prefix="/tasks", tags=["tasks"])
@@ -39,7 +43,7 @@ class TaskSummary(Shape):
     branch: str
     needs_person: bool
     merged: bool
-    requester: model.Actor
+    requester: Actor
     created_at: datetime
     updated_at: datetime
     usage: Usage
@@ -51,20 +55,20 @@ class Task(TaskSummary):
     """Send this back with a decision. It changes with the task's status, wait and plan."""
     choices: list[choices.Choice]
     """The buttons that the task offers now."""
-    progress: model.Progress
+    progress: records.Progress
     base_branch: str
     quick: bool
-    plan: model.Plan | None
-    decision: model.Decision | None
-    wait: model.Wait | None
-    block: model.Block | None
-    change: model.Change | None
-    checks: list[model.Check]
-    findings: list[model.Finding]
-    note: model.NoteRef | None
-    answer: model.Answer | None
-    pull_request: model.PullRequest | None
-    issue: model.Issue | None
+    plan: records.Plan | None
+    decision: records.Decision | None
+    wait: records.Wait | None
+    block: records.Block | None
+    change: records.Change | None
+    checks: list[records.Check]
+    findings: list[records.Finding]
+    note: records.NoteRef | None
+    answer: records.Answer | None
+    pull_request: records.PullRequest | None
+    issue: Issue | None
 
 
 class NewTask(Input):
@@ -92,7 +96,7 @@ class Diff(Shape):
 
 
 def _fields(repo: Repo, task: model.Task) -> dict[str, Any]:
-    progress = repo.progress(task.id) if task.due_at else model.Progress()
+    progress = repo.progress(task.id) if task.due_at else records.Progress()
     return {field.name: getattr(task, field.name) for field in fields(task)} | {
         "phase": wording.phase(task, progress),
         "needs_person": task.needs_person,
@@ -115,12 +119,12 @@ def list_tasks(
         found = [(r, task) for r in repos for task in queries.with_status(r.tasks, set(status), window.reach)]
         found.sort(key=lambda pair: pair[1].updated_at, reverse=True)
     else:
-        found = reading.tasks(repos, window.reach)
+        found = task_queries.tasks(repos, window.reach)
     return window.holding([TaskSummary(**_fields(*pair)) for pair in found[window.offset : window.reach]])
 
 
 @router.post("", status_code=201)
-def create_task(service: Served, new: NewTask) -> Task:
+def create_task(service: ServiceDep, new: NewTask) -> Task:
     """Ask for a plan, a brainstorm or an answer. Nothing is changed until a plan is approved."""
     repo = service.repo(new.repo)
     request = requests.Request(new.text, new.kind, quick=new.quick, from_branch=new.from_branch or None)
@@ -128,25 +132,25 @@ def create_task(service: Served, new: NewTask) -> Task:
 
 
 @router.get("/{id}")
-def get_task(service: Served, found: Found) -> Task:
+def get_task(service: ServiceDep, found: Found) -> Task:
     return _whole(service, *found)
 
 
 @router.post("/{id}/decisions")
-def decide(service: Served, found: Found, decision: NewDecision) -> Task:
+def decide(service: ServiceDep, found: Found, decision: NewDecision) -> Task:
     """Press one of the task's buttons. The first decision wins, wherever it was made."""
     repo, task = found
     if decision.choice not in choices.ACTIONS:
-        raise model.CodaError("There is no such choice.", f"Use one of: {', '.join(choices.ACTIONS)}.")
+        raise CodaError("There is no such choice.", f"Use one of: {', '.join(choices.ACTIONS)}.")
     actor = service.local_actor("ui")
     moved = choices.choose(service, actor, task.reference, decision.choice, decision.seen, decision.argument)
     return _whole(service, repo, moved)
 
 
 @router.get("/{id}/revisions")
-def list_revisions(found: Found, window: Paged) -> Page[model.Plan]:
+def list_revisions(found: Found, window: Paged) -> Page[records.Plan]:
     """Each revision of the plan, oldest first."""
-    return window.of(reading.revisions(*found))
+    return window.of(task_queries.revisions(*found))
 
 
 @router.get("/{id}/timeline")
@@ -157,7 +161,7 @@ def list_stages(found: Found, window: Paged) -> Page[history.Stage]:
 @router.get("/{id}/diff")
 def get_diff(found: Found) -> Diff:
     """The change itself, without the plan and the note."""
-    return Diff(patch=reading.diff(*found))
+    return Diff(patch=task_queries.diff(*found))
 
 
 @router.get("/{id}/log")
@@ -170,7 +174,7 @@ def get_log(found: Found, cursor: Cursor = "") -> log.LogPiece:
 @router.get("/{id}/log/stream", response_class=EventSourceResponse)
 async def stream_log(
     found: Found,
-    bell: Rung,
+    bell: ChangeSignalDep,
     cursor: Cursor = "",
     last_event_id: Annotated[str, Header(pattern=log.CURSOR)] = "",
 ) -> AsyncIterator[ServerSentEvent]:

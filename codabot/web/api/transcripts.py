@@ -5,10 +5,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Path, Query
 
-from codabot.model import AgentName, utcnow
+from codabot.tasks.basics import AgentName, utcnow
 from codabot.transcripts.records import Filter, Grouping, SessionInfo, TurnKind
 from codabot.web.api.shapes import Page, Paged, Shape
-from codabot.web.context import Served, Words, archive
+from codabot.web.context import ServiceDep, Words, archive
 
 router = APIRouter(prefix="/transcripts", tags=["transcripts"])
 SessionId = Annotated[str, Path(max_length=200, description="Any unique part of a session's id.")]
@@ -88,26 +88,28 @@ def _summary(session: SessionInfo) -> SessionSummary:
 
 
 @router.get("")
-def list_sessions(service: Served, only: Only, window: Paged) -> Page[SessionSummary]:
+def list_sessions(service: ServiceDep, only: Only, window: Paged) -> Page[SessionSummary]:
     """The latest first."""
     return window.holding([*map(_summary, archive(service).sessions(only, window.limit + 1, window.offset))])
 
 
 @router.get("/search")
-def search_turns(service: Served, q: Words, only: Only, window: Paged) -> Page[TurnHit]:
+def search_turns(service: ServiceDep, q: Words, only: Only, window: Paged) -> Page[TurnHit]:
     """The best turns that hold every word."""
     hits = archive(service).search(q, only, window.limit + 1, window.offset)
     return window.holding([TurnHit(**hit._asdict()) for hit in hits])
 
 
 @router.get("/usage")
-def list_session_usage(service: Served, only: Only, window: Paged, by: Grouping = "day") -> Page[TokenGroup]:
+def list_session_usage(
+    service: ServiceDep, only: Only, window: Paged, by: Grouping = "day"
+) -> Page[TokenGroup]:
     """The tokens of every archived session, codabot's or not."""
     return window.of([TokenGroup(**row, group=row[by]) for row in archive(service).usage([by], only)])
 
 
 @router.get("/{id}")
-def get_session(service: Served, id: SessionId) -> Session:
+def get_session(service: ServiceDep, id: SessionId) -> Session:
     library = archive(service)
     session = library.session(id)
     subagents, edited = library.subagents(session.id), library.edited(session.id)
@@ -115,7 +117,7 @@ def get_session(service: Served, id: SessionId) -> Session:
 
 
 @router.get("/{id}/turns")
-def list_turns(service: Served, id: SessionId, window: Paged, subagent: Words = "") -> Page[Turn]:
+def list_turns(service: ServiceDep, id: SessionId, window: Paged, subagent: Words = "") -> Page[Turn]:
     """In order. Turn number N is at offset N - 1."""
     library = archive(service)
     turns = library.turns(library.session(id).id, window.offset + 1, window.limit + 1, subagent)

@@ -8,11 +8,13 @@ from fastapi.responses import Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from codabot.loop.repo import Repo
-from codabot.model import ENDED, Kind, Progress, Task
-from codabot.service import reading, requests
+from codabot.service import requests, task_queries
 from codabot.state import queries
+from codabot.tasks.records import Progress
+from codabot.tasks.task import Task
+from codabot.tasks.workflows import ENDED, Kind
 from codabot.web import live
-from codabot.web.context import Offset, Repos, Rung, Served
+from codabot.web.context import ChangeSignalDep, Offset, Repos, ServiceDep
 from codabot.web.pages.rendering import go_to, page, task_url
 
 router = APIRouter()
@@ -27,10 +29,10 @@ class Item(NamedTuple):
 
 
 @router.get("")
-def board(request: Request, service: Served, repos: Repos, offset: Offset = 0) -> Response:
+def board(request: Request, service: ServiceDep, repos: Repos, offset: Offset = 0) -> Response:
     stamp, _ = live.stamp(service)
     groups: dict[str, list[Item]] = {"waiting": [], "going": [], "found": [], "ended": []}
-    for repo, task in reading.tasks(repos, offset + ENDED_SHOWN + 1):
+    for repo, task in task_queries.tasks(repos, offset + ENDED_SHOWN + 1):
         going = "found" if task.found else "waiting" if task.needs_person else "going"
         progress = repo.progress(task.id) if task.due_at else Progress()
         groups["ended" if task.status in ENDED else going].append(Item(repo, task, progress))
@@ -56,7 +58,7 @@ def board(request: Request, service: Served, repos: Repos, offset: Offset = 0) -
 @router.post("/tasks")
 def submit(
     request: Request,
-    service: Served,
+    service: ServiceDep,
     text: Field = "",
     repo: Field = "",
     kind: Annotated[Kind, Form()] = "change",
@@ -68,13 +70,13 @@ def submit(
 
 
 @router.post("/queue")
-def queue(request: Request, service: Served, paused: Annotated[bool, Form()]) -> Response:
+def queue(request: Request, service: ServiceDep, paused: Annotated[bool, Form()]) -> Response:
     service.paused = paused
     return go_to(request, "/ui")
 
 
 @router.get("/changes", response_class=EventSourceResponse)
-async def changes(service: Served, bell: Rung) -> AsyncIterator[ServerSentEvent]:
+async def changes(service: ServiceDep, bell: ChangeSignalDep) -> AsyncIterator[ServerSentEvent]:
     sent = ""
     async for stamp in bell.follow(lambda: live.stamp(service)):
         if stamp != sent:

@@ -13,10 +13,10 @@ from codabot.config.secrets import redact
 from codabot.knowledge.document import texts
 from codabot.knowledge.search import Hit
 from codabot.loop.repo import Repo
-from codabot.model import CodaError, NotFound
 from codabot.state import queries
+from codabot.tasks.errors import CodaError, NotFound
 from codabot.web import history
-from codabot.web.context import Offset, RepoName, Served, Words
+from codabot.web.context import Offset, RepoName, ServiceDep, Words
 from codabot.web.pages.rendering import note_url, page, task_url
 
 router = APIRouter(prefix="/knowledge")
@@ -28,7 +28,7 @@ _SHOWN_APART = ("title", "tags", "category", "status")
 @router.get("")
 def search(
     request: Request,
-    service: Served,
+    service: ServiceDep,
     q: Words = "",
     kind: Words = "",
     tag: Words = "",
@@ -61,7 +61,7 @@ def search(
 
 
 @router.get("/{repo}/{path:path}")
-def note(request: Request, service: Served, repo: str, path: str) -> Response:
+def note(request: Request, service: ServiceDep, repo: str, path: str) -> Response:
     home = service.repo(repo)
     document = home.index.read(path)
     facts = {key: list(texts(value)) for key, value in document.meta.items() if key not in _SHOWN_APART}

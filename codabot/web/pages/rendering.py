@@ -11,9 +11,11 @@ from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse, Resp
 from markupsafe import Markup
 
 from codabot.config.secrets import redact
-from codabot.model import ENDED, Status, Step, Task, utcnow
 from codabot.service import wording
 from codabot.service.log import uncoloured
+from codabot.tasks.basics import utcnow
+from codabot.tasks.task import Task
+from codabot.tasks.workflows import ENDED, Status, Step
 from codabot.web import prose
 from codabot.web.guard import is_browsing
 from codabot.web.highlight import spelt_out

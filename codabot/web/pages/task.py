@@ -12,10 +12,14 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from codabot.config.secrets import redact
 from codabot.git.included import remember_secrets
 from codabot.loop.repo import Repo
-from codabot.model import ENDED, NotFound, Progress, Status, Task, utcnow
-from codabot.service import choices, log, reading
+from codabot.service import choices, log, task_queries
+from codabot.tasks.basics import utcnow
+from codabot.tasks.errors import NotFound
+from codabot.tasks.records import Progress
+from codabot.tasks.task import Task
+from codabot.tasks.workflows import ENDED, Status
 from codabot.web import diffs, history, live, log_stream
-from codabot.web.context import Offset, Rung, Served
+from codabot.web.context import ChangeSignalDep, Offset, ServiceDep
 from codabot.web.offers import offered
 from codabot.web.pages.rendering import go_to, note_url, page, task_url
 
@@ -26,7 +30,7 @@ DIFF_ROWS = 2000
 LOG_LINES = 2000
 
 
-def _exactly(service: Served, repo: str, id: str) -> tuple[Repo, Task]:
+def _exactly(service: ServiceDep, repo: str, id: str) -> tuple[Repo, Task]:
     home, task = service.find(id, repo)
     if task.id != id:
         raise NotFound(f"There is no task {id[:100]}.", "The board lists them.")
@@ -39,7 +43,7 @@ Named = Annotated[tuple[Repo, Task], Depends(_exactly)]
 @router.post("/decisions")
 def decide(
     request: Request,
-    service: Served,
+    service: ServiceDep,
     named: Named,
     choice: Annotated[str, Form()],
     seen: Annotated[int, Form()],
@@ -57,7 +61,7 @@ def whole_log(named: Named) -> Response:
 @router.get("/log/stream", response_class=EventSourceResponse)
 async def growing_log(
     named: Named,
-    bell: Rung,
+    bell: ChangeSignalDep,
     cursor: Annotated[str, Query(pattern=log.CURSOR)] = "",
     last_event_id: Annotated[str, Header(pattern=log.CURSOR)] = "",
 ) -> AsyncIterator[ServerSentEvent]:
@@ -73,14 +77,14 @@ def plain_plan(named: Named, revision: Offset = 0) -> Response:
 
 @router.get("/change.diff")
 def whole_diff(named: Named) -> Response:
-    return PlainTextResponse(reading.diff(*named))
+    return PlainTextResponse(task_queries.diff(*named))
 
 
 @router.get("")
 @router.get("/{tab}")
 def show(
     request: Request,
-    service: Served,
+    service: ServiceDep,
     named: Named,
     tab: Tab = "plan",
     revision: Offset = 0,
@@ -135,17 +139,17 @@ def _message(task: Task) -> choices.Choice | None:
 
 
 def _plan(repo: Repo, task: Task, revision: int) -> dict[str, Any]:
-    plans = {plan.revision: plan for plan in reading.revisions(repo, task)}
+    plans = {plan.revision: plan for plan in task_queries.revisions(repo, task)}
     if revision and revision not in plans:
         raise NotFound(f"The plan has no revision {revision}.", "Open the task to see those it has.")
     plan = task.plan if task.plan and revision in (0, task.plan.revision) else plans.get(revision)
     earlier = plans.get(plan.revision - 1) if plan else None
-    changed = reading.plan_changes(earlier, plan).splitlines() if plan and earlier else []
+    changed = task_queries.plan_changes(earlier, plan).splitlines() if plan and earlier else []
     return {"plan": plan, "revisions": list(plans), "changed": changed}
 
 
 def _changes(repo: Repo, task: Task, path: str, offset: int) -> dict[str, Any]:
-    files = diffs.files(reading.diff(repo, task)) if task.change else []
+    files = diffs.files(task_queries.diff(repo, task)) if task.change else []
     if path:
         if not (chosen := next((file for file in files if file.path == path), None)):
             raise NotFound(f"The change doesn't touch `{path[:200]}`.", "Open the task to see what it does.")

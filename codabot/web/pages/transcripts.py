@@ -7,10 +7,10 @@ from typing import Literal
 from fastapi import APIRouter, Request
 from fastapi.responses import Response
 
-from codabot.model import NotFound
+from codabot.tasks.errors import NotFound
 from codabot.transcripts import render
 from codabot.transcripts.records import Filter
-from codabot.web.context import Offset, Served, TurnNumber, Words, archive
+from codabot.web.context import Offset, ServiceDep, TurnNumber, Words, archive
 from codabot.web.pages.rendering import page
 
 router = APIRouter(prefix="/transcripts")
@@ -23,7 +23,7 @@ LONGEST_RENDERED = 30_000
 @router.get("")
 def sessions(
     request: Request,
-    service: Served,
+    service: ServiceDep,
     q: Words = "",
     agent: Literal["", "claude", "codex"] = "",
     task: Words = "",
@@ -48,7 +48,7 @@ def sessions(
 @router.get("/{id}")
 def reader(
     request: Request,
-    service: Served,
+    service: ServiceDep,
     id: str,
     start: TurnNumber = 0,
     turn: TurnNumber = 0,

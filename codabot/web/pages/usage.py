@@ -5,11 +5,11 @@ from collections import Counter
 from fastapi import APIRouter, Request
 from fastapi.responses import Response
 
-from codabot.model import Usage, utcnow
 from codabot.service import wording
+from codabot.tasks.basics import Usage, utcnow
 from codabot.web import history
 from codabot.web.charts import stacked
-from codabot.web.context import Days, Repos, Served
+from codabot.web.context import Days, Repos, ServiceDep
 from codabot.web.pages.rendering import page
 
 router = APIRouter(prefix="/usage")
@@ -17,7 +17,7 @@ OUTCOMES = {name: name.capitalize() for name in ("completed", "blocked", "reject
 
 
 @router.get("")
-def usage(request: Request, service: Served, repos: Repos, days: Days = 30) -> Response:
+def usage(request: Request, service: ServiceDep, repos: Repos, days: Days = 30) -> Response:
     found = history.days(repos, days, utcnow().astimezone().date())
     agents = {str(name): label for name, label in wording.AGENT_LABELS.items()}
     tokens = [(d.day, {str(name): used.tokens for name, used in d.by_agent.items()}) for d in found]

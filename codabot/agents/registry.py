@@ -1,0 +1,42 @@
+"""The agents that codabot can drive, and which of them are usable here."""
+
+import time
+from functools import cache
+
+from codabot.agents.agent import Agent
+from codabot.agents.claude import Claude
+from codabot.agents.codex import Codex
+from codabot.tasks.basics import AgentName
+from codabot.tasks.errors import CodaError
+
+AGENTS: dict[AgentName, Agent] = {agent.name: agent for agent in (Claude(), Codex())}
+
+TRUST_SECONDS = 3600
+_signed_in_at: dict[AgentName, float] = {}
+
+
+def usable() -> list[AgentName]:
+    """Those installed and signed in. Asking takes a moment, so a yes is remembered for a while."""
+    installed = [agent for agent in AGENTS.values() if agent.find()]
+    if not installed:
+        raise CodaError("Neither Claude Code nor Codex is installed.", AGENTS["claude"].install)
+    now = time.monotonic()
+    for agent in installed:
+        if now - _signed_in_at.get(agent.name, -TRUST_SECONDS) >= TRUST_SECONDS:
+            _signed_in_at.pop(agent.name, None)
+            if not agent.signed_out():
+                _signed_in_at[agent.name] = now
+    if names := [agent.name for agent in installed if agent.name in _signed_in_at]:
+        return [name for name in names if not _cannot_work(name)] or names
+    labels = " and ".join(agent.label for agent in installed)
+    raise CodaError(f"{labels} {'are' if installed[1:] else 'is'} signed out.", installed[0].sign_in)
+
+
+@cache
+def _cannot_work(name: AgentName) -> bool:
+    return AGENTS[name].cannot_work()
+
+
+def forget_sign_in(name: AgentName) -> None:
+    """Ask again next time: a run was refused."""
+    _signed_in_at.pop(name, None)

@@ -1,0 +1,125 @@
+"""Applies the policy to the ledger. All that is due for one place at one time leaves as one bulletin."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import Literal, Protocol
+
+from codabot.alerts import policy
+from codabot.alerts.policy import DECISIONS, DIGESTS, Alert, Person, State, Verdict
+from codabot.alerts.store import AlertStore
+
+Occasion = Literal["now", "catch_up", "daily", "weekly"]
+RESTS_AS: dict[Verdict, State] = {"hold": "held", "digest": "done", "drop": "dropped"}
+
+
+@dataclass(frozen=True)
+class AlertBatch:
+    """`since` is where a digest starts."""
+
+    key: str
+    person: str
+    to: str
+    occasion: Occasion
+    alerts: list[Alert]
+    at: datetime
+    since: datetime | None = None
+
+
+class AlertChannel(Protocol):
+    def matters(self, alert: Alert) -> bool:
+        """Whether it is still true, and unanswered."""
+
+    def told_anyway(self, alert: Alert) -> bool:
+        """Whether the person is pinged for the same thing in another way."""
+
+    def send(self, bulletin: AlertBatch) -> None:
+        """Called in the transaction that marks its alerts as told, so it must only write a row."""
+
+
+class AlertSender:
+    def __init__(self, ledger: AlertStore, desk: AlertChannel) -> None:
+        self._ledger = ledger
+        self._desk = desk
+
+    def tick(self, people: Sequence[Person], now: datetime) -> None:
+        """Safe to call at any time and after any gap: what is due is worked out from the rows."""
+        by_id = {person.id: person for person in people}
+        for person in people:
+            self._raise_digest(person, now)
+        for alert in self._ledger.open():
+            if alert.state == "told" and alert.person in by_id:
+                self._follow_up(alert, by_id[alert.person], now)
+        alerts = self._ledger.open()
+        for person in people:
+            self._deliver(person, [alert for alert in alerts if alert.person == person.id], now)
+
+    def _raise_digest(self, person: Person, now: datetime) -> None:
+        checked = self._ledger.mark(name := f"digest:{person.id}")
+        wanted = bool(person.preferences.digest.sent_on)
+        if wanted != (checked is not None):
+            self._ledger.set_mark(name, now if wanted else None)
+        elif checked and (due := policy.digest_due(person, checked, now)):
+            with self._ledger.store.write():
+                self._ledger.add(due)
+                self._ledger.set_mark(name, now)
+
+    def _follow_up(self, alert: Alert, person: Person, now: datetime) -> None:
+        alert, due = policy.follow_up(alert, person, now)
+        if due:
+            with self._ledger.store.write():
+                for new in due:
+                    self._ledger.add(new)
+                self._ledger.save(alert)
+
+    def _deliver(self, person: Person, alerts: list[Alert], now: datetime) -> None:
+        going: dict[str, dict[Alert, Verdict]] = defaultdict(dict)
+        for alert in alerts:
+            if alert.state == "told":
+                continue
+            verdict, to = policy.route(alert, person, now), policy.destination(alert, person)
+            if verdict in RESTS_AS:
+                if alert.state != RESTS_AS[verdict]:
+                    self._ledger.save(replace(alert, state=RESTS_AS[verdict]))
+            elif to == person.id and not policy.was_held(alert, person) and self._desk.told_anyway(alert):
+                self._ledger.save(_told(alert, now))
+            else:
+                going[to][alert] = verdict
+        for to, verdicts in going.items():
+            if "send" in verdicts.values():
+                live = [alert for alert in verdicts if self._still_matters(alert)]
+                if any(verdicts[alert] == "send" for alert in live):
+                    self._send(person, to, live, [a for a in alerts if a.state == "told"], now)
+
+    def _still_matters(self, alert: Alert) -> bool:
+        if not (matters := self._desk.matters(alert)):
+            self._ledger.save(replace(alert, state="done"))
+        return matters
+
+    def _send(self, person: Person, to: str, alerts: list[Alert], told: list[Alert], now: datetime) -> None:
+        kinds, since = {alert.kind for alert in alerts}, None
+        occasion: Occasion = "catch_up" if any(policy.was_held(a, person) for a in alerts) else "now"
+        with self._ledger.store.write():
+            if kinds & set(DIGESTS):
+                occasion = "weekly" if "weekly" in kinds else "daily"
+                since = self._digest_start(person, alerts, occasion, now)
+            key = f"alert:{alerts[0].key}:{now.timestamp():.0f}"
+            self._desk.send(AlertBatch(key, person.id, to, occasion, alerts, now, since))
+            for alert in alerts:
+                self._ledger.save(replace(_told(alert, now), since=since), key)
+            if occasion != "now" and to == person.id:  # it lists all that waits, so it is their reminder
+                for alert in told:
+                    self._ledger.save(replace(alert, reminded=True))
+
+    def _digest_start(self, person: Person, alerts: list[Alert], kind: Occasion, now: datetime) -> datetime:
+        """Where the last one ended, so that nothing falls between two."""
+        last = self._ledger.mark(name := f"digested:{person.id}") or now - timedelta(days=1)
+        self._ledger.set_mark(name, now)
+        week = [now - timedelta(days=7)] * (kind == "weekly")
+        return min([last, *week, *(alert.since for alert in alerts if alert.since)])
+
+
+def _told(alert: Alert, now: datetime) -> Alert:
+    unanswered = alert.kind in DECISIONS and not alert.reminder
+    return replace(alert, state="told" if unanswered else "done", told_at=now)

@@ -1,0 +1,50 @@
+"""What in a task is cause for an alert, and for how long."""
+
+from codabot.alerts.policy import DECISIONS
+from codabot.tasks.basics import Entry
+from codabot.tasks.task import Task
+from codabot.tasks.workflows import Status
+
+NEWS = {
+    "work_prepared": "progress",
+    "work_done": "work",
+    "review_done": "review",
+    "compound_done": "note",
+    "task_completed": "finished",
+    "answer_given": "finished",
+    "pull_request_changed": "pull_request",
+}
+
+
+def decisions(task: Task) -> list[tuple[str, int]]:
+    """The kind and position of all that a person is asked now. A plan found in the repo asks nobody."""
+    if task.found:
+        return []
+    conflicts = task.sync.conflicts.values() if task.sync and task.issue else ()
+    asked = [("conflict", conflict.id) for conflict in conflicts if conflict.keep is None]
+    if not task.needs_person or task.status is Status.COMPLETED:  # a pull request's trouble is news
+        return asked
+    kind = "approval" if task.status is Status.REVIEW else "blocked"
+    return [("question" if task.wait and task.wait.question else kind, task.state_position), *asked]
+
+
+def news(task: Task, entry: Entry) -> tuple[str, str] | None:
+    """The kind of alert that an entry raises, and what tells it from others of that kind for the task."""
+    kind = NEWS.get(entry.type)
+    at_the_terminal = task.kind != "change" and task.place is None
+    if kind is None or task.found or at_the_terminal or not still_holds(task, kind, 0):
+        return None
+    request = task.pull_request if kind == "pull_request" else None
+    return kind, f"{request.head}:{request.trouble}" if request else str(task.follow_ups)
+
+
+def still_holds(task: Task, kind: str, position: int) -> bool:
+    if kind in DECISIONS:
+        return (kind, position) in decisions(task)
+    if task.merged or task.status in (Status.CANCELLED, Status.REJECTED):
+        return False
+    if kind == "pull_request":
+        return bool(task.pull_request and task.pull_request.trouble)
+    if kind == "note":
+        return bool(task.lesson and task.lesson.note)
+    return task.status is Status.COMPLETED if kind == "finished" else not task.needs_person

@@ -1,0 +1,1 @@
+"""The files that keep codabot running: systemd and launchd services, and Kubernetes manifests."""

@@ -1,0 +1,1 @@
+"""`codabot doctor`: looks at everything that codabot depends on."""

@@ -1,0 +1,51 @@
+"""Brainstorms and questions: a read-only agent answers, and nothing needs approving."""
+
+from codabot.agents.agent import AgentOutput
+from codabot.knowledge import document
+from codabot.loop import prompting, task_files, workspace
+from codabot.loop.agent_step import A, AgentStep
+from codabot.loop.answers import AskAnswer, BrainstormAnswer
+from codabot.loop.context import StepContext
+from codabot.loop.steps.compound import keep_unmerged
+from codabot.tasks.records import Answer
+
+
+class _Talk(AgentStep[A]):
+    role = "plan"
+
+    def enter(self, context: StepContext) -> None:
+        workspace.open_to_read(context)
+
+    def prompt(self, context: StepContext) -> str:
+        return prompting.prompt(context, recall=prompting.recalled(context))
+
+
+class BrainstormStep(_Talk[BrainstormAnswer]):
+    shape = BrainstormAnswer
+
+    def conclude(self, context: StepContext, answer: BrainstormAnswer, report: AgentOutput) -> None:
+        task, title = context.task, task_files.one_line(answer.title) or context.task.title
+        path = f"{context.settings.knowledge.brainstorms}/{task.id}.md"
+        meta = {
+            "title": title,
+            "date": task_files.day(task.created_at),
+            "status": "draft",
+            "tags": answer.tags,
+        }
+        files = {path: document.render(meta, f"# {title}\n\n{answer.text}")}
+        context.worktree.remove()
+        message = task_files.docs_message(context, "Brainstorm", title)
+        context.branch.commit_files(context.branch.tip or task.base_sha, files, message)
+        keep_unmerged(context, files)
+        context.record("answer_given", answer=Answer(answer.text, path, answer.request))
+
+
+class AskStep(_Talk[AskAnswer]):
+    shape = AskAnswer
+
+    def conclude(self, context: StepContext, answer: AskAnswer, report: AgentOutput) -> None:
+        sources = ", ".join(f"`{source.strip('`')}`" for source in answer.sources)
+        context.worktree.remove()
+        context.record(
+            "answer_given", answer=Answer(answer.text + (f"\n\nSources: {sources}" if sources else ""))
+        )

@@ -1,0 +1,112 @@
+"""The files and commit messages that codabot writes itself. No agent's frontmatter is ever kept."""
+
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+
+from codabot.knowledge import document
+from codabot.loop.answers import PlanAnswer
+from codabot.loop.context import StepContext
+from codabot.tasks.basics import Json
+from codabot.tasks.records import NoteRef, Plan
+from codabot.tasks.task import Task
+
+TRAILER = "Coda-Task"
+LONGEST_TITLE = 120
+_CLOSING = re.compile(
+    r"(?<![a-z])(close[sd]?|fix(?:e[sd])?|resolve[sd]?)"
+    r"(?=[\W_]{1,20}(?:(?:[\w.-]{1,99}/[\w.-]{1,99})?#\d|gh-\d|https?://\S{1,300}/(?:issues|pull)/\d))",
+    re.IGNORECASE,
+)
+
+
+def one_line(text: str, limit: int = LONGEST_TITLE) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= limit else f"{line[: limit - 1].rstrip()}…"
+
+
+def plan_of(body: str, revision: int, summary: str, files: list[str], notes: list[NoteRef]) -> Plan:
+    body = body.strip()
+    return Plan(body, hashlib.sha256(body.encode()).hexdigest(), revision, summary, files, notes)
+
+
+def plan_from_answer(answer: PlanAnswer, title: str, revision: int, notes: list[NoteRef]) -> Plan:
+    sections = {
+        "Goal": answer.goal,
+        "Steps": "\n".join(_item(f"{n}.", step) for n, step in enumerate(answer.steps, 1)),
+        "Files": bullets([f"`{file.path}`: {file.change}" for file in answer.files]),
+        "Risks": bullets(answer.risks),
+        "How it will be verified": bullets(answer.verification),
+        "Notes it drew on": bullets([f"{note.title} (`{note.path}`)" for note in notes]),
+    }
+    return plan_of(markdown(title, sections), revision, answer.goal, [f.path for f in answer.files], notes)
+
+
+def plan_from_markdown(body: str, revision: int) -> Plan:
+    """A plan that a person wrote, or that an agent gave as plain text."""
+    paragraphs = (p.strip() for p in re.split(r"\n\s*\n", re.sub(r"^#.*$", "", body, flags=re.MULTILINE)))
+    files = list(dict.fromkeys(re.findall(r"`([\w./-]+\.\w+)`", body)))
+    return plan_of(body, revision, next(filter(None, paragraphs), ""), files, [])
+
+
+def markdown(title: str, sections: Mapping[str, str]) -> str:
+    return "\n\n".join([f"# {title}", *(f"## {name}\n\n{text}" for name, text in sections.items() if text)])
+
+
+def bullets(items: Sequence[str]) -> str:
+    return "\n".join(_item("-", item) for item in items if item)
+
+
+def _item(marker: str, text: str) -> str:
+    return f"{marker} " + text.replace("\n", "\n" + " " * (len(marker) + 1))
+
+
+def plan_files(
+    context: StepContext, status: str, title: str = "", plan: Plan | None = None
+) -> dict[str, str | None]:
+    """The plan in the folder that its status calls for, and None for wherever else it may lie."""
+    task = context.task
+    plan, title = plan or task.plan, title or task.title
+    assert plan is not None
+    meta: Json = {"id": task.id, "title": title, "date": day(task.created_at), "status": status}
+    meta |= {"revision": plan.revision, "requested_by": task.requester.name or None}
+    if task.decision and task.decision.verdict == "approved":
+        meta |= {"approved_by": task.decision.by.name, "approved_at": task.decision.at.replace(microsecond=0)}
+    if task.issue:
+        meta["tracker"] = vars(task.issue)
+    note = task.lesson.note.path if task.lesson and task.lesson.note else None
+    meta = {key: value for key, value in (meta | {"solution": note}).items() if value is not None}
+    if task.adopted and document.parse("", task.adopted.text).body.strip() == plan.body:
+        text = document.with_keys(task.adopted.text, {k: v for k, v in meta.items() if k != "date"})
+    else:
+        text = document.render(meta, plan.body)
+    notes = task.lesson.files if task.lesson else {}
+    elsewhere = dict.fromkeys(path for path in context.repo.generated_paths(task) if path not in notes)
+    return {
+        **elsewhere,
+        **task.documents,
+        context.repo.plan_path(task.id, completed=status == "completed"): text,
+    }
+
+
+def day(moment: datetime) -> object:
+    return moment.astimezone().date()
+
+
+def closing_nothing(text: str) -> str:
+    """On GitHub, a merge closes the issue in "Fixes #12", but not the one in "Fixes issue #12"."""
+    return _CLOSING.sub(r"\1 issue", text)
+
+
+def commit_message(task: Task, text: str) -> str:
+    """A message that names who asked, and by which codabot knows its own commits."""
+    trailers = [f"Requested-by: {one_line(task.requester.name)}"] if task.requester.name else []
+    return "\n".join([closing_nothing(text.strip()), "", *trailers, f"{TRAILER}: {task.id}", ""])
+
+
+def docs_message(context: StepContext, verb: str, title: str = "") -> str:
+    subject = f"{verb}: {title or context.task.title}"
+    if context.git.uses_conventional_commits(context.task.base_sha or "HEAD"):
+        subject = f"docs: {verb.lower()} “{title or context.task.title}”"
+    return commit_message(context.task, one_line(subject, 72))

@@ -1,0 +1,1 @@
+"""The jobs that a running bot does besides driving tasks."""

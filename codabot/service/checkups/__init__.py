@@ -1,1 +1,0 @@
-"""The doctor's look at the parts that every install has."""

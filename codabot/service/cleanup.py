@@ -1,0 +1,102 @@
+"""After a task has ended: noticing that it was merged, and clearing away what nobody needs."""
+
+import contextlib
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from codabot.git.branch import Branch
+from codabot.git.worktree import remove_tree
+from codabot.loop.repo import Repo
+from codabot.state import queries
+from codabot.tasks.basics import CODABOT
+from codabot.tasks.errors import CodaError, Stale
+from codabot.tasks.task import Task
+from codabot.tasks.workflows import ENDED
+
+
+def notice_merges(repo: Repo, seconds: float) -> None:
+    """Merged means that the base holds the completed plan, so a squash or a rebase counts."""
+    if not (waiting := queries.unmerged(repo.tasks)):
+        return
+    bases = _bases(repo, seconds)
+    for task in waiting:
+        if any(_is_merged(repo, base, task) for base in bases):
+            mark_merged(repo, task)
+
+
+def refuse_if_merged(repo: Repo, task: Task) -> None:
+    """Before a follow-up, without waiting for the next look at the remote."""
+    branch = repo.settings.base_branch or repo.git.default_branch()
+    bases = filter(None, (repo.git.tip(branch), repo.git.remote_tip(branch)))
+    if task.change and any(_is_merged(repo, base, task) for base in bases):
+        mark_merged(repo, task)
+        raise Stale(f"{task.id} has been merged.", "Ask for a new plan.")
+
+
+def _is_merged(repo: Repo, base: str, task: Task) -> bool:
+    if not repo.git.resolve(f"{base}:{repo.plan_path(task.id, completed=True)}"):
+        return False
+    # The base may hold the branch as it was before a follow-up.
+    return not (task.follow_ups and task.change) or _holds(repo, base, task, task.change.head)
+
+
+def mark_merged(repo: Repo, task: Task) -> None:
+    def once(now: Task) -> None:
+        if now.merged:
+            raise Stale(f"{now.id} is merged already.")
+
+    remove_tree(repo.unmerged_notes / task.id)
+    with contextlib.suppress(Stale):
+        repo.tasks.append(task.id, "task_merged", CODABOT, once)
+
+
+def clean(repo: Repo, now: datetime, keep: timedelta, seconds: float, *, dry_run: bool) -> Iterator[str]:
+    """Remove merged branches, and the runs of tasks that ended long ago. Yields what it does."""
+    notice_merges(repo, seconds)
+    bases, done = _bases(repo, seconds), "Would remove" if dry_run else "Removed"
+    for task in queries.with_status(repo.tasks, ENDED):
+        if task.step is None and task.merged and (tip := repo.git.tip(task.branch)):
+            if not any(_holds(repo, base, task, tip) for base in bases):
+                yield f"Kept {task.branch}: it has commits that the base lacks."
+            elif repo.git.checkouts_of(task.branch):
+                yield f"Kept {task.branch}: it is checked out."
+            else:
+                if not dry_run:
+                    delete_branch(repo, task)
+                yield f"{done} the merged branch {task.branch}."
+        if task.step is None and task.updated_at < now - keep and any(repo.runs_of(task.id).glob("*/")):
+            if not dry_run:
+                remove_tree(repo.runs_of(task.id))
+            yield f"{done} the runs of {task.id}."
+    for baseline in (repo.folder / "baselines").glob("*.json"):
+        if not dry_run and baseline.stat().st_mtime < (now - keep).timestamp():
+            baseline.unlink()
+
+
+def delete_branch(repo: Repo, task: Task) -> None:
+    Branch(repo.git, task.branch, repo.worktree_path(f"{task.id}.none"), False, 0).delete()
+
+
+def _bases(repo: Repo, seconds: float) -> list[str]:
+    try:
+        base = repo.git.fresh_base(repo.settings.base_branch, seconds)
+    except CodaError:
+        return []
+    return list({base.sha, repo.git.tip(base.branch) or base.sha})
+
+
+def _holds(repo: Repo, base: str, task: Task, tip: str) -> bool:
+    """Whether the base has all of a branch, if only squashed: at some point, every file matched."""
+    git = repo.git
+    if git.contains(base, tip):
+        return True
+    changed = {file.path for file in git.changes(git.fork_point(base, tip), tip)}
+    landings = git.git("rev-list", base, "--", repo.plan_path(task.id, completed=True)).split()
+    if any(
+        changed.isdisjoint(file.path for file in git.changes(commit, tip)) for commit in (base, *landings)
+    ):
+        return True
+    merges = (git.git("merge-tree", "--write-tree", commit, tip, ok=(0, 1, 128, 129)) for commit in landings)
+    return any(
+        tree == git.resolve(f"{commit}^{{tree}}") for commit, tree in zip(landings, merges, strict=True)
+    )

@@ -1,0 +1,107 @@
+"""Follows the journals: gives each task its card, keeps that current, and fills its thread."""
+
+import contextlib
+from dataclasses import replace
+
+from codabot.loop.repo import Repo
+from codabot.runtime.event_cursor import EventCursor
+from codabot.service.service import Service
+from codabot.slack import thread
+from codabot.slack.api import Api, SlackRefused, SlackUnavailable
+from codabot.slack.live_messages import DECISION, PROGRESS, LiveMessages, View
+from codabot.slack.outbox import Message, NotYet, Outbox
+from codabot.slack.quiet_check import QuietCheck
+from codabot.state import queries
+from codabot.tasks.basics import CODABOT, Entry, utcnow
+from codabot.tasks.records import Card
+from codabot.tasks.task import Task
+from codabot.tasks.workflows import ENDED
+
+
+class TaskUpdates:
+    def __init__(self, service: Service, api: Api, live: LiveMessages, gate: QuietCheck) -> None:
+        self._service = service
+        self._api = api
+        self._live = live
+        self._gate = gate
+        self._feed = EventCursor(service, "slack")
+        self.outbox = Outbox(service.store, api, live, self._address, self._posted)
+
+    def catch_up(self) -> None:
+        """At start: tasks that began while no bot was listening get their card, with their plan."""
+        self._live.recover()
+        for repo in self._service.repos:
+            for task in queries.open_tasks(repo.tasks):
+                if task.card is None and repo.tasks.is_readable(task.id) and self._show(task):
+                    plans = [entry for entry in repo.tasks.entries(task.id) if entry.type == "plan_created"]
+                    for entry in plans[-1:]:
+                        self._tell(repo, task, entry)
+
+    def follow(self) -> None:
+        for repo, entry in self._feed:
+            task = repo.tasks.get(entry.task)
+            if self._show(task):
+                if task.card is None and entry.position == task.state_position and task.status not in ENDED:
+                    self.outbox.release(f"{task.reference}:card")  # held in quiet hours, until the task moves
+                self._tell(repo, task, entry)
+                resting = task.needs_person or task.wait is not None or task.status in ENDED
+                urgent = resting or entry.by.source != "orchestrator" or entry.type == "card_posted"
+                self._live.touch(task.reference, DECISION if urgent else PROGRESS)
+
+    def show_progress(self) -> None:
+        for repo in self._service.repos:
+            for task_id in queries.due_ids(repo.tasks, utcnow()):
+                self._live.touch(f"{repo.key}/{task_id}", PROGRESS)
+
+    def _show(self, task: Task) -> bool:
+        """See that the task has a card or will get one. False if it needs none."""
+        view, slack = View("card", [task.reference]), self._service.settings.slack
+        if task.card:
+            if not self._live.tasks_shown(task.card.channel, task.card.ts):  # the bot's store was lost
+                self._live.track(task.card.channel, task.card.ts, view)
+            return True
+        to = task.place.channel if task.place else slack.channel or slack.owner
+        elsewhere = task.place is None and (task.status in ENDED or task.kind != "change")
+        if to is None or task.found or (elsewhere and not self.outbox.holds(f"{task.reference}:card")):
+            return False
+        in_thread, person = task.place.thread if task.place else None, task.requester.user or slack.owner
+        self.outbox.add(Message(f"{task.reference}:card", to, in_thread, person, task.reference, view=view))
+        return True
+
+    def _tell(self, repo: Repo, task: Task, entry: Entry) -> None:
+        key = f"{task.reference}:{entry.position}:thread"
+        for number, payload in enumerate(thread.messages(repo, task, entry)):
+            self.outbox.add(Message(f"{key}:{number}", task=task.reference, payload=payload, at=entry.at))
+        if entry.type == "issue_conflict":
+            asked = {"number": entry.data["conflict"], "question": entry.data["text"]}
+            view = View("conflict", [task.reference], asked)
+            self.outbox.add(Message(f"{key}:conflict", task=task.reference, view=view, at=entry.at))
+        if entry.type == "task_completed" and any(finding.state == "open" for finding in task.findings):
+            view = View("findings", [task.reference])
+            self.outbox.add(
+                Message(f"{task.reference}:findings", task=task.reference, view=view, at=entry.at)
+            )
+
+    def _address(self, message: Message) -> Message | None:
+        if message.to is not None or message.task is None:
+            return message if self._gate.allows(message, utcnow()) else None
+        _, task = self._service.get(message.task)
+        if task.card:
+            if not self._gate.allows_reply(message, task, utcnow()):
+                return None
+            return replace(message, to=task.card.channel, thread=task.card.thread)
+        if self.outbox.holds(f"{message.task}:card", waiting=True):
+            raise NotYet
+        return None
+
+    def _posted(self, message: Message, channel: str, ts: str) -> None:
+        if message.task is None or message.key != f"{message.task}:card":
+            return
+        repo, task = self._service.get(message.task)
+        if task.card is None:
+            url = ""
+            with contextlib.suppress(SlackRefused, SlackUnavailable):
+                url = self._api.call("chat.getPermalink", channel=channel, message_ts=ts)["permalink"]
+            repo.tasks.append(
+                task.id, "card_posted", CODABOT, card=Card(channel, ts, message.thread or ts, url)
+            )

@@ -1,0 +1,214 @@
+"""The immutable records that a task is made of."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Literal
+
+from codabot.tasks.basics import Actor, AgentName, Usage
+from codabot.tasks.workflows import Step
+
+RunStatus = Literal["running", "completed", "failed", "timeout"]
+
+Severity = Literal["P1", "P2", "P3"]
+
+
+@dataclass(frozen=True)
+class SlackLocation:
+    """A Slack channel, or a thread in it."""
+
+    channel: str
+    thread: str | None = None
+
+
+@dataclass(frozen=True)
+class Card:
+    """The Slack message that shows a task. Replies go to `thread`."""
+
+    channel: str
+    ts: str
+    thread: str
+    url: str = ""
+
+
+@dataclass(frozen=True)
+class NoteRef:
+    path: str
+    title: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`hash` is the SHA-256 of `body`, and is what an approval names."""
+
+    body: str
+    hash: str
+    revision: int
+    summary: str
+    files: list[str] = field(default_factory=list)
+    notes: list[NoteRef] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Adopted:
+    """A plan file that codabot didn't write here. `path` is within the repo, if the file was."""
+
+    path: str | None
+    text: str
+
+
+@dataclass(frozen=True)
+class Decision:
+    verdict: Literal["approved", "rejected", "cancelled"]
+    by: Actor
+    at: datetime
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Session:
+    """An agent's conversation. `total` is what the CLI last reported for all of it."""
+
+    agent: AgentName
+    id: str
+    cwd: str
+    total: Usage = Usage()
+
+
+@dataclass(frozen=True)
+class Run:
+    """One agent process. `head` and `tree` are the worktree as it found it; `messages` is how much
+    of the inbox its prompt held."""
+
+    id: str
+    step: Step
+    agent: AgentName
+    started_at: datetime
+    head: str
+    tree: str
+    messages: int = 0
+    resumed: bool = False
+    status: RunStatus = "running"
+
+
+@dataclass(frozen=True)
+class Question:
+    """An agent's question, or its request to use `tool` with exactly `command`."""
+
+    text: str
+    options: list[str] = field(default_factory=list)
+    tool: str | None = None
+    command: str | None = None
+
+
+@dataclass(frozen=True)
+class Grant:
+    tool: str
+    command: str
+    once: bool
+
+
+@dataclass(frozen=True)
+class Wait:
+    """Why a task holds no process and no slot. Without `until`, only a person ends it."""
+
+    kind: Literal["question", "usage_limit", "budget", "backoff", "tonight", "taken"]
+    reason: str
+    until: datetime | None = None
+    question: Question | None = None
+
+
+@dataclass(frozen=True)
+class Block:
+    """`skippable` offers Continue anyway. `for_work` means that Retry goes back to Work."""
+
+    reason: str
+    fix: str = ""
+    detail: str = ""
+    skippable: bool = False
+    for_work: bool = False
+
+
+@dataclass(frozen=True)
+class Check:
+    command: str
+    verdict: Literal["passed", "flaky", "already_red", "failed"]
+    output: str = ""
+    base_output: str = ""
+
+
+@dataclass(frozen=True)
+class Finding:
+    id: str
+    severity: Severity
+    title: str
+    detail: str
+    location: str = ""
+    state: Literal["open", "fixing", "dismissed"] = "open"
+
+
+@dataclass(frozen=True)
+class Change:
+    """What the branch holds. `sensitive` lists the test and CI configuration that it edits."""
+
+    summary: str
+    head: str
+    files: int
+    added: int
+    removed: int
+    sensitive: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class NoteOutcome:
+    """Compound's outcome: the note it wrote, or why it wrote none."""
+
+    note: NoteRef | None = None
+    skipped: str = ""
+    files: dict[str, str] = field(default_factory=dict)
+    """The text of the note, and of any that it supersedes, by path."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The result of a brainstorm or a question about the repo."""
+
+    text: str
+    path: str | None = None
+    request: str = ""
+
+
+@dataclass(frozen=True)
+class PullRequest:
+    """Where a branch is reviewed, once `head` is pushed. `url` is empty where the remote has no page."""
+
+    url: str
+    head: str
+    number: int | None = None
+    state: Literal["open", "merged", "closed"] = "open"
+    trouble: str = ""
+    trouble_detail: str = ""
+    """The evidence that Fix hands to the agent."""
+    causes: list[str] = field(default_factory=list)
+    """A key for each part of the trouble. With none, it is nothing that an agent could fix."""
+    handled: list[str] = field(default_factory=list)
+    """The causes that have gone to the agent, or were dismissed."""
+    auto_rounds: int = 0
+
+    @property
+    def in_conflict(self) -> bool:
+        return any(cause.startswith("conflict:") for cause in self.causes)
+
+    def untroubled(self, handled: Sequence[str] = ()) -> PullRequest:
+        return replace(self, trouble="", trouble_detail="", causes=[], handled=[*self.handled, *handled])
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What a task is doing now, and what its present run has used so far."""
+
+    activity: str = ""
+    usage: Usage = Usage()
+    queued: bool = False

@@ -1,0 +1,84 @@
+"""One task's side of a sync: what goes into its journal, and what a dry run only reports."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, ParamSpec, TypeVar
+
+from codabot.state.tasks import Tasks
+from codabot.tasks.basics import CODABOT, Actor
+from codabot.tasks.errors import CodaError, Stale
+from codabot.tasks.issues import Sync
+from codabot.tasks.task import Task
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Line:
+    """One line of a sync's report. `side` is the one that changes."""
+
+    task: str
+    issue: str
+    side: str
+    what: str
+
+
+class SyncRecord:
+    """`sync` is a draft until it is saved. A task that moved meanwhile makes `save` raise Stale."""
+
+    def __init__(self, tasks: Tasks, task: Task, report: list[Line], *, dry_run: bool) -> None:
+        self.task = task
+        self.sync = task.sync or Sync()
+        self.dry_run = dry_run
+        self._tasks = tasks
+        self._report = report
+
+    def token(self, purpose: str) -> str:
+        return f"{self.sync.token}:{purpose}"
+
+    def change(self, **fields: Any) -> None:
+        self.sync = replace(self.sync, **fields)
+
+    def save(self, kind: str = "issue_synced", **data: Any) -> None:
+        """Writes nothing when there is nothing new, so that polling doesn't grow the journal."""
+        if self.dry_run or (self.sync == self.task.sync and not data):
+            return
+        known = self.task
+
+        def unmoved(task: Task) -> None:
+            if (task.sync, task.title, task.status) != (known.sync, known.title, known.status):
+                raise Stale(f"{task.id} changed while it was being synced.", "Sync again.")
+
+        self.task = self._tasks.append(known.id, kind, CODABOT, unmoved, sync=self.sync, **data)
+
+    def tell(self, text: str, kind: str = "issue_changed", **data: Any) -> None:
+        """News for the thread. It shares an entry with the agreement, so it is told exactly once."""
+        self.save(kind, text=text, **data)
+        self.note(text, "conflict" if kind == "issue_conflict" else "codabot")
+
+    def cancel(self, by: Actor, reason: str) -> None:
+        self.save()
+        if not self.dry_run:
+            self.task = self._tasks.append(self.task.id, "task_cancelled", by, reason=reason)
+        self.note(f"cancel the task: {reason}", "codabot")
+
+    def complain(self, part: str, error: CodaError) -> None:
+        """The thread hears of a problem once, however often the call is tried again."""
+        if self.sync.problems.get(part) != str(error):
+            self.change(problems=self.sync.problems | {part: str(error)})
+            self.save("issue_changed", text=str(error))
+        self.note(str(error), "problem")
+
+    def forgive(self, part: str) -> None:
+        self.change(problems={name: text for name, text in self.sync.problems.items() if name != part})
+
+    def write(self, what: str, call: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R | None:
+        """Change the tracker. The draft is saved first, so a crash loses no word of what was sent."""
+        self.save()
+        result = None if self.dry_run else call(*args, **kwargs)
+        self.note(what, "tracker")
+        return result
+
+    def note(self, what: str, side: str) -> None:
+        self._report.append(Line(self.task.id, self.task.issue.key if self.task.issue else "", side, what))

@@ -1,0 +1,122 @@
+"""The archive as other layers see it."""
+
+import sqlite3
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from codabot.config import paths, secrets
+from codabot.transcripts import queries, schema
+from codabot.transcripts.layout import Layout, files_in
+from codabot.transcripts.records import Filter, Grouping, Hit, SessionInfo, Turn
+
+if TYPE_CHECKING:
+    from codabot.config.settings import UserSettings
+    from codabot.transcripts.recorder import Recorder
+
+T = TypeVar("T")
+EVERYTHING = Filter()
+_PAGE = 500
+
+
+class Transcripts:
+    """Cheap to make, and safe to share between threads. All text that it returns is redacted.
+
+    A read first takes in sessions that hooks and runs have noted, and rebuilds an index that is missing or
+    corrupt. If another process is writing, it waits `patience` seconds, and then answers from what is there.
+    """
+
+    def __init__(self, root: Path | None = None, patience: float = 3) -> None:
+        self.layout = Layout(root or paths.data_dir())
+        self._patience = patience
+        secrets.load()
+
+    def sessions(self, only: Filter = EVERYTHING, limit: int = 50, offset: int = 0) -> list[SessionInfo]:
+        """The latest first. A negative limit is none."""
+        return self._ask(queries.sessions, only, limit, offset)
+
+    def session(self, part: str, *, own: bool = False) -> SessionInfo:
+        """By any unique part of its id. With `own`, only a task's run is found."""
+        return self.sessions(Filter(session=self._ask(queries.resolve, part, own)))[0]
+
+    def turns(self, session: str, start: int = 1, limit: int = 200, subagent: str = "") -> list[Turn]:
+        """A page of a conversation, from turn number `start`. Like those below, it takes a whole id."""
+        return self._ask(queries.turns, session, subagent, start, limit)
+
+    def every_turn(self, session: str, start: int = 1, subagent: str = "") -> Iterator[Turn]:
+        while page := self.turns(session, start, _PAGE, subagent):
+            yield from page
+            start = page[-1].number + 1
+
+    def subagents(self, session: str) -> dict[str, int]:
+        """Each subagent, and its number of turns."""
+        return self._ask(queries.subagents, session)
+
+    def edited(self, session: str) -> list[str]:
+        return self._ask(queries.edited, session)
+
+    def last_reply(self, session: str) -> str:
+        return self._ask(queries.last_reply, session)
+
+    def relatives(self, session: str) -> list[str]:
+        """Forks and ancestors, which hold copies of some of its turns."""
+        return self._ask(queries.relatives, session)
+
+    def search(
+        self,
+        text: str,
+        only: Filter = EVERYTHING,
+        limit: int = 20,
+        offset: int = 0,
+        *,
+        kind: str | None = None,
+        tool: str | None = None,
+        file: str | None = None,
+    ) -> list[Hit]:
+        """The best turns that hold every word."""
+        return self._ask(
+            queries.search, text, only, {"kind": kind, "tool": tool, "file": file}, limit, offset
+        )
+
+    def usage(self, by: Sequence[Grouping] = ("day",), only: Filter = EVERYTHING) -> list[dict[str, Any]]:
+        """Rows of the groupings and the four token counts. Days are local."""
+        return self._ask(queries.usage, by, only)
+
+    def settings(self) -> "UserSettings":
+        from codabot.config import files
+        from codabot.config.settings import UserSettings
+
+        return files.load(paths.user_settings_file(), UserSettings)
+
+    def recorder(self, *, wait: bool = True, anew: bool = False) -> AbstractContextManager["Recorder"]:
+        """The right to change the archive. With `anew`, the index is thrown away and made again first."""
+        from codabot.transcripts.recorder import Recorder
+
+        return Recorder.open(self.layout, self.settings().transcripts, wait=wait, anew=anew)
+
+    def _ask(self, query: Callable[..., T], *arguments: Any) -> T:
+        self.catch_up()
+        if sql := schema.open_current(self.layout.index):
+            try:
+                with closing(sql):
+                    sql.execute("BEGIN")
+                    return query(sql, *arguments)
+            except sqlite3.DatabaseError as error:
+                if not schema.is_corrupt(error):
+                    raise
+        with self.recorder(anew=sql is not None) as recorder:
+            return query(recorder.committed(), *arguments)
+
+    def catch_up(self) -> None:
+        if not (files_in(self.layout.inbox) or self.layout.user_for.exists()):
+            return None
+        deadline = time.monotonic() + self._patience
+        while True:
+            with suppress(BlockingIOError), self.recorder(wait=False) as recorder:
+                return recorder.take_inbox()
+            if time.monotonic() > deadline:
+                self._patience = 0  # a long import is under way; don't wait for it at every read
+                return None
+            time.sleep(0.05)
