@@ -33,6 +33,10 @@ class AgentRequest:
     readable: list[str] = field(default_factory=list)
     images: list[str] = field(default_factory=list)
     max_dollars: float | None = None
+    shell: bool = False
+    """With `read_only`: it gets a shell, in a throwaway tree whose changes are discarded."""
+    base: str = ""
+    """The commit that the repo's guidance is taken from. No agent's unlanded work is in it."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,16 @@ class SandboxPolicy:
     network: bool
     allowed_commands: list[str]
     ask_permission: bool
+    private_git: Path | None = None
+    """The git directory that the tree's `.git` file points to during the run."""
+    artifacts: Path | None = None
+    """The folder whose files are kept with the task."""
+    credentials: list[Path] = field(default_factory=list)
+    """The usual credential folders, which a run that no approval covers may not read."""
+    read_only: list[Path] = field(default_factory=list)
+    """codabot's state and settings, and the user's checkouts with their git directories."""
+    mcp_servers: list[str] = field(default_factory=list)
+    """The MCP servers that the user's own settings name."""
 
 
 FailureKind = Literal["usage_limit", "sign_in", "billing", "lost_session", "budget", "invalid", "passing"]

@@ -103,6 +103,8 @@ class AgentSettings(Section):
     permissions: Annotated[Literal["ask", "deny"], AnyCase] = "ask"
     """What happens when Claude Code wants any other command: `ask` a person, or `deny` it."""
     sandbox: Sandbox = Field(default_factory=Sandbox)
+    mcp_servers: Words = []
+    """The names of the MCP servers, yours or a project's, that agents get."""
     retry_delay: Duration = timedelta(seconds=30)
     """The pause before a run that hit a passing error is tried again."""
     on_usage_limit: Annotated[Literal["wait", "switch"], AnyCase] = "wait"
@@ -199,6 +201,8 @@ class RepoSettings(Section):
     """Commands run once in a worktree, before Work."""
     checks: Words = []
     """Commands that must pass before Review."""
+    sandbox: Annotated[Literal["guard", "strict"], AnyCase] = "guard"
+    """How `setup` and the checks are confined: `guard` or `strict`."""
     parallel_checks: bool = False
     """Let several tasks run this repo's checks at once."""
     fix_rounds: int = Field(default=2, ge=0, le=20)

@@ -43,6 +43,10 @@ class Job:
     setup_limit: float = 0.0
     sets_up: bool = False
     """`shell` is the next of those commands."""
+    sandbox: str = "guard"
+    """The repo's choice of sandbox for `shell`. The settings of the machine that runs it may override it."""
+    shared_lock: bool = False
+    """It may run beside other jobs that also take the `turnstile` lock as shared."""
 
     def write(self, folder: Path, stdin: str = "") -> None:
         (private_dir(folder) / "stdin").write_text(stdin, errors="replace")
@@ -114,6 +118,7 @@ class LocalHost:
             network=allowed.sandbox.network,
             allowed_commands=allowed.allowed_commands,
             ask_permission=allowed.permissions == "ask",
+            mcp_servers=allowed.mcp_servers,
         )
         argv, variables = agent.command(job.call, policy, folder)
         command = Command(argv, cwd, job.time_limit, job.silence, agent.final_events, owner=self._owner)
