@@ -1,7 +1,7 @@
 """What in a task is cause for an alert, and for how long."""
 
 from codabot.alerts.policy import DECISIONS
-from codabot.tasks.basics import Entry
+from codabot.tasks.entry import Entry
 from codabot.tasks.task import Task
 from codabot.tasks.workflows import Status
 
@@ -20,7 +20,7 @@ def decisions(task: Task) -> list[tuple[str, int]]:
     """The kind and position of all that a person is asked now. A plan found in the repo asks nobody."""
     if task.found:
         return []
-    conflicts = task.sync.conflicts.values() if task.sync and task.issue else ()
+    conflicts = task.tracker.sync.conflicts.values() if task.tracker.sync and task.tracker.issue else ()
     asked = [("conflict", conflict.id) for conflict in conflicts if conflict.keep is None]
     if not task.needs_person or task.status is Status.COMPLETED:  # a pull request's trouble is news
         return asked
@@ -31,20 +31,20 @@ def decisions(task: Task) -> list[tuple[str, int]]:
 def news(task: Task, entry: Entry) -> tuple[str, str] | None:
     """The kind of alert that an entry raises, and what tells it from others of that kind for the task."""
     kind = NEWS.get(entry.type)
-    at_the_terminal = task.kind != "change" and task.place is None
+    at_the_terminal = not task.workflow.changes_code and task.place is None
     if kind is None or task.found or at_the_terminal or not still_holds(task, kind, 0):
         return None
-    request = task.pull_request if kind == "pull_request" else None
+    request = task.delivery.pull_request if kind == "pull_request" else None
     return kind, f"{request.head}:{request.trouble}" if request else str(task.follow_ups)
 
 
 def still_holds(task: Task, kind: str, position: int) -> bool:
     if kind in DECISIONS:
         return (kind, position) in decisions(task)
-    if task.merged or task.status in (Status.CANCELLED, Status.REJECTED):
+    if task.delivery.merged or task.status in (Status.CANCELLED, Status.REJECTED):
         return False
     if kind == "pull_request":
-        return bool(task.pull_request and task.pull_request.trouble)
+        return bool(task.delivery.pull_request and task.delivery.pull_request.trouble)
     if kind == "note":
         return bool(task.lesson and task.lesson.note)
     return task.status is Status.COMPLETED if kind == "finished" else not task.needs_person

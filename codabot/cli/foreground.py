@@ -64,14 +64,14 @@ def run_in_foreground(service: Service, task: Task) -> None:
 @contextlib.contextmanager
 def _syncing(service: Service, repo: Repo, task: Task) -> Iterator[None]:
     """With no bot, the command that drives a task also keeps its issue up to date."""
-    if task.kind != "change" or repo.settings.tracker is None:
+    if not task.workflow.changes_code or repo.settings.tracker is None:
         yield
         return
     from codabot.trackers.follower import sync_in_background
 
     with sync_in_background(service, repo, task.id) as follower:
         yield
-    sync = repo.tasks.get(task.id).sync
+    sync = repo.tasks.get(task.id).tracker.sync
     if trouble := follower.trouble or " ".join(sync.problems.values() if sync else ()):
         terminal.say(
             f"The tracker is behind; `codabot sync` catches it up. {trouble}", stderr=True, fg="yellow"
@@ -79,7 +79,7 @@ def _syncing(service: Service, repo: Repo, task: Task) -> Iterator[None]:
 
 
 def _ship(service: Service, repo: Repo, task: Task) -> None:
-    if task.status is Status.COMPLETED and task.ship:
+    if task.status is Status.COMPLETED and task.delivery.ship:
         from codabot.github.follower import ship_now
 
         if trouble := ship_now(service, repo, task):

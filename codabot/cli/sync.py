@@ -60,7 +60,11 @@ def _settle(service: Service, side: str, reference: str) -> None:
     from codabot.service.decisions import TaskActions
 
     repo, task = service.find(reference)
-    if not (asked := [c for c in task.sync.conflicts.values() if c.keep is None] if task.sync else []):
+    if not (
+        asked := [c for c in task.tracker.sync.conflicts.values() if c.keep is None]
+        if task.tracker.sync
+        else []
+    ):
         raise CodaError(f"{task.id} has no open conflict.", "`codabot sync` lists any.")
     for conflict in asked:
         TaskActions(service, service.local_actor(), repo, task).keep(side, str(conflict.id))

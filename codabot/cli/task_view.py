@@ -36,9 +36,9 @@ def _facts(task: Task) -> dict[str, str]:
         facts |= {"Change": wording.diffstat(task.change), "Careful": ", ".join(task.change.sensitive)}
         facts["Careful"] = facts["Careful"] and f"edits test or CI configuration: {facts['Careful']}"
     if task.status is Status.COMPLETED and task.change:
-        found = [f"{f.severity} {f.title} {f.location}" for f in task.findings if f.state == "open"]
+        found = [f"{f.severity} {f.title} {f.location}" for f in task.review.findings if f.state == "open"]
         facts |= {
-            "Checks": wording.checks(task.checks),
+            "Checks": wording.checks(task.review.checks),
             "Review": "\n".join([wording.findings(task), *found]),
         }
     if task.lesson:
@@ -50,9 +50,11 @@ def _facts(task: Task) -> dict[str, str]:
     facts["Mode"] = wording.QUICK * task.quick
     facts["Base"] = f"{task.base_branch} as last fetched: the remote could not be reached" * task.offline
     return facts | {
-        "Issue": f"{task.issue.key} {task.issue.url}" if task.issue else "",
-        "Review at": task.pull_request.url if task.pull_request else "",
-        "Trouble": task.pull_request.trouble if task.pull_request and not task.merged else "",
+        "Issue": f"{task.tracker.issue.key} {task.tracker.issue.url}" if task.tracker.issue else "",
+        "Review at": task.delivery.pull_request.url if task.delivery.pull_request else "",
+        "Trouble": task.delivery.pull_request.trouble
+        if task.delivery.pull_request and not task.delivery.merged
+        else "",
         "Cost": wording.cost(task.usage),
     }
 
@@ -80,6 +82,6 @@ def next_steps(task: Task) -> list[str]:
     if task.block or task.wait or task.needs_person:
         skip = [f"codabot retry {task.id} --skip"] * bool(task.block and task.block.skippable)
         return [f"codabot retry {task.id} [NOTE]", *skip]
-    if task.status is Status.COMPLETED and task.change and not task.merged:
-        return [f"codabot show {task.id} --diff", *[f"git merge {task.branch}"] * (not task.ship)]
+    if task.status is Status.COMPLETED and task.change and not task.delivery.merged:
+        return [f"codabot show {task.id} --diff", *[f"git merge {task.branch}"] * (not task.delivery.ship)]
     return []

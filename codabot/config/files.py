@@ -32,12 +32,19 @@ class SettingsError(CodaError):
 
 
 def load(path: Path, section: type[S]) -> S:
-    """Every scalar is read as text, so YAML can't turn `22:00` into 1320; the section converts."""
+    return read(path, section)[0]
+
+
+def read(path: Path, section: type[S]) -> tuple[S, dict[str, Any]]:
+    """The settings, and the values as they were written.
+
+    Every scalar is read as text, so YAML can't turn `22:00` into 1320; the section converts.
+    """
     lines: dict[Location, int] = {}
     root = _compose(path)
     values = None if root is None else _plain(path, root, (), lines, set())
     try:
-        return section.model_validate(values or {})
+        return section.model_validate(values or {}), values or {}
     except ValidationError as error:
         problems = [_explain(path, section, lines, problem) for problem in error.errors()[:5]]
         raise _pasted(path) or SettingsError("\n".join(problems)) from None
@@ -146,6 +153,7 @@ class LiveFile(Generic[S]):
         self.error: SettingsError | None = None
         self._section = section
         self._value: S | None = None
+        self._written: dict[str, Any] = {}
         self._stamp: tuple[int, ...] | None = None
         self._lock = threading.Lock()
 
@@ -158,12 +166,17 @@ class LiveFile(Generic[S]):
                     stamp = self._read_stamp()
                 self._stamp = stamp
                 try:
-                    self._value, self.error = load(self.path, self._section), None
+                    (self._value, self._written), self.error = read(self.path, self._section), None
                 except SettingsError as error:
                     self.error = error
             if self._value is None:
                 raise SettingsError(str(self.error))
             return self._value
+
+    def written(self) -> dict[str, Any]:
+        """The last good values as they were written. They are empty if there is no file."""
+        self.get()
+        return self._written
 
     def _read_stamp(self) -> tuple[int, ...]:
         try:

@@ -17,17 +17,17 @@ class Lookups:
     @contextlib.contextmanager
     def batched(self) -> Iterator[None]:
         """Within this, the calling thread's lookups share a process. It reads refs afresh for each."""
-        with self._git.start(
-            ("cat-file", "--batch-check=%(objectname)"), stderr=subprocess.DEVNULL
-        ) as process:
-            self._local.process = process
+        if hasattr(self._local, "stack"):
+            yield
+            return
+        with contextlib.ExitStack() as self._local.stack:
             try:
                 yield
             finally:
-                del self._local.process
+                vars(self._local).clear()
 
     def resolve(self, name: str) -> str | None:
-        process: subprocess.Popen[bytes] | None = getattr(self._local, "process", None)
+        process = self._process()
         if process is None or process.poll() is not None or "\n" in name:
             return self._git("rev-parse", "--verify", "--quiet", "--end-of-options", name, ok=(0, 1)) or None
         assert process.stdin is not None
@@ -39,3 +39,11 @@ class Lookups:
             process.wait()
             return self.resolve(name)
         return answer[0].decode() if len(answer) == 1 else None
+
+    def _process(self) -> subprocess.Popen[bytes] | None:
+        """This thread's process, started at the first lookup of a batch."""
+        local = self._local
+        if hasattr(local, "stack") and not hasattr(local, "process"):
+            arguments = ("cat-file", "--batch-check=%(objectname)")
+            local.process = local.stack.enter_context(self._git.start(arguments, stderr=subprocess.DEVNULL))
+        return getattr(local, "process", None)

@@ -1,5 +1,6 @@
 """A user's repo, as far as codabot touches it: refs, objects and the remote. Never the checkout."""
 
+import os
 import re
 import threading
 from dataclasses import dataclass
@@ -69,6 +70,11 @@ class Repository:
             exclude.parent.mkdir(exist_ok=True)
             with exclude.open("a") as file:
                 file.write(f"\n{pattern}\n")
+
+    def checked_out(self) -> str:
+        """The ref or commit that the user's checkout is on."""
+        head = self.worktrees().get(self.root, self.directory) / "HEAD"
+        return os.fsdecode(_read(head)).removeprefix("ref: ")
 
     def resolve(self, name: str) -> str | None:
         return self.lookups.resolve(name)

@@ -21,7 +21,7 @@ def inert(text: str) -> str:
 
 
 def title(task: Task) -> str:
-    key = task.issue.key if task.issue else ""
+    key = task.tracker.issue.key if task.tracker.issue else ""
     named = not key or re.search(rf"\b{re.escape(key)}\b", task.title, re.I)
     return inert(one_line(task.title if named else f"{key}: {task.title}", 120))
 
@@ -56,10 +56,10 @@ def template(git: Repository, commit: str) -> str:
 def _own_part(task: Task) -> str:
     assert task.change is not None
     assert task.plan is not None
-    checks = [f"`{one_line(c.command, 200)}`: {wording.VERDICTS[c.verdict]}" for c in task.checks]
+    checks = [f"`{one_line(c.command, 200)}`: {wording.VERDICTS[c.verdict]}" for c in task.review.checks]
     findings = [
         f"**{f.severity}** {f.title}{f' (`{f.location}`)' * bool(f.location)}: {one_line(f.detail, 400)}"
-        for f in task.findings
+        for f in task.review.findings
         if f.state == "open"
     ]
     note = task.lesson.note if task.lesson else None
@@ -68,12 +68,12 @@ def _own_part(task: Task) -> str:
         task.plan.summary,
         f"**{'Latest change' if task.follow_ups else 'Change'}:** {task.change.summary}",
         f"**Edits test or CI configuration:** {sensitive}" if sensitive else "",
-        f"**Checks:** {wording.checks(task.checks)}\n{bullets(checks)}",
+        f"**Checks:** {wording.checks(task.review.checks)}\n{bullets(checks)}",
         f"**Review:** {wording.findings(task)}\n{bullets(findings)}",
         f"**Solution note:** {note.title} (`{note.path}`)" if note else "",
     ]
     approver = inert(one_line(task.decision.by.name, 60)).replace("<", "&lt;") if task.decision else ""
-    links = [f"[{task.issue.key}]({task.issue.url})"] if task.issue else []
+    links = [f"[{task.tracker.issue.key}]({task.tracker.issue.url})"] if task.tracker.issue else []
     links += [f"[Slack thread]({task.card.url})"] if task.card and task.card.url else []
     return "\n\n".join(
         [

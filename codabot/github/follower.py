@@ -40,7 +40,7 @@ def ship_now(service: Service, repo: Repo, task: Task) -> str | None:
         try:
             follower.attend(repo, task, follow=False)
         except CodaError as error:
-            request = repo.tasks.get(task.id).pull_request
+            request = repo.tasks.get(task.id).delivery.pull_request
             return None if request and request.trouble else redact(str(error))
     return None
 
@@ -113,13 +113,15 @@ def _watched(repo: Repo, now: datetime) -> list[Task]:
             return []
     except CodaError:  # the bot reports a broken settings file
         return []
-    merged = [task for task in queries.changed_since(repo.tasks, now - MERGED_WATCHED_FOR) if task.merged]
+    merged = [
+        task for task in queries.changed_since(repo.tasks, now - MERGED_WATCHED_FOR) if task.delivery.merged
+    ]
     return [task for task in (*queries.unmerged(repo.tasks), *merged) if _is_watched(task, now)]
 
 
 def _is_watched(task: Task, now: datetime) -> bool:
-    if (request := task.pull_request) is None or request.number is None:
-        return task.ship and not task.merged
+    if (request := task.delivery.pull_request) is None or request.number is None:
+        return task.delivery.ship and not task.delivery.merged
     if request.state == "closed":
-        return not task.merged and now < task.updated_at + CLOSED_WATCHED_FOR
+        return not task.delivery.merged and now < task.updated_at + CLOSED_WATCHED_FOR
     return request.state == "open"

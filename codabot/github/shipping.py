@@ -14,6 +14,7 @@ from codabot.loop.repo import Repo
 from codabot.service import cleanup
 from codabot.service.decisions import TaskActions
 from codabot.service.service import Service
+from codabot.tasks import events
 from codabot.tasks.basics import CODABOT, Json
 from codabot.tasks.errors import CodaError, Stale
 from codabot.tasks.records import PullRequest
@@ -21,8 +22,13 @@ from codabot.tasks.task import Task
 
 
 def is_unshipped(task: Task) -> bool:
-    shipped = task.pull_request.head if task.pull_request else ""
-    return task.ship and not task.merged and task.change is not None and task.change.head != shipped
+    shipped = task.delivery.pull_request.head if task.delivery.pull_request else ""
+    return (
+        task.delivery.ship
+        and not task.delivery.merged
+        and task.change is not None
+        and task.change.head != shipped
+    )
 
 
 class Shipment:
@@ -35,7 +41,7 @@ class Shipment:
 
     @property
     def request(self) -> PullRequest:
-        return self.task.pull_request or PullRequest("", "")
+        return self.task.delivery.pull_request or PullRequest("", "")
 
     @cached_property
     def _remote(self) -> Remote | None:
@@ -69,7 +75,7 @@ class Shipment:
                 self._close(pull)
             elif pull["state"] == "closed":
                 self._record(replace(self.request.untroubled(), state="closed"))
-            elif not self.task.merged and not self._lags(pull["head"]["sha"]):
+            elif not self.task.delivery.merged and not self._lags(pull["head"]["sha"]):
                 inspection = Inspection(self._api, self._path, self.task, pull)
                 self._weigh(inspection, pull)
                 return inspection.unseen
@@ -186,14 +192,17 @@ class Shipment:
         self._record(replace(self.request.untroubled(), state="merged"))
         if not whole:
             text = f"{task.branch} has commits that the merged pull request lacks, so it is kept."
-            self._repo.tasks.append(task.id, "notice", CODABOT, text=text)
+            self._repo.tasks.append(task.id, events.Notice(text=text), CODABOT)
 
     def _record(self, request: PullRequest) -> None:
         def as_seen(now: Task) -> None:
-            if (now.state_position, now.pull_request) != (self.task.state_position, self.task.pull_request):
+            if (now.state_position, now.delivery.pull_request) != (
+                self.task.state_position,
+                self.task.delivery.pull_request,
+            ):
                 raise Stale(f"{now.id} has moved on.")
 
-        if request != self.task.pull_request:
+        if request != self.task.delivery.pull_request:
             self.task = self._repo.tasks.append(
-                self.task.id, "pull_request_changed", CODABOT, as_seen, pull_request=request
+                self.task.id, events.PullRequestChanged(pull_request=request), CODABOT, as_seen
             )

@@ -39,9 +39,9 @@ class Inspection:
     """
 
     def __init__(self, api: Api, repo_path: str, task: Task, pull: Json) -> None:
-        assert task.pull_request is not None
+        assert task.delivery.pull_request is not None
         self._api, self._repo, self._pull = api, repo_path, pull
-        self._round, self._handled = task.follow_ups, task.pull_request.handled
+        self._round, self._handled = task.follow_ups, task.delivery.pull_request.handled
         self._commit = f"{repo_path}/commits/{pull['head']['sha']}"
         self.ci_running = False
         self.unseen: list[str] = []

@@ -19,6 +19,7 @@ from codabot.loop.host import Job
 from codabot.runner import process
 from codabot.runner.process import Exit
 from codabot.state.disk import private_dir
+from codabot.tasks import events
 from codabot.tasks.basics import CODABOT, AgentName, Usage
 from codabot.tasks.errors import CodaError
 from codabot.tasks.records import Block, Progress, Run, RunStatus, Session
@@ -29,8 +30,6 @@ IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 
 
 class AgentStep(ABC, Generic[A]):
-    role: ClassVar[str]
-    """The key of its routing and its time limit."""
     read_only: ClassVar[bool] = True
     shape: type[A]
 
@@ -58,7 +57,7 @@ class AgentStep(ABC, Generic[A]):
     def _start(self, context: StepContext) -> None:
         allowances = budget.allowances(context)
         if wait := budget.reached(allowances, Usage()):
-            context.record("task_waiting", wait=wait)
+            context.record(events.TaskWaiting(wait=wait))
             return
         agent, model = self._choose(context)
         self.enter(context)
@@ -93,7 +92,7 @@ class AgentStep(ABC, Generic[A]):
         folder = context.repo.run_folder(run.id)
         remove_tree(folder)  # left by a crash before its entry
         job = Job(
-            context.seconds(self.role),
+            context.seconds(str(context.step.role)),
             call,
             silence=context.seconds("silence"),
             variables=context.variables,
@@ -101,14 +100,14 @@ class AgentStep(ABC, Generic[A]):
             setup_limit=context.seconds("setup"),
         )
         job.write(folder, prompting.fill("resume", task=task) if resume else self.prompt(context))
-        context.record("agent_started", run=run)
+        context.record(events.AgentStarted(run=run))
 
     def _choose(self, context: StepContext) -> tuple[AgentName, str | None]:
         task, usable = context.task, context.engine.host.agents(context.git)
         usable = [name for name in usable if name != task.exhausted] or usable
         work = task.sessions.get("work")
         routings = (context.user.agents.routing, context.settings.agents.routing)
-        return routing.choose(self.role, routings, usable, work.agent if work else None)
+        return routing.choose(str(context.step.role), routings, usable, work.agent if work else None)
 
     def _judge(self, context: StepContext, run: Run) -> None:
         folder = context.repo.run_folder(run.id)
@@ -190,18 +189,19 @@ def _record_end(context: StepContext, run: Run, ended: Exit, report: AgentOutput
         spent = json.loads((folder / "spent.json").read_bytes())
     context.repo.tasks.append(
         context.task.id,
-        "agent_finished",
+        events.AgentFinished(
+            run_id=run.id,
+            agent=run.agent,
+            status=status,
+            exit_code=ended.code,
+            ended=ended.ended,
+            seconds=round(ended.seconds, 1),
+            usage=total.since(before),
+            session=session,
+            heard=report.responded,
+            spent=spent,
+        ),
         CODABOT,
-        run_id=run.id,
-        agent=run.agent,
-        status=status,
-        exit_code=ended.code,
-        ended=ended.ended,
-        seconds=round(ended.seconds, 1),
-        usage=total.since(before),
-        session=session,
-        heard=report.responded,
-        spent=spent,
     )
     context.doing("")
 

@@ -5,9 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import Any
-
-import msgspec
 
 from codabot.config.files import LiveFile
 from codabot.config.settings import RepoSettings, UserSettings
@@ -15,10 +12,12 @@ from codabot.git.branch import Branch
 from codabot.git.worktree import Worktree
 from codabot.loop.host import Host
 from codabot.loop.repo import Repo
+from codabot.tasks import events
 from codabot.tasks.basics import CODABOT, utcnow
 from codabot.tasks.errors import Stale
 from codabot.tasks.records import Block, Progress
 from codabot.tasks.task import Task
+from codabot.tasks.workflows import STEPS, StepInfo
 
 
 class Detached(Exception):
@@ -51,6 +50,11 @@ class StepContext:
         self._journal_size = 0
         self._overtaken = False
 
+    @property
+    def step(self) -> StepInfo:
+        assert self.task.step is not None
+        return STEPS[self.task.step]
+
     @cached_property
     def user(self) -> UserSettings:
         return self.engine.settings.get()
@@ -73,21 +77,21 @@ class StepContext:
         limits = self.user if limit in self.user.time_limits.model_fields_set else self.settings
         return float(getattr(limits.time_limits, limit).total_seconds())
 
-    def record(self, kind: str, **data: Any) -> None:
+    def record(self, event: events.Event) -> None:
         """Append to the journal, unless a person has moved the task since this turn began."""
 
         def unmoved(now: Task) -> None:
             if now.step_position != self.task.step_position:
                 raise Stale(f"{now.id} has moved on.")
 
-        self.task = self.repo.tasks.append(self.task.id, kind, CODABOT, unmoved, **data)
+        self.task = self.repo.tasks.append(self.task.id, event, CODABOT, unmoved)
 
     def notice(self, text: str) -> None:
         """Tell people something that changes nothing."""
-        self.repo.tasks.append(self.task.id, "notice", CODABOT, text=text)
+        self.repo.tasks.append(self.task.id, events.Notice(text=text), CODABOT)
 
-    def block(self, block: Block, **data: Any) -> None:
-        self.record("task_blocked", block=msgspec.to_builtins(block), **data)
+    def block(self, block: Block) -> None:
+        self.record(events.TaskBlocked(block))
 
     def doing(self, activity: str) -> None:
         self.repo.report(self.task.id, Progress(activity))

@@ -15,6 +15,7 @@ from codabot.loop.shell import CommandFailed
 from codabot.loop.steps import brainstorm_ask, checks, compound, finish, plan, prepare, review, work
 from codabot.runner import process
 from codabot.state.disk import locked
+from codabot.tasks import events
 from codabot.tasks.errors import CodaError, Stale
 from codabot.tasks.records import Block, Progress
 from codabot.tasks.task import Task
@@ -22,7 +23,7 @@ from codabot.tasks.workflows import Step
 
 log = logging.getLogger(__name__)
 
-STEPS: dict[Step, Callable[[StepContext], None]] = {
+RUNNERS: dict[Step, Callable[[StepContext], None]] = {
     Step.PLAN: plan.PlanStep(),
     Step.PREPARE: prepare.prepare,
     Step.WORK: work.WorkStep(),
@@ -92,7 +93,7 @@ def _take(context: StepContext) -> None:
         if now.step is Step.RELEASE or (now.run and now.run.status == "running"):
             raise  # nothing here can be blocked; it is tried again later
         with contextlib.suppress(Stale):
-            context.block(_explain(error, now.id), keep_run=True)
+            context.record(events.TaskBlocked(_explain(error, now.id), keep_run=True))
 
 
 def _advance(context: StepContext) -> None:
@@ -106,11 +107,11 @@ def _advance(context: StepContext) -> None:
     if task.steering:
         stop_processes(context.engine, context.repo, task.id)
     if task.wait:
-        context.record("task_resumed")
+        context.record(events.TaskResumed())
     elif task.steering:
-        context.record("steering_taken")
+        context.record(events.SteeringTaken())
     else:
-        STEPS[task.step](context)
+        RUNNERS[task.step](context)
 
 
 def _explain(error: Exception, task_id: str) -> Block:

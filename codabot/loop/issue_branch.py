@@ -18,7 +18,7 @@ def renamed(context: StepContext, head: str) -> Iterator[str]:
     Only a task's first finish renames: after that, or once it is pushed, people know the name.
     """
     task = context.task
-    key = task.issue.key if task.issue else ""
+    key = task.tracker.issue.key if task.tracker.issue else ""
     keep = f"{key.lower()}-" in f"{task.branch.lower()}-" or not KEY_SUFFIX.fullmatch(f"-{key}")
     if keep or task.follow_ups or context.git.remote_tip(task.branch):
         yield task.branch

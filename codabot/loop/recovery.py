@@ -15,15 +15,14 @@ from codabot.loop.answers import clean
 from codabot.loop.context import StepContext
 from codabot.runner import process
 from codabot.runner.process import Exit
+from codabot.tasks import events
 from codabot.tasks.basics import Usage
 from codabot.tasks.records import Block, Question, Run, Wait
-from codabot.tasks.workflows import Step
 
 RETRIES = 2
 SHOWN_BYTES = 6000
 """Of a command, escaped. More would not fit on a Slack card beside the rest."""
 UNKNOWN_RESET = timedelta(minutes=15)
-OPTIONAL_STEPS = (Step.REVIEW, Step.COMPOUND)
 
 
 def recover(context: StepContext, run: Run, ended: Exit, report: AgentOutput) -> None:
@@ -45,9 +44,9 @@ def recover(context: StepContext, run: Run, ended: Exit, report: AgentOutput) ->
         start_over(context, f"{agent.label}'s earlier session is gone, so it starts afresh from the plan.")
     elif report.trouble == "budget":
         wait = budget.reached(budget.allowances(context), Usage())
-        context.record("task_waiting", wait=wait or Wait("budget", "The budget is used up."))
+        context.record(events.TaskWaiting(wait=wait or Wait("budget", "The budget is used up.")))
     elif ended.ended == "stopped":
-        context.record("agent_retried", counts=False)
+        context.record(events.AgentRetried(counts=False))
     elif ended.ended in ("timeout", "stalled", "flooded"):
         _block(context, *_overran(context, run, ended))
     elif report.trouble == "invalid" or (ended.code in (0, None) and report.text and not report.error):
@@ -60,7 +59,7 @@ def start_over(context: StepContext, why: str) -> None:
     if context.task.tries >= RETRIES:
         _block(context, f"The step had to start over {RETRIES + 1} times.", "See why below, then retry.", why)
     else:
-        context.record("agent_retried", fresh=True, notice=why)
+        context.record(events.AgentRetried(fresh=True, notice=why))
 
 
 def ask_again(context: StepContext, run: Run, fault: str) -> None:
@@ -69,7 +68,7 @@ def ask_again(context: StepContext, run: Run, fault: str) -> None:
         _block(context, reason, "Retry, or route this step to the other agent.", clean(fault))
     else:
         context.record(
-            "agent_retried", message=f"Your answer could not be used: {clean(fault)}. Answer again."
+            events.AgentRetried(message=f"Your answer could not be used: {clean(fault)}. Answer again.")
         )
 
 
@@ -86,15 +85,17 @@ def _try_again(context: StepContext, run: Run, ended: Exit, said: str) -> None:
         )
     elif died and ended.undone:
         context.record(
-            "agent_retried", notice=f"{said} {label}'s step starts again on the next that is free."
+            events.AgentRetried(notice=f"{said} {label}'s step starts again on the next that is free.")
         )
     elif died:
-        context.record("agent_retried", notice=f"{label}'s process was lost, so it is being started again.")
+        context.record(
+            events.AgentRetried(notice=f"{label}'s process was lost, so it is being started again.")
+        )
     else:
         until = context.engine.clock() + context.user.agents.retry_delay * (1 + 3 * tries)
         wait = Wait("backoff", f"{label} hit an error, and will be tried again.", until)
         # The session itself may be what fails, as when it has grown too long.
-        context.record("agent_retried", wait=wait, error=said, fresh=run.resumed and tries == RETRIES - 1)
+        context.record(events.AgentRetried(wait=wait, error=said, fresh=run.resumed and tries == RETRIES - 1))
 
 
 def _wait_for_answer(context: StepContext, run: Run, asked: object) -> None:
@@ -105,7 +106,7 @@ def _wait_for_answer(context: StepContext, run: Run, asked: object) -> None:
     question = Question(clean(raw.text), [clean(option) for option in raw.options], raw.tool, raw.command)
     wants = "asks for permission" if question.tool else "has a question"
     context.record(
-        "task_waiting", wait=Wait("question", f"{AGENTS[run.agent].label} {wants}.", None, question)
+        events.TaskWaiting(wait=Wait("question", f"{AGENTS[run.agent].label} {wants}.", None, question))
     )
 
 
@@ -126,7 +127,7 @@ def _refuse_unseen(context: StepContext, run: Run) -> None:
         "Your last command was denied, because it can't be shown to a person exactly: it is very long, or "
         "holds a code fence, an invisible character or what looks like a secret. Use a plainer one."
     )
-    context.record("agent_retried", message=message)
+    context.record(events.AgentRetried(message=message))
 
 
 def _wait_for_reset(context: StepContext, run: Run, report: AgentOutput) -> None:
@@ -135,10 +136,10 @@ def _wait_for_reset(context: StepContext, run: Run, report: AgentOutput) -> None
         others = [AGENTS[name].label for name in context.engine.host.agents(context.git) if name != run.agent]
         if others:
             notice = f"{label} reached its usage limit, so {others[0]} takes over."
-            context.record("agent_retried", counts=False, exhausted=run.agent, notice=notice)
+            context.record(events.AgentRetried(counts=False, exhausted=run.agent, notice=notice))
             return
     until = max(report.resets_at or now + UNKNOWN_RESET, now + context.user.agents.retry_delay)
-    context.record("task_waiting", wait=Wait("usage_limit", f"{label} reached its usage limit.", until))
+    context.record(events.TaskWaiting(wait=Wait("usage_limit", f"{label} reached its usage limit.", until)))
 
 
 def _overran(context: StepContext, run: Run, ended: Exit) -> tuple[str, str]:
@@ -155,4 +156,4 @@ def _overran(context: StepContext, run: Run, ended: Exit) -> tuple[str, str]:
 
 
 def _block(context: StepContext, reason: str, fix: str, detail: str = "") -> None:
-    context.block(Block(reason, fix, detail, skippable=context.task.step in OPTIONAL_STEPS))
+    context.block(Block(reason, fix, detail, skippable=context.step.optional))

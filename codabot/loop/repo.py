@@ -39,6 +39,7 @@ class Repo:
             git.root / ".coda" / "state.db",
             [schema.migrations, docs_schema.migrations],
             self.folder / "db.lock",
+            schema.FORMAT,
         )
         self.tasks = Tasks(self.key, self.folder, self.database, wakeup.ring)
 
@@ -54,6 +55,9 @@ class Repo:
 
     def worktree_path(self, task_id: str) -> Path:
         return self.folder / "worktrees" / task_id
+
+    def artifacts_of(self, task_id: str) -> Path:
+        return self.folder / "artifacts" / task_id
 
     def runs_of(self, task_id: str) -> Path:
         return self.tasks.runs / task_id

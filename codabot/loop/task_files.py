@@ -73,8 +73,8 @@ def plan_files(
     meta |= {"revision": plan.revision, "requested_by": task.requester.name or None}
     if task.decision and task.decision.verdict == "approved":
         meta |= {"approved_by": task.decision.by.name, "approved_at": task.decision.at.replace(microsecond=0)}
-    if task.issue:
-        meta["tracker"] = vars(task.issue)
+    if task.tracker.issue:
+        meta["tracker"] = vars(task.tracker.issue)
     note = task.lesson.note.path if task.lesson and task.lesson.note else None
     meta = {key: value for key, value in (meta | {"solution": note}).items() if value is not None}
     if task.adopted and document.parse("", task.adopted.text).body.strip() == plan.body:

@@ -2,6 +2,7 @@
 
 from codabot.git.repository import Base
 from codabot.loop.context import StepContext
+from codabot.tasks import events
 from codabot.tasks.errors import CodaError
 
 
@@ -17,7 +18,7 @@ def choose_base(context: StepContext) -> Base:
 def record_base(context: StepContext, base: Base) -> None:
     task = context.task
     if base != Base(task.base_branch, task.base_sha, task.offline):
-        context.record("base_chosen", base_branch=base.branch, base_sha=base.sha, offline=base.offline)
+        context.record(events.BaseChosen(base_branch=base.branch, base_sha=base.sha, offline=base.offline))
 
 
 def open_to_read(context: StepContext) -> None:

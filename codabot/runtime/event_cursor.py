@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from codabot.loop.repo import Repo
 from codabot.service.service import Service
 from codabot.state import queries
-from codabot.tasks.basics import Entry
+from codabot.tasks.entry import Entry
 
 PAGE = 200
 

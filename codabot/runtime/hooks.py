@@ -17,13 +17,14 @@ from codabot.runtime.jobs import Jobs
 from codabot.service import bot_status
 from codabot.service.service import Service
 from codabot.state.disk import private_dir
-from codabot.state.machine import TRANSITIONS
-from codabot.tasks.basics import CODABOT, Entry
+from codabot.tasks import events
+from codabot.tasks.basics import CODABOT
+from codabot.tasks.entry import Entry
 from codabot.tasks.errors import CodaError
+from codabot.tasks.events import EVENTS
 
 log = logging.getLogger(__name__)
 SECONDS = 60
-EVENTS = ("task_created", *TRANSITIONS)
 
 
 class _Exiting(Exception):
@@ -86,4 +87,4 @@ def _report(repo: Repo, entry: Entry, command: str, how: str, output: str) -> No
     log.warning("%s", text, extra={"task": entry.task})
     told = any(e.data.get("hook") == redact(command) for e in repo.tasks.entries(entry.task))
     if not told:  # once for a task, or a hook on `*` would report its own report
-        repo.tasks.append(entry.task, "notice", CODABOT, text=text, hook=redact(command))
+        repo.tasks.append(entry.task, events.Notice(text=text, hook=redact(command)), CODABOT)

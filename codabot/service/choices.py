@@ -7,7 +7,7 @@ from typing import Literal
 from codabot.service import access
 from codabot.service.decisions import TaskActions
 from codabot.service.service import Service
-from codabot.state import machine
+from codabot.tasks import rules
 from codabot.tasks.basics import Actor
 from codabot.tasks.errors import Stale
 from codabot.tasks.task import Task
@@ -83,8 +83,8 @@ def offered(task: Task, tonight: bool = False) -> list[Choice]:
         return [RETRY, RETRY_WITH_NOTE, *[SKIP] * bool(task.block and task.block.skippable), CANCEL]
     if task.status is Status.REJECTED and task.decision and not task.decision.reason:
         return [EXPLAIN]
-    if task.status is Status.COMPLETED and task.pull_request and task.needs_person:
-        return FOR_TROUBLE if task.pull_request.causes else [RETRY]
+    if task.status is Status.COMPLETED and task.delivery.pull_request and task.needs_person:
+        return FOR_TROUBLE if task.delivery.pull_request.causes else [RETRY]
     if task.status in ENDED:
         return [PLAN_THIS] if task.answer and task.answer.path and not task.planned else []
     return [*_while_waiting(task), CANCEL]
@@ -105,18 +105,18 @@ def for_finding(finding_id: str) -> list[Choice]:
 
 def for_conflict(task: Task, conflict: int) -> list[Choice]:
     """None once the conflict is settled, or a newer one has taken its place."""
-    conflicts = task.sync.conflicts.values() if task.sync else ()
-    if not task.issue or not any(c.id == conflict and c.keep is None for c in conflicts):
+    conflicts = task.tracker.sync.conflicts.values() if task.tracker.sync else ()
+    if not task.tracker.issue or not any(c.id == conflict and c.keep is None for c in conflicts):
         return []
     return [
         Choice("keep_coda", "Keep codabot's", argument=str(conflict)),
-        Choice("keep_tracker", f"Keep {task.issue.tracker.capitalize()}'s", argument=str(conflict)),
+        Choice("keep_tracker", f"Keep {task.tracker.issue.tracker.capitalize()}'s", argument=str(conflict)),
     ]
 
 
 def check_fresh(task: Task, name: str, seen: int) -> None:
     if name not in STATE_INDEPENDENT and task.state_position != seen:
-        raise machine.moved_on(task)
+        raise rules.moved_on(task)
 
 
 def choose(service: Service, actor: Actor, reference: str, name: str, seen: int, argument: str = "") -> Task:

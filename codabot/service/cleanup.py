@@ -8,6 +8,7 @@ from codabot.git.branch import Branch
 from codabot.git.worktree import remove_tree
 from codabot.loop.repo import Repo
 from codabot.state import queries
+from codabot.tasks import events
 from codabot.tasks.basics import CODABOT
 from codabot.tasks.errors import CodaError, Stale
 from codabot.tasks.task import Task
@@ -42,12 +43,12 @@ def _is_merged(repo: Repo, base: str, task: Task) -> bool:
 
 def mark_merged(repo: Repo, task: Task) -> None:
     def once(now: Task) -> None:
-        if now.merged:
+        if now.delivery.merged:
             raise Stale(f"{now.id} is merged already.")
 
     remove_tree(repo.unmerged_notes / task.id)
     with contextlib.suppress(Stale):
-        repo.tasks.append(task.id, "task_merged", CODABOT, once)
+        repo.tasks.append(task.id, events.TaskMerged(), CODABOT, once)
 
 
 def clean(repo: Repo, now: datetime, keep: timedelta, seconds: float, *, dry_run: bool) -> Iterator[str]:
@@ -55,7 +56,7 @@ def clean(repo: Repo, now: datetime, keep: timedelta, seconds: float, *, dry_run
     notice_merges(repo, seconds)
     bases, done = _bases(repo, seconds), "Would remove" if dry_run else "Removed"
     for task in queries.with_status(repo.tasks, ENDED):
-        if task.step is None and task.merged and (tip := repo.git.tip(task.branch)):
+        if task.step is None and task.delivery.merged and (tip := repo.git.tip(task.branch)):
             if not any(_holds(repo, base, task, tip) for base in bases):
                 yield f"Kept {task.branch}: it has commits that the base lacks."
             elif repo.git.checkouts_of(task.branch):

@@ -9,7 +9,7 @@ from codabot.service import access, cleanup
 from codabot.service.access import Right
 from codabot.service.requests import Request, require_text, submit
 from codabot.service.service import Service
-from codabot.state import machine
+from codabot.tasks import events, rules
 from codabot.tasks.basics import Actor, utcnow
 from codabot.tasks.errors import CodaError, Stale
 from codabot.tasks.records import Grant, PullRequest, SlackLocation, Wait
@@ -34,7 +34,7 @@ class TaskActions:
         """Approve the very plan that was seen. With `start_at`, Work waits until then."""
         wait = Wait("tonight", "Approved to run tonight.", start_at) if start_at else None
         return self._record(
-            "plan_approved", "approve", hash=self.task.plan and self.task.plan.hash, wait=wait
+            events.PlanApproved(hash=self.task.plan.hash if self.task.plan else "", wait=wait), "approve"
         )
 
     def approve_tonight(self) -> Task:
@@ -47,45 +47,45 @@ class TaskActions:
 
     def revise(self, text: str) -> Task:
         text = require_text(text, "Say what should change in the plan.")
-        return self._record("changes_requested", "use", text=text, title=self.task.title)
+        return self._record(events.ChangesRequested(text=text, title=self.task.title), "use")
 
     def reject(self, reason: str = "") -> Task:
         reason = reason.strip() and require_text(reason, "")
-        return self._record("plan_rejected", "use", reason=reason, title=self.task.title)
+        return self._record(events.PlanRejected(reason=reason, title=self.task.title), "use")
 
     def explain(self, reason: str) -> Task:
         """Add the reason to a rejection that was one click."""
         reason = require_text(reason, "Say why the plan was rejected.")
-        return self._record("rejection_explained", "use", reason=reason, title=self.task.title)
+        return self._record(events.RejectionExplained(reason=reason, title=self.task.title), "use")
 
     def cancel(self) -> Task:
         access.require(self.service, self.actor)
-        return self.repo.tasks.append(self.task.id, "task_cancelled", self.actor)
+        return self.repo.tasks.append(self.task.id, events.TaskCancelled(), self.actor)
 
     def retry(self, note: str = "") -> Task:
         """Go on after a block or a wait."""
         task, note = self.task, note.strip() and require_text(note, "")
         right: Right = "approve" if note and task.approved_hash else "use"
-        if task.status is Status.COMPLETED and task.ship and not task.merged:
-            if task.pull_request and task.pull_request.causes:
+        if task.status is Status.COMPLETED and task.delivery.ship and not task.delivery.merged:
+            if task.delivery.pull_request and task.delivery.pull_request.causes:
                 return self.fix_pull_request(note)
             return self.follow_up(note) if note else self._ship_again()
         if task.status in ENDED or task.status is Status.REVIEW:
-            raise Stale(f"{task.id} {machine.describe(task)}, so there is nothing to retry.")
+            raise Stale(f"{task.id} {rules.describe(task)}, so there is nothing to retry.")
         if task.wait and task.wait.kind == "question":
             raise CodaError(f"{task.id} is waiting for an answer.", f"Give it with `answer {task.id} TEXT`.")
         if task.wait and task.wait.kind == "taken":
             note, to_work = f"{AFTER_TAKING}\n\n{note}".strip(), task.step is not Step.PREPARE
-            return self._record("task_retried", right, note=note, to_work=to_work)
+            return self._record(events.TaskRetried(note=note, to_work=to_work), right)
         if task.wait:
-            return self._record("task_resumed", right, message=note)
+            return self._record(events.TaskResumed(message=note), right)
         if task.status is not Status.BLOCKED:
             return self.say(note) if note else task
-        needs_fixing = task.step in machine.AFTER_WORK and bool(note or (task.block and task.block.for_work))
-        return self._record("task_retried", right, note=note, to_work=needs_fixing)
+        needs_fixing = task.is_past_work and bool(note or (task.block and task.block.for_work))
+        return self._record(events.TaskRetried(note=note, to_work=needs_fixing), right)
 
     def skip(self) -> Task:
-        return self._record("step_skipped", "approve")
+        return self._record(events.StepSkipped(), "approve")
 
     def take(self) -> Task:
         """Pause the task, so that a person can work in its worktree."""
@@ -95,7 +95,7 @@ class TaskActions:
             )
         if self.task.approved_hash is None:
             raise Stale(f"{self.task.id} has no approved plan, so there is no work to take over.")
-        return self._record("task_taken", "own", wait=Wait("taken", f"{self.actor.name} has taken over."))
+        return self._record(events.TaskTaken(wait=Wait("taken", f"{self.actor.name} has taken over.")), "own")
 
     def answer(self, text: str) -> Task:
         """Answer the agent's question. To a request for permission, words alone are a refusal."""
@@ -108,7 +108,7 @@ class TaskActions:
         if text.isdecimal() and 0 < int(text[:9]) <= len(question.options) and text not in question.options:
             text = question.options[int(text) - 1]
         message = f"You asked: {question.text}\n\nThe answer: {text}"
-        return self._record("task_resumed", self._to_direct, message=message, answer=text)
+        return self._record(events.TaskResumed(message=message, answer=text), self._to_direct)
 
     def pick(self, index: str) -> Task:
         options = self.task.wait.question.options if self.task.wait and self.task.wait.question else []
@@ -125,11 +125,13 @@ class TaskActions:
         if once is None:
             message = f"{asked}That was denied. Go on without it, or answer `stuck`. {why}".strip()
             return self._record(
-                "task_resumed", self._to_direct if why else "use", message=message, answer="Deny"
+                events.TaskResumed(message=message, answer="Deny"), self._to_direct if why else "use"
             )
         message = f"{asked}That is now allowed. Make exactly the same call again, and go on."
         grant, label = Grant(question.tool, question.command, once), "once" if once else "for this task"
-        return self._record("task_resumed", "approve", message=message, grant=grant, answer=f"Allow {label}")
+        return self._record(
+            events.TaskResumed(message=message, grant=grant, answer=f"Allow {label}"), "approve"
+        )
 
     def say(self, text: str) -> Task:
         """A message about the task, which means whatever it can mean at this point."""
@@ -149,20 +151,20 @@ class TaskActions:
                 raise Stale(f"{task.id} was approved meanwhile.", "Say it again if it still applies.")
 
         text = require_text(text, "Say what the agent should do.")
-        return self.repo.tasks.append(task.id, "steered", self.actor, same_side_of_approval, text=text)
+        return self.repo.tasks.append(task.id, events.Steered(text=text), self.actor, same_side_of_approval)
 
     def follow_up(self, text: str, **details: Any) -> Task:
         access.require(self.service, self.actor)
         cleanup.refuse_if_merged(self.repo, self.task)
         return self._record(
-            "follow_up_requested", self._to_direct, text=require_text(text, "Say what to do."), **details
+            events.FollowUpRequested(text=require_text(text, "Say what to do."), **details), self._to_direct
         )
 
     def fix(self, finding_id: str | None = None) -> Task:
         """Send one open finding back to Work, or all of them."""
         from codabot.loop.prompting import fill
 
-        findings = [f for f in self.task.findings if f.state == "open" and finding_id in (None, f.id)]
+        findings = [f for f in self.task.review.findings if f.state == "open" and finding_id in (None, f.id)]
         if not findings:
             raise Stale("That finding is no longer open.")
         return self.follow_up(
@@ -170,26 +172,26 @@ class TaskActions:
         )
 
     def dismiss(self, finding_id: str) -> Task:
-        if not any(f.id == finding_id and f.state == "open" for f in self.task.findings):
+        if not any(f.id == finding_id and f.state == "open" for f in self.task.review.findings):
             raise Stale("That finding is no longer open.")
-        return self._record("finding_dismissed", "use", finding=finding_id)
+        return self._record(events.FindingDismissed(finding=finding_id), "use")
 
     def fix_pull_request(self, note: str = "") -> Task:
         """Hand a failed CI run, a conflict or a review to the agent."""
-        return self._record("follow_up_requested", "approve", **_fix_for(self._troubled, note))
+        return self._record(events.FollowUpRequested(**_fix_for(self._troubled, note)), "approve")
 
     def fix_by_setting(self, request: PullRequest) -> Task:
         """The same, by codabot itself: the user's `auto_fix_rounds` stands in for the click."""
-        return self._record("follow_up_requested", "use", **_fix_for(request, ""))
+        return self._record(events.FollowUpRequested(**_fix_for(request, "")), "use")
 
     def dismiss_trouble(self) -> Task:
-        return self._record("trouble_dismissed", "use", causes=self._troubled.causes)
+        return self._record(events.TroubleDismissed(causes=self._troubled.causes), "use")
 
     def keep(self, side: str, conflict: str) -> Task:
         """Settle a conflict with the task's issue, for `coda` or for the `tracker`."""
         access.require(self.service, self.actor)
         data: dict[str, Any] = {"keep": side, "conflict": int(conflict) if conflict.isdecimal() else 0}
-        return self.repo.tasks.append(self.task.id, "issue_conflict_settled", self.actor, **data)
+        return self.repo.tasks.append(self.task.id, events.IssueConflictSettled(**data), self.actor)
 
     def plan_brainstorm(self, place: SlackLocation | None = None) -> Task:
         """Plan what a brainstorm recommends. Its document goes along, to be merged with the change."""
@@ -198,37 +200,37 @@ class TaskActions:
             raise Stale(f"{task.id} has been planned already." if task.planned else "It is not a brainstorm.")
         text = self.repo.git.read(task.branch, answer.path) if self.repo.git.tip(task.branch) else None
         documents = {answer.path: text} if text else {}
-        self._record("brainstorm_chosen", "use")
+        self._record(events.BrainstormChosen(), "use")
         request = Request(answer.request, context=answer.text, documents=documents, place=place or task.place)
         return submit(self.service, self.actor, self.repo, request)
 
     def _ship_again(self) -> Task:
         """Whoever ships it, the bot or a terminal, tries at once when the trouble is taken off."""
-        if (request := self.task.pull_request) and request.trouble:
-            return self._record("pull_request_changed", "use", pull_request=request.untroubled())
+        if (request := self.task.delivery.pull_request) and request.trouble:
+            return self._record(events.PullRequestChanged(pull_request=request.untroubled()), "use")
         if request and self.task.change and request.head == self.task.change.head:
             raise Stale(f"{self.task.id} is already shipped, so there is nothing to retry.")
         return self.task
 
     @property
     def _troubled(self) -> PullRequest:
-        if self.task.pull_request is None or not self.task.pull_request.causes:
+        if self.task.delivery.pull_request is None or not self.task.delivery.pull_request.causes:
             raise Stale(f"The pull request of {self.task.id} is no longer in trouble.")
-        return self.task.pull_request
+        return self.task.delivery.pull_request
 
     @property
     def _to_direct(self) -> Right:
         """Telling an agent what to do with the code takes the right to approve a plan."""
         return "approve" if self.task.approved_hash else "use"
 
-    def _record(self, kind: str, right: Right, **data: Any) -> Task:
+    def _record(self, event: events.Event, right: Right) -> Task:
         access.require(self.service, self.actor, right)
 
         def as_seen(now: Task) -> None:
             if now.state_position != self.task.state_position:
-                raise machine.moved_on(now)
+                raise rules.moved_on(now)
 
-        return self.repo.tasks.append(self.task.id, kind, self.actor, as_seen, **data)
+        return self.repo.tasks.append(self.task.id, event, self.actor, as_seen)
 
 
 def _fix_for(request: PullRequest, note: str) -> dict[str, Any]:

@@ -11,8 +11,10 @@ from codabot.loop.repo import Repo
 from codabot.loop.task_files import one_line, plan_from_markdown
 from codabot.service.requests import LARGEST_PLAN_BYTES
 from codabot.state.disk import private_dir
-from codabot.tasks.basics import CODABOT, Json
+from codabot.tasks import events
+from codabot.tasks.basics import CODABOT
 from codabot.tasks.errors import CodaError
+from codabot.tasks.issues import Issue
 from codabot.tasks.records import Adopted
 from codabot.tasks.workflows import Status
 
@@ -32,9 +34,9 @@ def find_plans(repo: Repo) -> int:
         ):
             task_id = document.slug(PurePosixPath(path).stem, 100)
             if task_id and not repo.tasks.path(task_id).exists():
-                fields = _fields(repo, task_id, path, clean(text) + "\n", tip)
-                repo.tasks.create(task_id, CODABOT, lambda _: fields)  # noqa: B023
-                found += 1
+                opening = _opening(repo, task_id, path, clean(text) + "\n", tip)
+                if repo.tasks.create_once(task_id, CODABOT, opening):
+                    found += 1
     except CodaError as error:
         log.warning("could not look for plans in %s: %s", repo.name, error)
         return found
@@ -66,27 +68,27 @@ def _on_branches(repo: Repo) -> Iterator[Found]:
                     yield path, text, tip
 
 
-def _fields(repo: Repo, task_id: str, path: str, text: str, tip: str | None) -> Json:
+def _opening(repo: Repo, task_id: str, path: str, text: str, tip: str | None) -> events.TaskCreated:
     written = document.parse(path, text)
     status = Status.COMPLETED if PurePosixPath(path).parent.name == "completed" else Status.REVIEW
     if written.status in (Status.COMPLETED, Status.REJECTED, Status.CANCELLED):
         status = Status(written.status)
     title, link = one_line(written.title, 100), written.meta.get("tracker")
-    linked = isinstance(link, dict) and link.get("tracker") in ("jira", "linear")
     branch = repo.settings.branch.format(id=task_id)
     if tip and not repo.git.tip(branch):
         branch = next((name for name in repo.git.branches() if KEY_SUFFIX.sub("", name) == branch), branch)
-    return {
-        "kind": "change",
-        "title": title,
-        "request": title,
-        "branch": branch,
-        "status": status,
-        "found": True,
-        "merged": status is Status.COMPLETED and tip is None,
-        "adopted": Adopted(path, text),
-        "plan": plan_from_markdown(written.body, 1),
-        "issue": {key: str(link.get(key, "")) for key in ("tracker", "id", "key", "url")}
-        if link and linked
-        else None,
-    }
+    issue = None
+    if isinstance(link, dict) and link.get("tracker") in ("jira", "linear"):
+        issue = Issue(link["tracker"], *(str(link.get(key, "")) for key in ("id", "key", "url")))
+    return events.TaskCreated(
+        kind="change",
+        title=title,
+        request=title,
+        branch=branch,
+        status=status,
+        found=True,
+        merged=status is Status.COMPLETED and tip is None,
+        adopted=Adopted(path, text),
+        plan=plan_from_markdown(written.body, 1),
+        issue=issue,
+    )

@@ -89,10 +89,10 @@ def outcome(task: Task) -> str:
         parts.append(task.block.reason)
     elif task.change:
         parts.append(wording.diffstat(task.change))
-    if task.status is Status.COMPLETED and any(finding.state == "open" for finding in task.findings):
+    if task.status is Status.COMPLETED and any(finding.state == "open" for finding in task.review.findings):
         parts.append(wording.findings(task))
-    if task.pull_request and task.pull_request.trouble and not task.merged:
-        parts.append(task.pull_request.trouble)
+    if task.delivery.pull_request and task.delivery.pull_request.trouble and not task.delivery.merged:
+        parts.append(task.delivery.pull_request.trouble)
     return " · ".join(parts)
 
 

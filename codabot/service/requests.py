@@ -15,6 +15,7 @@ from codabot.service import access
 from codabot.service.service import Service
 from codabot.state import queries
 from codabot.state.disk import write_whole
+from codabot.tasks import events
 from codabot.tasks.basics import Actor, utcnow
 from codabot.tasks.errors import CodaError
 from codabot.tasks.issues import Issue, Sync
@@ -107,7 +108,7 @@ def adopt(
     for known in queries.with_status(repo.tasks, [Status.REVIEW]):
         if path and known.adopted and known.adopted.path == path:
             return repo.tasks.append(
-                known.id, "plan_adopted", actor, adopted=adopted, place=place, quick=quick
+                known.id, events.PlanAdopted(adopted=adopted, place=place, quick=quick), actor
             )
     fields = {"kind": "change", "title": title, "request": title, "adopted": adopted, "place": place}
     dated = re.match(r"\d{4}-\d\d-\d\d-", file.stem)
@@ -136,13 +137,13 @@ def _name(text: str) -> str:
 
 
 def _create(repo: Repo, actor: Actor, name: str, fields: dict[str, Any]) -> Task:
-    def if_free(task_id: str) -> dict[str, Any] | None:
+    def if_free(task_id: str) -> events.TaskCreated | None:
         """An id that another device has used is taken too."""
         branch = repo.settings.branch.format(id=task_id)
         completed = repo.root / repo.plan_path(task_id, completed=True)
         if repo.git.tip(branch) or repo.git.remote_tip(branch) or completed.exists():
             return None
-        return fields | {"branch": branch}
+        return events.TaskCreated(**fields, branch=branch)
 
     return repo.tasks.create(name, actor, if_free)
 

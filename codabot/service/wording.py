@@ -2,7 +2,8 @@
 
 from datetime import timedelta
 
-from codabot.tasks.basics import AgentName, Entry, Usage
+from codabot.tasks.basics import AgentName, Usage
+from codabot.tasks.entry import Entry
 from codabot.tasks.records import Change, Check, Progress
 from codabot.tasks.task import Task
 from codabot.tasks.workflows import Status, Step
@@ -34,7 +35,7 @@ QUICK = "Quick: no review, and no solution note."
 def phase(task: Task, progress: Progress | None = None) -> str:
     if task.status is Status.REVIEW:
         return "Waiting for approval"
-    if task.merged:
+    if task.delivery.merged:
         return "Merged"
     if task.status is Status.COMPLETED and task.answer:
         return "Answered"
@@ -45,8 +46,8 @@ def phase(task: Task, progress: Progress | None = None) -> str:
         return "Waiting for permission" if asks_permission else WAITING[task.wait.kind]
     if progress and progress.queued:
         return "Queued"
-    if task.step is Step.WORK and task.rounds:
-        return f"Fixing, round {task.rounds}"
+    if task.step is Step.WORK and task.review.rounds:
+        return f"Fixing, round {task.review.rounds}"
     return "Revising the plan" if task.step is Step.PLAN and task.plan else DOING[task.step]
 
 
@@ -89,9 +90,9 @@ def checks(results: list[Check]) -> str:
 
 
 def findings(task: Task) -> str:
-    if task.quick or (Step.REVIEW in task.skipped and not task.findings):
+    if task.quick or (Step.REVIEW in task.review.skipped and not task.review.findings):
         return "skipped"
-    severities = [finding.severity for finding in task.findings if finding.state == "open"]
+    severities = [finding.severity for finding in task.review.findings if finding.state == "open"]
     return ", ".join(f"{severities.count(s)} {s} open" for s in sorted(set(severities))) or "nothing open"
 
 

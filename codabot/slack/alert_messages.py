@@ -143,7 +143,7 @@ def on_open(service: Service, asker: Interaction, body: Json) -> None:
     shown = [card.card(task, repo.progress(task.id), utcnow())]
     if task.answer:
         shown += blocks.payloads(line(task.title), blocks.sections(mrkdwn(task.answer.text)))[:3]
-    shown += [card.findings(task)] * any(finding.state == "open" for finding in task.findings)
+    shown += [card.findings(task)] * any(finding.state == "open" for finding in task.review.findings)
     if asker.place is None:  # from Home, where only one window can open
         asker.open(blocks.modal("Task", [block for payload in shown for block in payload.blocks]))
     else:

@@ -94,20 +94,24 @@ def _result(task: Task) -> list[Json]:
     assert task.change is not None
     lesson = task.lesson
     note = lesson and (line(lesson.note.title, 120) if lesson.note else f"None. {line(lesson.skipped, 150)}")
-    facts = {"Change": wording.diffstat(task.change), "Checks": wording.checks(task.checks)}
+    facts = {"Change": wording.diffstat(task.change), "Checks": wording.checks(task.review.checks)}
     shown = [
         blocks.section(clip(escape(task.change.summary), 500)),
         blocks.fields(facts | {"Review": wording.findings(task), "Note": note or ""}),
     ]
-    if request := task.pull_request:
+    if request := task.delivery.pull_request:
         name = f"Pull request #{request.number}" if request.number else "Open a pull request"
-        trouble = f"\n:warning: {line(request.trouble, 700)}" if request.trouble and not task.merged else ""
+        trouble = (
+            f"\n:warning: {line(request.trouble, 700)}"
+            if request.trouble and not task.delivery.merged
+            else ""
+        )
         closed = " was closed" * (request.state == "closed")
         where = "Pushed as" if request.head else "It is on"
         where = f"<{escape(request.url)}|{name}>{closed} from" if request.url else where
         return [*shown, blocks.section(f"{where} {code(task.branch)}{trouble}")]
     get = f"Get it with {code(f'git merge {task.branch}')}"
-    return [*shown, blocks.section(f"It was on {code(task.branch)}" if task.merged else get)]
+    return [*shown, blocks.section(f"It was on {code(task.branch)}" if task.delivery.merged else get)]
 
 
 def _remarks(task: Task) -> list[str]:
@@ -127,8 +131,8 @@ def _remarks(task: Task) -> list[str]:
         remarks.append(f"Saved as {code(task.answer.path)} on {code(task.branch)}")
     if task.offline:
         remarks.append(f"Offline, so this builds on {code(task.base_branch)} as it was last fetched.")
-    if task.issue:
-        remarks.append(f"<{escape(task.issue.url)}|{line(task.issue.key, 40)}>")
+    if task.tracker.issue:
+        remarks.append(f"<{escape(task.tracker.issue.url)}|{line(task.tracker.issue.key, 40)}>")
     if task.place and task.card and task.card.channel != task.place.channel:
         remarks.append(
             "I can't post in people's own DMs, so this is here."
@@ -159,16 +163,16 @@ def _fitted(body: list[Json]) -> list[Json]:
 def findings(task: Task) -> Payload:
     """Each open finding with Fix and Dismiss. While the task is at work again, they have no buttons."""
     body = [blocks.section(f"*Review findings*: {wording.findings(task)}")]
-    for finding in task.findings[:FINDINGS_SHOWN]:
+    for finding in task.review.findings[:FINDINGS_SHOWN]:
         where = f" {code(finding.location, 80)}" if finding.location else ""
         title = f"*{finding.severity}* {line(finding.title, 150)}{where}"
         if finding.state != "open":
             body.append(blocks.context(title, "being fixed" if finding.state == "fixing" else "dismissed"))
             continue
         body.append(blocks.section(f"{title}\n{clip(escape(finding.detail), 500)}"))
-        if task.status is Status.COMPLETED and not task.merged:
+        if task.status is Status.COMPLETED and not task.delivery.merged:
             body += blocks.actions([blocks.choice_button(task, c) for c in choices.for_finding(finding.id)])
     first = blocks.split(body, heaviest=blocks.MESSAGE_WEIGHT - 500)[0]
-    if len(first) < len(body) or len(task.findings) > FINDINGS_SHOWN:
+    if len(first) < len(body) or len(task.review.findings) > FINDINGS_SHOWN:
         first.append(blocks.context(f"There are more: `codabot status {task.id}` lists them all."))
     return Payload(f"Review findings: {wording.findings(task)}", first)

@@ -76,11 +76,11 @@ def on_shortcut(service: Service, asker: Interaction, body: Json) -> None:
 
 def _starts_afresh(task: Task, first_word: str) -> bool:
     """Under an answer, `plan …` asks for a change, which the agent that answered could not make."""
-    return first_word == "plan" and task.status is Status.COMPLETED and task.kind != "change"
+    return first_word == "plan" and task.status is Status.COMPLETED and not task.workflow.changes_code
 
 
 def _takes_follow_ups(task: Task) -> bool:
-    return task.status is Status.COMPLETED and not task.merged
+    return task.status is Status.COMPLETED and not task.delivery.merged
 
 
 def _request(service: Service, asker: Interaction, text: str, message: Json, thread: str | None) -> None:

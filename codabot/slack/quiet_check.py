@@ -85,7 +85,7 @@ class QuietCheck:
         return not (followers if message.held else followers & was_quiet)
 
     def _just_asked(self, task: Task, now: datetime) -> bool:
-        if task.kind == "change":
+        if task.workflow.changes_code:
             return False
         entries = self._service.repo(task.repo).tasks.entries(task.id)
         return any(entry.by.source == "slack" and now - entry.at < JUST_ASKED for entry in entries)

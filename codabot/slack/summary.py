@@ -69,7 +69,7 @@ def decisions(heading: str, asked: Iterable[Asked]) -> Group:
 
 def news(heading: str, tasks: Sequence[Task]) -> Group:
     def has_more(task: Task) -> bool:
-        findings = any(finding.state == "open" for finding in task.findings)
+        findings = any(finding.state == "open" for finding in task.review.findings)
         return task.status is Status.COMPLETED and bool(findings or task.answer or not task.card)
 
     def outcome(task: Task) -> str:

@@ -12,7 +12,9 @@ from codabot.slack.live_messages import DECISION, PROGRESS, LiveMessages, View
 from codabot.slack.outbox import Message, NotYet, Outbox
 from codabot.slack.quiet_check import QuietCheck
 from codabot.state import queries
-from codabot.tasks.basics import CODABOT, Entry, utcnow
+from codabot.tasks import events
+from codabot.tasks.basics import CODABOT, utcnow
+from codabot.tasks.entry import Entry
 from codabot.tasks.records import Card
 from codabot.tasks.task import Task
 from codabot.tasks.workflows import ENDED
@@ -61,7 +63,7 @@ class TaskUpdates:
                 self._live.track(task.card.channel, task.card.ts, view)
             return True
         to = task.place.channel if task.place else slack.channel or slack.owner
-        elsewhere = task.place is None and (task.status in ENDED or task.kind != "change")
+        elsewhere = task.place is None and (task.status in ENDED or not task.workflow.changes_code)
         if to is None or task.found or (elsewhere and not self.outbox.holds(f"{task.reference}:card")):
             return False
         in_thread, person = task.place.thread if task.place else None, task.requester.user or slack.owner
@@ -76,7 +78,9 @@ class TaskUpdates:
             asked = {"number": entry.data["conflict"], "question": entry.data["text"]}
             view = View("conflict", [task.reference], asked)
             self.outbox.add(Message(f"{key}:conflict", task=task.reference, view=view, at=entry.at))
-        if entry.type == "task_completed" and any(finding.state == "open" for finding in task.findings):
+        if entry.type == "task_completed" and any(
+            finding.state == "open" for finding in task.review.findings
+        ):
             view = View("findings", [task.reference])
             self.outbox.add(
                 Message(f"{task.reference}:findings", task=task.reference, view=view, at=entry.at)
@@ -103,5 +107,5 @@ class TaskUpdates:
             with contextlib.suppress(SlackRefused, SlackUnavailable):
                 url = self._api.call("chat.getPermalink", channel=channel, message_ts=ts)["permalink"]
             repo.tasks.append(
-                task.id, "card_posted", CODABOT, card=Card(channel, ts, message.thread or ts, url)
+                task.id, events.CardPosted(card=Card(channel, ts, message.thread or ts, url)), CODABOT
             )

@@ -10,7 +10,8 @@ from codabot.slack import blocks
 from codabot.slack.blocks import Payload
 from codabot.slack.markdown import mrkdwn
 from codabot.slack.text import clip, code, escape, fenced, line, tail
-from codabot.tasks.basics import Entry, Json
+from codabot.tasks.basics import Json
+from codabot.tasks.entry import Entry
 from codabot.tasks.records import Block, Check, Finding, NoteOutcome, Wait
 from codabot.tasks.task import Task
 
@@ -53,7 +54,7 @@ def _checks(entry: Entry) -> list[Json]:
         "flaky": "is flaky: it failed, then passed",
         "already_red": "fails, as it already does on the base",
     }
-    checks = msgspec.convert(entry.data.get("checks", []), list[Check])
+    checks = msgspec.convert(entry.data.get("checks") or [], list[Check])
     return [
         blocks.section(f"{code(check.command)} {told[check.verdict]}\n{tail(check.output, 1200)}")
         for check in checks
@@ -69,7 +70,7 @@ def _fix(repo: Repo, task: Task, entry: Entry) -> list[Payload]:
     if entry.data.get("free"):
         return []
     serious = [
-        f for f in msgspec.convert(entry.data.get("findings", []), list[Finding]) if f.severity == "P1"
+        f for f in msgspec.convert(entry.data.get("findings") or [], list[Finding]) if f.severity == "P1"
     ]
     found = [blocks.section(f"*P1* {line(f.title)}\n{clip(escape(f.detail), 700)}") for f in serious]
     return blocks.payloads("Back to Work", [blocks.section("*Back to Work*"), *_checks(entry), *found])
@@ -111,7 +112,7 @@ def _said(key: str, verb: str) -> EntryRenderer:
 
 
 def _followed_up(repo: Repo, task: Task, entry: Entry) -> list[Payload]:
-    tell = _said("summary", "asked for a fix") if "causes" in entry.data else _said("text", "followed up")
+    tell = _said("summary", "asked for a fix") if entry.data.get("causes") else _said("text", "followed up")
     return tell(repo, task, entry)
 
 

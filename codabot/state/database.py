@@ -14,7 +14,6 @@ from codabot.state.disk import locked
 from codabot.tasks.basics import utcnow
 from codabot.tasks.errors import CodaError
 
-FORMAT = 1
 BUSY_SECONDS = 60
 log = logging.getLogger(__name__)
 
@@ -32,9 +31,12 @@ def is_corruption(error: BaseException) -> bool:
 class SharedDatabase:
     """Gives each thread its own connection, in WAL mode and fully migrated."""
 
-    def __init__(self, path: Path, migrations: Sequence[Migrations], lock: Path | None = None) -> None:
+    def __init__(
+        self, path: Path, migrations: Sequence[Migrations], lock: Path | None = None, version: int = 1
+    ) -> None:
         self.path = path
         self._migrations = migrations
+        self._version = version
         self._lock = lock or path.with_name(f"{path.name}.lock")
         self._local = threading.local()
 
@@ -79,6 +81,16 @@ class SharedDatabase:
             if inode == self._inode():  # or another thread got here first
                 self._move_aside()
 
+    def set_aside_if_damaged(self) -> None:
+        """Read every page now, so that damage in the middle of the file isn't met at some later query."""
+        try:
+            if self.db.execute("PRAGMA quick_check(1)").fetchone()[0] == "ok":
+                return
+        except sqlite3.DatabaseError as error:
+            if not is_corruption(error):
+                raise
+        self.set_aside()
+
     def discard(self) -> None:
         """Delete the file; the next use starts a new one."""
         _ = self.db  # refuses a newer format
@@ -102,14 +114,14 @@ class SharedDatabase:
             db = Database(connection, execute_plugins=False)
             with closing(connection.execute("PRAGMA user_version")) as cursor:
                 version = cursor.fetchone()[0]
-            if version > FORMAT:
+            if version > self._version:
                 raise NewerFormat(self.path)
             db.enable_wal()
             db.execute("PRAGMA synchronous = NORMAL")
             for migrations in self._migrations:
                 migrations.apply(db)
-            if version < FORMAT:
-                db.execute(f"PRAGMA user_version = {FORMAT}")
+            if version < self._version:
+                db.execute(f"PRAGMA user_version = {self._version}")
         except BaseException:
             connection.close()
             raise

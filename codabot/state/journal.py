@@ -7,14 +7,21 @@ from pathlib import Path
 import msgspec
 
 from codabot.state.database import NewerFormat
-from codabot.tasks.basics import Entry
+from codabot.tasks.entry import Entry
 from codabot.tasks.errors import CodaError
+from codabot.tasks.events import TaskCreated
 
-FORMAT = 1
+FORMAT = 2
 
 
 class DamagedJournal(CodaError):
-    """A whole line, not just a torn last one, is unreadable."""
+    """A journal that can't be replayed. Only its own task is affected, and the file is left as it is."""
+
+    def __init__(self, path: Path, line: int, fault: object) -> None:
+        super().__init__(
+            f"The task {path.stem} is damaged. {path}:{line}: {fault}.",
+            "Mend that line, or delete it and those after it.",
+        )
 
 
 class _Version(msgspec.Struct):
@@ -29,11 +36,19 @@ def read(path: Path) -> tuple[list[Entry], int]:
         try:
             if msgspec.json.decode(line, type=_Version).v > FORMAT:
                 raise NewerFormat(path)
-            entries.append(msgspec.json.decode(line, type=Entry))
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            entry = msgspec.json.decode(line, type=Entry)
+            is_creation = isinstance(entry.event, TaskCreated)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise DamagedJournal(path, number, error) from None
+        if entry.task != path.stem:
+            raise DamagedJournal(path, number, f"this entry belongs to {entry.task[:100]}")
+        if entry.position != number:
             raise DamagedJournal(
-                f"{path}:{number} is damaged: {error}.", "Delete that line and those after it."
-            ) from None
+                path, number, f"this is entry {entry.position}, so a line is doubled or lost"
+            )
+        if is_creation != (number == 1):
+            raise DamagedJournal(path, number, "`task_created` must be the first entry, and only that")
+        entries.append(entry)
     return entries, sum(len(line) + 1 for line in lines)
 
 

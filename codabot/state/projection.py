@@ -1,5 +1,6 @@
 """Turns journal entries into rows of `state.db`, and event rows back into entries."""
 
+import hashlib
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -8,8 +9,10 @@ from typing import Any
 import msgspec
 from sqlite_utils import Database
 
-from codabot.state import issues
-from codabot.tasks.basics import Actor, Entry
+from codabot.tasks import events
+from codabot.tasks.basics import Actor
+from codabot.tasks.entry import Entry
+from codabot.tasks.issues import Sync
 from codabot.tasks.task import Task
 from codabot.tasks.workflows import Status
 
@@ -37,38 +40,46 @@ def project(db: Database, runs: Path, task: Task, entries: Sequence[Entry], size
             task.status,
             stamp(task.updated_at),
             due and stamp(due),
-            task.status is Status.COMPLETED and task.change is not None and not task.merged,
+            task.status is Status.COMPLETED and task.change is not None and not task.delivery.merged,
             card and f"{card.channel}/{card.thread}",
             _json(task),
         ],
     )
-    if issue := task.issue:
-        at, agreed = issues.last_agreement(task, entries)
+    if issue := task.tracker.issue:
+        at, agreed = _last_agreement(task, entries)
         row = [task.id, issue.tracker, issue.id, issue.url, stamp(at), agreed]
         db.execute("REPLACE INTO tracker_sync VALUES (?, ?, ?, ?, ?, ?)", row)
 
 
+def _last_agreement(task: Task, entries: Sequence[Entry]) -> tuple[datetime, str]:
+    """When the task last recorded where it stands with its issue, and a hash of what the two agreed on."""
+    sync = task.tracker.sync or Sync()
+    synced = (entry.at for entry in reversed(entries) if isinstance(entry.event, events.IssueSynced))
+    agreed = msgspec.json.encode([sync.title, sync.status, sync.description])
+    return next(synced, task.created_at), hashlib.sha256(agreed).hexdigest()
+
+
 def _project_entry(db: Database, runs: Path, entry: Entry) -> None:
-    data, run_id = entry.data, None
-    if entry.type == "agent_started":
-        run = data["run"]
-        run_id, folder = run["id"], run_folder(runs, run["id"])
+    event, run_id = entry.event, None
+    if isinstance(event, events.AgentStarted):
+        run = event.run
+        run_id, folder = run.id, run_folder(runs, run.id)
         db.execute(
             "REPLACE INTO agent_runs VALUES (?, ?, ?, ?, 'running', ?, NULL, NULL, ?, ?, ?)",
             [
-                *(run_id, entry.task, run["agent"], run["step"], stamp(entry.at)),
-                *(str(folder / "stdout"), str(folder / "stderr"), _json({"resumed": run["resumed"]})),
+                *(run_id, entry.task, run.agent, run.step, stamp(entry.at)),
+                *(str(folder / "stdout"), str(folder / "stderr"), _json({"resumed": run.resumed})),
             ],
         )
-    elif entry.type == "agent_finished":
-        run_id = data["run_id"]
-        metadata = _json({key: data[key] for key in ("usage", "session", "ended")})
+    elif isinstance(event, events.AgentFinished):
+        run_id = event.run_id
+        metadata = _json({"usage": event.usage, "session": event.session, "ended": event.ended})
         db.execute(
             "UPDATE agent_runs SET status = ?, completed_at = ?, exit_code = ?,"
             " metadata = json_patch(metadata, ?) WHERE id = ?",
-            [data["status"], stamp(entry.at), data["exit_code"], metadata, run_id],
+            [event.status, stamp(entry.at), event.exit_code, metadata, run_id],
         )
-    payload = _json({**data, "by": entry.by, "position": entry.position})
+    payload = _json({**entry.data, "by": entry.by, "position": entry.position})
     db.execute(
         "INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?, ?, ?)",
         [entry.id, stamp(entry.at), entry.type, entry.by.source, entry.task, run_id, payload],

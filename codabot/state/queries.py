@@ -9,7 +9,8 @@ import msgspec
 
 from codabot.state.projection import entry_of, stamp
 from codabot.state.tasks import Tasks
-from codabot.tasks.basics import AgentName, Entry, Usage
+from codabot.tasks.basics import AgentName, Usage
+from codabot.tasks.entry import Entry
 from codabot.tasks.records import RunStatus
 from codabot.tasks.task import Task
 from codabot.tasks.workflows import ENDED, Status
@@ -78,8 +79,9 @@ def in_thread(tasks: Tasks, channel: str, thread: str) -> list[Task]:
 
 
 def ids_containing(tasks: Tasks, part: str) -> list[str]:
+    ids = "SELECT id FROM tasks UNION ALL SELECT id FROM damaged"
     return [
-        row[0] for row in tasks.select("SELECT id FROM tasks WHERE instr(id, ?) ORDER BY id DESC", [part])
+        row[0] for row in tasks.select(f"SELECT id FROM ({ids}) WHERE instr(id, ?) ORDER BY id DESC", [part])
     ]
 
 

@@ -2,6 +2,7 @@
 
 from sqlite_utils import Database, Migrations
 
+FORMAT = 2
 migrations = Migrations("tasks")
 
 
@@ -44,3 +45,12 @@ def create_tasks(db: Database) -> None:
         "CREATE TABLE actor_keys (key TEXT PRIMARY KEY) WITHOUT ROWID",
     ):
         db.execute(statement)
+
+
+@migrations()
+def add_damaged_journals(db: Database) -> None:
+    db.execute("CREATE TABLE IF NOT EXISTS damaged (id TEXT PRIMARY KEY, error TEXT NOT NULL)")
+    # A task's state has a new shape, so each is made again from its journal. The events stay.
+    db.execute("DELETE FROM tasks")
+    db.execute("UPDATE journals SET bytes = 0")
+    db.execute("DELETE FROM projected")

@@ -10,16 +10,27 @@ from typing import Any
 
 import msgspec
 
-from codabot.state import journal, machine
+from codabot.state import journal
 from codabot.state.database import SharedDatabase, is_corruption
 from codabot.state.disk import locked, private_dir
 from codabot.state.projection import project
-from codabot.tasks.basics import Actor, Entry, utcnow
+from codabot.tasks import events, replay, rules
+from codabot.tasks.basics import Actor, utcnow
+from codabot.tasks.entry import Entry
 from codabot.tasks.errors import NotFound
+from codabot.tasks.events import Event, TaskCreated
 from codabot.tasks.task import Task
 
 log = logging.getLogger(__name__)
-ROUTINE = ("card_posted", "base_chosen", "work_prepared", "agent_started", "agent_finished", "task_released")
+ROUTINE = (
+    "card_posted",
+    "base_chosen",
+    "settings_kept",
+    "work_prepared",
+    "agent_started",
+    "agent_finished",
+    "task_released",
+)
 """Entries that the log file has, but which would bury the news in the bot's terminal."""
 Guard = Callable[[Task], None]
 
@@ -51,7 +62,7 @@ class Tasks:
 
     def get(self, task_id: str) -> Task:
         """The task as its journal has it now."""
-        return machine.fold(self.repo, self.entries(task_id))
+        return replay.fold(self.repo, self.entries(task_id))
 
     def is_readable(self, task_id: str) -> bool:
         try:
@@ -60,23 +71,34 @@ class Tasks:
             log.error("%s", error, extra={"task": task_id})
             return False
 
-    def create(self, name: str, by: Actor, fields: Callable[[str], dict[str, Any] | None]) -> Task:
-        """Start a journal under `name`, or `name-2` and so on. `fields` may refuse an id with None."""
+    def damaged(self) -> dict[str, str]:
+        """By task, what is wrong with each journal that can't be replayed."""
+        return dict(self.select("SELECT id, error FROM damaged ORDER BY id"))
+
+    def create(self, name: str, by: Actor, opening: Callable[[str], TaskCreated | None]) -> Task:
+        """Start a journal under `name`, or `name-2` and so on. `opening` may refuse an id with None."""
         with locked(self._lock):
             self._catch_up()
-            for task_id in _names(name):
-                if not self._exists(task_id) and (data := fields(task_id)) is not None:
-                    break
-            return self._commit(task_id, [], 0, "task_created", by, data or {})
+            free = ((task_id, opening(task_id)) for task_id in _names(name) if not self._exists(task_id))
+            task_id, event = next((task_id, event) for task_id, event in free if event)
+            return self._commit(task_id, [], 0, event, by)
 
-    def append(self, task_id: str, kind: str, by: Actor, guard: Guard | None = None, **data: Any) -> Task:
-        """Add an entry, unless the transition table or `guard` refuses it by raising Stale."""
+    def create_once(self, task_id: str, by: Actor, event: TaskCreated) -> Task | None:
+        """Start a journal under exactly this id. Returns None if there is one already."""
+        with locked(self._lock):
+            self._catch_up()
+            return None if self._exists(task_id) else self._commit(task_id, [], 0, event, by)
+
+    def append(self, task_id: str, event: Event, by: Actor, guard: Guard | None = None) -> Task:
+        """Add an entry, unless `guard` or the rules refuse it by raising Stale."""
         with locked(self._lock):
             self._catch_up()
             entries, size = self._read(task_id)
+            task = replay.fold(self.repo, entries)
             if guard:
-                guard(machine.fold(self.repo, entries))
-            return self._commit(task_id, entries, size, kind, by, data)
+                guard(task)
+            rules.check(task, event)
+            return self._commit(task_id, entries, size, event, by)
 
     def select(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         """Query `state.db`, caught up first, and rebuilt if it proves corrupt."""
@@ -107,13 +129,11 @@ class Tasks:
                 self._catch_up()
         return self.database.db.execute(sql, parameters).fetchall()
 
-    def _commit(
-        self, task_id: str, entries: list[Entry], size: int, kind: str, by: Actor, data: dict[str, Any]
-    ) -> Task:
-        number = self._read_head() + 1
+    def _commit(self, task_id: str, entries: list[Entry], size: int, event: Event, by: Actor) -> Task:
+        number, (kind, data) = self._read_head() + 1, events.encode(event)
         line = journal.encode(Entry(number, task_id, len(entries) + 1, utcnow(), kind, by, data))
         entries = [*entries, msgspec.json.decode(line, type=Entry)]
-        task = machine.fold(self.repo, entries)
+        task = replay.fold(self.repo, entries)
         self._write_head(number)
         journal.append(self.path(task_id), line, size)
         try:
@@ -148,14 +168,17 @@ class Tasks:
             self.database.discard()  # it tells of entries that this device doesn't have
             known = {}
         with self.database.write() as db:
-            for task_id in sorted(t for t, size in sizes.items() if size != known.get(t)):
+            damaged = {row[0] for row in db.execute("SELECT id FROM damaged")}
+            if damaged:  # a person may have mended or deleted them
+                db.execute("DELETE FROM damaged")
+            for task_id in sorted(t for t, size in sizes.items() if size != known.get(t) or t in damaged):
                 try:
                     entries, size = journal.read(self.path(task_id))
                 except journal.DamagedJournal as error:
-                    log.error("%s", error, extra={"task": task_id})
+                    self._set_damaged(task_id, error)
                     continue
                 if entries:
-                    project(db, self.runs, machine.fold(self.repo, entries), entries, size)
+                    project(db, self.runs, replay.fold(self.repo, entries), entries, size)
             last = db.execute("SELECT coalesce(max(id), 0) FROM events").fetchone()[0]
             if last > self._read_head():
                 self._write_head(last)
@@ -163,13 +186,23 @@ class Tasks:
                 db.execute("REPLACE INTO projected (rowid, head) VALUES (1, ?)", [head])
         self._walked = True
 
+    def _set_damaged(self, task_id: str, error: journal.DamagedJournal) -> None:
+        """Take the task out of every list, so that nothing else trips over it."""
+        with self.database.write() as db:
+            db.execute("DELETE FROM tasks WHERE id = ?", [task_id])
+            db.execute("REPLACE INTO damaged VALUES (?, ?)", [task_id, str(error)])
+
     def _exists(self, task_id: str) -> bool:
         return self.path(task_id).exists() and b"\n" in self.path(task_id).read_bytes()
 
     def _read(self, task_id: str) -> tuple[list[Entry], int]:
         if "/" not in task_id:
             with contextlib.suppress(FileNotFoundError):
-                entries, size = journal.read(self.path(task_id))
+                try:
+                    entries, size = journal.read(self.path(task_id))
+                except journal.DamagedJournal as error:
+                    self._set_damaged(task_id, error)
+                    raise
                 if entries:
                     return entries, size
         raise NotFound(f"There is no task {task_id}.", "`status` lists them.")

@@ -31,19 +31,6 @@ CODABOT = Actor("orchestrator", name="codabot")
 
 
 @dataclass(frozen=True)
-class Entry:
-    """One line of a task's journal. `id` counts across the repo, `position` within the task."""
-
-    id: int
-    task: str
-    position: int
-    at: datetime
-    type: str
-    by: Actor
-    data: Json
-
-
-@dataclass(frozen=True)
 class Usage:
     """Tokens and dollars. `input` excludes cached tokens; Codex reports no dollars."""
 

@@ -7,12 +7,14 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal
 
-from codabot.tasks.basics import Actor, AgentName, Usage
+from codabot.tasks.basics import Actor, AgentName, Json, Usage
 from codabot.tasks.workflows import Step
 
 RunStatus = Literal["running", "completed", "failed", "timeout"]
 
 Severity = Literal["P1", "P2", "P3"]
+Verdict = Literal["verified", "failed", "unverified", "stale"]
+Proof = Literal["red_green", "passes_without", "no_tests"]
 
 
 @dataclass(frozen=True)
@@ -137,6 +139,47 @@ class Check:
     verdict: Literal["passed", "flaky", "already_red", "failed"]
     output: str = ""
     base_output: str = ""
+
+
+@dataclass(frozen=True)
+class Verification:
+    """What a run of the checks was about, and what else it showed."""
+
+    commit: str
+    """The commit that was checked out clean, set up and checked."""
+    recipe: str
+    """A hash of the `setup` and `checks` that were run."""
+    proof: Proof | None = None
+    """What the checks did with the change's tests and none of the rest. None if that wasn't shown."""
+    proof_detail: str = ""
+    """The output of that run, or why there is no proof."""
+    doubts: list[str] = field(default_factory=list)
+    """Reasons why passing checks may not be about this commit. With any, the task is not verified."""
+    unconfined: str = ""
+    """Why the checks ran with no sandbox, if they did."""
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """A file that Work or a check saved in `CODA_ARTIFACTS`."""
+
+    name: str
+    """Its path within that folder."""
+    source: Literal["work", "check"]
+    file: str
+    """The kept copy's name in the task's artifacts folder."""
+    size: int
+    before: str | None = None
+    """For an image, the kept copy of the one that the same check saved on the base."""
+
+
+@dataclass(frozen=True)
+class KeptSettings:
+    """The repo's settings file as a task last saw it."""
+
+    values: Json
+    checkout: str
+    """The branch or commit that the user's checkout was on then."""
 
 
 @dataclass(frozen=True)

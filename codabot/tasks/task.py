@@ -1,15 +1,16 @@
 """A task: the state that its journal's entries add up to."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from codabot.tasks.basics import Actor, AgentName, Usage
+import msgspec
+
+from codabot.tasks.basics import Actor, AgentName, Json, Usage
 from codabot.tasks.issues import Issue, Sync
 from codabot.tasks.records import (
     Adopted,
     Answer,
+    Artifact,
     Block,
     Card,
     Change,
@@ -17,20 +18,73 @@ from codabot.tasks.records import (
     Decision,
     Finding,
     Grant,
+    KeptSettings,
     NoteOutcome,
     Plan,
     PullRequest,
     Run,
     Session,
     SlackLocation,
+    Verification,
     Wait,
 )
-from codabot.tasks.workflows import Kind, Status, Step
+from codabot.tasks.workflows import WORKFLOWS, Kind, Status, Step, Workflow
+
+
+@dataclass
+class Review:
+    """What the checks and the reviewer made of the change."""
+
+    checks: list[Check] = field(default_factory=list)
+    verification: Verification | None = None
+    """What `checks` were run on. It is None if an earlier release ran them."""
+    findings: list[Finding] = field(default_factory=list)
+    skipped: list[Step] = field(default_factory=list)
+    rounds: int = 0
+    """How often a failed check or a P1 finding has gone back to Work."""
+    shown_red: bool = False
+    """Work has been shown, once, a check that fails differently on the base."""
+
+
+@dataclass
+class Delivery:
+    """How the finished branch gets to the base."""
+
+    merged: bool = False
+    ship: bool = False
+    """It finished while `pull_request` was on. Turning that on later pushes nothing that is old."""
+    pull_request: PullRequest | None = None
+    merge_base: bool = False
+    """The next Work starts by merging the base, to settle a conflict."""
+
+
+@dataclass
+class Tracking:
+    """The task's issue in Jira or Linear."""
+
+    issue: Issue | None = None
+    sync: Sync | None = None
+    plan_title: str = ""
+    """What the planner last called the task. Its title may have come from the issue since."""
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A completed task as it was when a follow-up began. Cancelling the follow-up goes back to it."""
+
+    base_branch: str
+    base_sha: str
+    change: Change | None
+    review: Review
+    lesson: NoteOutcome | None
+    artifacts: list[Artifact]
+    pull_request: PullRequest | None
+    planned: bool
 
 
 @dataclass
 class Task:
-    """A journal, folded. `step` is what codabot does next, or None if nothing is left to it."""
+    """One piece of work. `step` is what codabot does next, or None if nothing is left to it."""
 
     id: str
     repo: str
@@ -46,7 +100,6 @@ class Task:
     position: int = 0
     step_position: int = 0
     """The position at which the present step began; it names that step's run folders."""
-
     state_position: int = 0
     """The position at which its status or wait last changed. A button from before that is stale."""
 
@@ -62,6 +115,9 @@ class Task:
     base_branch: str = ""
     base_sha: str = ""
     offline: bool = False
+    settings: KeptSettings | None = None
+    place: SlackLocation | None = None
+    card: Card | None = None
 
     plan: Plan | None = None
     approved_hash: str | None = None
@@ -80,40 +136,40 @@ class Task:
     grants: list[Grant] = field(default_factory=list)
     exhausted: AgentName | None = None
     tries: int = 0
-    rounds: int = 0
-    follow_ups: int = 0
-    merge_base: bool = False
-    """The next Work starts by merging the base, to settle a conflict."""
-    shown_red: bool = False
     usage: Usage = Usage()
     seconds_worked: float = 0.0
     budget_from: Usage | None = None
     """Usage when a person last said to go on past a budget."""
 
-    checks: list[Check] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
     change: Change | None = None
     lesson: NoteOutcome | None = None
-    skipped: list[Step] = field(default_factory=list)
     answer: Answer | None = None
     planned: bool = False
     """A brainstorm whose recommendation has become a plan."""
-    merged: bool = False
-    ship: bool = False
-    """It finished while `pull_request` was on. Turning that on later pushes nothing that is old."""
+    artifacts: list[Artifact] = field(default_factory=list)
+    kept_work: list[str] = field(default_factory=list)
+    """The git refs and folders that hold work which is not on the branch."""
+    follow_ups: int = 0
+    before_follow_up: Finished | None = None
+    """Set while a follow-up is under way."""
 
-    place: SlackLocation | None = None
-    card: Card | None = None
-    pull_request: PullRequest | None = None
-    issue: Issue | None = None
-    sync: Sync | None = None
-    plan_title: str = ""
-    """What the planner last called it. `title` may have come from the issue since."""
+    review: Review = field(default_factory=Review)
+    delivery: Delivery = field(default_factory=Delivery)
+    tracker: Tracking = field(default_factory=Tracking)
 
     @property
     def reference(self) -> str:
         """What names the task among all repos."""
         return f"{self.repo}/{self.id}"
+
+    @property
+    def workflow(self) -> Workflow:
+        return WORKFLOWS[self.kind]
+
+    @property
+    def is_past_work(self) -> bool:
+        """Whether the present step is one that follows Work."""
+        return self.step in self.workflow.after(Step.WORK)
 
     @property
     def due_at(self) -> datetime | None:
@@ -129,5 +185,13 @@ class Task:
         if self.status in (Status.REVIEW, Status.BLOCKED):
             return True
         if self.status is Status.COMPLETED:
-            return bool(self.pull_request and self.pull_request.trouble and not self.merged)
+            request = self.delivery.pull_request
+            return bool(request and request.trouble and not self.delivery.merged)
         return self.wait is not None and self.wait.kind in ("question", "budget")
+
+    def as_json(self) -> Json:
+        """Every field in one flat object, which is the shape that `show --json` promises."""
+        fields: Json = msgspec.to_builtins(self)
+        for part in ("review", "delivery", "tracker"):
+            fields |= fields.pop(part)
+        return fields

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from codabot.config.trackers import TrackerSettings
 from codabot.knowledge import document
+from codabot.tasks import events
 from codabot.tasks.issues import Sync, SyncedValue
 from codabot.tasks.task import Task
 from codabot.tasks.workflows import ENDED
@@ -21,15 +22,21 @@ AFTER_REFUSAL = timedelta(hours=1)
 
 def is_linked(task: Task) -> bool:
     """A plan that was found in the repo names its issue, but has yet to agree with it on anything."""
-    return bool(task.issue and task.sync and task.sync.title.ours)
+    return bool(task.tracker.issue and task.tracker.sync and task.tracker.sync.title.ours)
 
 
 def wants_issue(task: Task, settings: TrackerSettings, now: datetime) -> bool:
-    if task.kind != "change" or task.found or (task.issue and task.issue.tracker != settings.kind):
+    if (
+        not task.workflow.changes_code
+        or task.found
+        or (task.tracker.issue and task.tracker.issue.tracker != settings.kind)
+    ):
         return False
-    if task.sync and task.sync.tried_at:  # it may exist, whatever has happened since
+    if task.tracker.sync and task.tracker.sync.tried_at:  # it may exist, whatever has happened since
         return True
-    if task.status in DROPPED or (not task.sync and task.status in ENDED and now - task.updated_at > RECENT):
+    if task.status in DROPPED or (
+        not task.tracker.sync and task.status in ENDED and now - task.updated_at > RECENT
+    ):
         return False
     if named_in_plan(task, settings):
         return True
@@ -111,7 +118,7 @@ def _linked(ledger: SyncRecord, settings: TrackerSettings, ticket: RemoteIssue) 
     state = seen(ticket, settings)
     ledger.change(tried_at=None, status=SyncedValue("", state if state.startswith("todo:") else ""))
     ledger.forgive("opening")
-    ledger.save("issue_linked", issue=ticket.issue)
+    ledger.save(events.IssueLinked, issue=ticket.issue)
 
 
 def _rejoin(ledger: SyncRecord, tracker: Tracker, settings: TrackerSettings, key: str) -> None:
@@ -121,5 +128,5 @@ def _rejoin(ledger: SyncRecord, tracker: Tracker, settings: TrackerSettings, key
         )
     ledger.sync = adoption(ticket, settings, ledger.task.title, claim="")
     ledger.change(own_issue=ticket.by_codabot)
-    ledger.save("issue_linked", issue=ticket.issue)
+    ledger.save(events.IssueLinked, issue=ticket.issue)
     ledger.note(f"link the task to {ticket.issue.key}, which its plan names", "codabot")

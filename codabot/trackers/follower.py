@@ -150,5 +150,9 @@ class Follower:
 
 def _news(task: Task) -> object:
     """What a tracker could care about. An agent's every step is an entry, and few of them change this."""
-    answers = [conflict for conflict in task.sync.conflicts.values() if conflict.keep] if task.sync else []
+    answers = (
+        [conflict for conflict in task.tracker.sync.conflicts.values() if conflict.keep]
+        if task.tracker.sync
+        else []
+    )
     return task.title, phase(task), written(task), links(task), answers, task.found

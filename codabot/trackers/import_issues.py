@@ -16,7 +16,7 @@ from codabot.state.disk import locked
 from codabot.tasks.basics import Actor
 from codabot.tasks.errors import CodaError, NotFound, Stale
 from codabot.tasks.task import Task
-from codabot.tasks.workflows import ENDED
+from codabot.tasks.workflows import ENDED, WORKFLOWS
 from codabot.trackers import create_issue, wording
 from codabot.trackers.claims import Claims
 from codabot.trackers.connect import connect_for
@@ -70,7 +70,7 @@ def take_wanted(
     claims, actor = Claims(tracker, repo.folder), Actor("orchestrator", name=tracker.name)
     known = {row[0] for row in repo.tasks.select("SELECT external_id FROM tracker_sync")}
     room = settings.max_waiting - sum(
-        bool(task.issue and task.requester == actor and not task.approved_hash)
+        bool(task.tracker.issue and task.requester == actor and not task.approved_hash)
         for task in queries.open_tasks(repo.tasks)
     )
     for issue in (found.issue for found in tracker.wanted() if not found.by_codabot):
@@ -107,14 +107,16 @@ def _start(
 ) -> Task:
     """The issue's words are other people's, so none of them goes into the request itself."""
     issue, title = ticket.issue, wording.title(ticket.title)
-    wish = "Plan the change that {} asks for." if request.kind == "change" else "This is about {}."
+    wish = (
+        "Plan the change that {} asks for." if WORKFLOWS[request.kind].changes_code else "This is about {}."
+    )
     request = replace(
         request,
         text=f"{wish.format(issue.key)} The issue is quoted below.\n\n{request.text}",
         title=title,
         context=f"{request.context}\n\n{wording.context(ticket, comments)}",
     )
-    if request.kind != "change":
+    if not WORKFLOWS[request.kind].changes_code:
         return submit(service, actor, repo, request)
     sync = create_issue.adoption(ticket, settings, title, claims.address(issue))
     with locked(repo.folder / "intake.lock"):

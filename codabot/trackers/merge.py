@@ -26,7 +26,7 @@ def merge(*, ours_changed: bool, theirs_changed: bool, same: bool, policy: str) 
 
 def phase(task: Task) -> str:
     """The task's key in the status map."""
-    return "merged" if task.merged and task.status == Status.COMPLETED else task.status.value
+    return "merged" if task.delivery.merged and task.status == Status.COMPLETED else task.status.value
 
 
 def target(

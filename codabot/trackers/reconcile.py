@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from codabot.config.trackers import TrackerSettings
+from codabot.tasks import events
 from codabot.tasks.basics import Actor
 from codabot.tasks.issues import Conflict, Sync, SyncedValue
 from codabot.tasks.task import Task
@@ -22,9 +23,9 @@ CLOSED = ("done", "cancelled")
 
 def links(task: Task) -> dict[str, str]:
     """The addresses that the issue should link to, with their titles."""
-    review = task.pull_request
+    review = task.delivery.pull_request
     found = {
-        task.sync.claim if task.sync else "": claims.TITLE,
+        task.tracker.sync.claim if task.tracker.sync else "": claims.TITLE,
         task.card.url if task.card else "": "Slack thread",
         review.url if review else "": "Pull request" if review and review.number else "Open a pull request",
     }
@@ -33,7 +34,7 @@ def links(task: Task) -> dict[str, str]:
 
 def has_news(task: Task) -> bool:
     """Whether the task has moved since it last agreed with its issue."""
-    sync = task.sync or Sync()
+    sync = task.tracker.sync or Sync()
     return (
         (task.title, phase(task), written(task)) != (sync.title.ours, sync.status.ours, sync.description.ours)
         or not links(task).keys() <= set(sync.links)
@@ -97,7 +98,7 @@ class Reconciler:
         self._ledger.save()
 
     def _whereabouts(self) -> None:
-        known = self._task.issue
+        known = self._task.tracker.issue
         assert known is not None
         if self._sync.gone:
             self._ledger.change(gone=False)
@@ -247,7 +248,9 @@ class Reconciler:
             conflict = Conflict(self._task.position + 1, ours, theirs)
             self._ledger.change(conflicts=self._sync.conflicts | {field: conflict})
             self._ledger.tell(
-                f"Both sides changed the {field} of {key}: {values}.", "issue_conflict", conflict=conflict.id
+                f"Both sides changed the {field} of {key}: {values}.",
+                events.IssueConflict,
+                conflict=conflict.id,
             )
         elif move == "push" and theirs_changed:
             # Their value counts as seen from here on, so that a retry is no second conflict.

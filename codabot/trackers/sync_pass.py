@@ -48,7 +48,7 @@ class SyncPass:
         """Sync only the tasks that have news. If none has, no request is made."""
         due = [task for task in tasks if self._has_news(task)]
         for task in due:
-            if task.sync is None:
+            if task.tracker.sync is None:
                 with contextlib.suppress(Stale):
                     create_issue.remember_wish(
                         SyncRecord(self._tasks, task, self._report, dry_run=self._dry_run)
@@ -60,30 +60,30 @@ class SyncPass:
         """Sync the tasks that have news, and the open ones whose issue has."""
         quiet = [t for t in tasks if self._is_linked(t) and t.status not in ENDED and not self._has_news(t)]
         self.push(tasks)
-        found = self._tracker.get_many([task.issue.id for task in quiet if task.issue])
+        found = self._tracker.get_many([task.tracker.issue.id for task in quiet if task.tracker.issue])
         tickets = {ticket.issue.id: ticket for ticket in found}
         for task in quiet:
-            if task.issue and not self._is_as_agreed(task, tickets.get(task.issue.id)):
+            if task.tracker.issue and not self._is_as_agreed(task, tickets.get(task.tracker.issue.id)):
                 self._sync(task.id)
 
     def _is_linked(self, task: Task) -> bool:
         return (
             create_issue.is_linked(task)
-            and task.issue is not None
-            and task.issue.tracker == self._settings.kind
+            and task.tracker.issue is not None
+            and task.tracker.issue.tracker == self._settings.kind
         )
 
     def _has_news(self, task: Task) -> bool:
-        if not (task.sync and self._is_linked(task)):
+        if not (task.tracker.sync and self._is_linked(task)):
             return create_issue.wants_issue(task, self._settings, self._now)
-        stuck = task.sync.gone or task.sync.problems or task.sync.conflicts
+        stuck = task.tracker.sync.gone or task.tracker.sync.problems or task.tracker.sync.conflicts
         if stuck and task.status in ENDED and self._now - task.updated_at > PATIENCE and not self._insist:
             return False
         return has_news(task)
 
     def _is_as_agreed(self, task: Task, ticket: RemoteIssue | None) -> bool:
-        sync = task.sync
-        if sync is None or ticket is None or sync.gone or ticket.issue != task.issue:
+        sync = task.tracker.sync
+        if sync is None or ticket is None or sync.gone or ticket.issue != task.tracker.issue:
             return False
         now = (ticket.title, seen(ticket, self._settings), wording.fingerprint(ticket.description))
         return now == (sync.title.theirs, sync.status.theirs, sync.description.theirs)
@@ -95,8 +95,8 @@ class SyncPass:
             with contextlib.suppress(Stale):
                 if not self._is_linked(ledger.task):
                     self._open(ledger)
-                if ledger.task.issue and self._is_linked(ledger.task):
-                    self._reconcile(ledger, ledger.task.issue.id, ledger.task.issue.key)
+                if ledger.task.tracker.issue and self._is_linked(ledger.task):
+                    self._reconcile(ledger, ledger.task.tracker.issue.id, ledger.task.tracker.issue.key)
                 ledger.save()
                 return
 

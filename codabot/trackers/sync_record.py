@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ParamSpec, TypeVar
 
 from codabot.state.tasks import Tasks
+from codabot.tasks import events
 from codabot.tasks.basics import CODABOT, Actor
 from codabot.tasks.errors import CodaError, Stale
 from codabot.tasks.issues import Sync
@@ -29,7 +30,7 @@ class SyncRecord:
 
     def __init__(self, tasks: Tasks, task: Task, report: list[Line], *, dry_run: bool) -> None:
         self.task = task
-        self.sync = task.sync or Sync()
+        self.sync = task.tracker.sync or Sync()
         self.dry_run = dry_run
         self._tasks = tasks
         self._report = report
@@ -40,34 +41,38 @@ class SyncRecord:
     def change(self, **fields: Any) -> None:
         self.sync = replace(self.sync, **fields)
 
-    def save(self, kind: str = "issue_synced", **data: Any) -> None:
+    def save(self, kind: type[events.IssueSynced] = events.IssueSynced, **data: Any) -> None:
         """Writes nothing when there is nothing new, so that polling doesn't grow the journal."""
-        if self.dry_run or (self.sync == self.task.sync and not data):
+        if self.dry_run or (self.sync == self.task.tracker.sync and not data):
             return
         known = self.task
 
         def unmoved(task: Task) -> None:
-            if (task.sync, task.title, task.status) != (known.sync, known.title, known.status):
+            if (task.tracker.sync, task.title, task.status) != (
+                known.tracker.sync,
+                known.title,
+                known.status,
+            ):
                 raise Stale(f"{task.id} changed while it was being synced.", "Sync again.")
 
-        self.task = self._tasks.append(known.id, kind, CODABOT, unmoved, sync=self.sync, **data)
+        self.task = self._tasks.append(known.id, kind(self.sync, **data), CODABOT, unmoved)
 
-    def tell(self, text: str, kind: str = "issue_changed", **data: Any) -> None:
+    def tell(self, text: str, kind: type[events.IssueSynced] = events.IssueChanged, **data: Any) -> None:
         """News for the thread. It shares an entry with the agreement, so it is told exactly once."""
         self.save(kind, text=text, **data)
-        self.note(text, "conflict" if kind == "issue_conflict" else "codabot")
+        self.note(text, "conflict" if kind is events.IssueConflict else "codabot")
 
     def cancel(self, by: Actor, reason: str) -> None:
         self.save()
         if not self.dry_run:
-            self.task = self._tasks.append(self.task.id, "task_cancelled", by, reason=reason)
+            self.task = self._tasks.append(self.task.id, events.TaskCancelled(reason=reason), by)
         self.note(f"cancel the task: {reason}", "codabot")
 
     def complain(self, part: str, error: CodaError) -> None:
         """The thread hears of a problem once, however often the call is tried again."""
         if self.sync.problems.get(part) != str(error):
             self.change(problems=self.sync.problems | {part: str(error)})
-            self.save("issue_changed", text=str(error))
+            self.save(events.IssueChanged, text=str(error))
         self.note(str(error), "problem")
 
     def forgive(self, part: str) -> None:
@@ -81,4 +86,6 @@ class SyncRecord:
         return result
 
     def note(self, what: str, side: str) -> None:
-        self._report.append(Line(self.task.id, self.task.issue.key if self.task.issue else "", side, what))
+        self._report.append(
+            Line(self.task.id, self.task.tracker.issue.key if self.task.tracker.issue else "", side, what)
+        )

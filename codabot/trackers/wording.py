@@ -35,11 +35,11 @@ def outcome(task: Task) -> str:
         why = task.decision.reason if task.decision and task.decision.verdict != "approved" else ""
         return _body(why, f"The codabot task `{task.id}` was {task.status.value}.")
     parts = [task.change.summary] if task.change else []
-    if task.checks:
-        parts.append("\n".join(f"- `{c.command}`: {c.verdict.replace('_', ' ')}" for c in task.checks))
-    if findings := [finding for finding in task.findings if finding.state == "open"]:
+    if task.review.checks:
+        parts.append("\n".join(f"- `{c.command}`: {c.verdict.replace('_', ' ')}" for c in task.review.checks))
+    if findings := [finding for finding in task.review.findings if finding.state == "open"]:
         parts += ["Left open by the review:", "\n".join(f"- {f.severity}: {f.title}" for f in findings)]
-    where = (task.pull_request and task.pull_request.url) or f"the branch `{task.branch}`"
+    where = (task.delivery.pull_request and task.delivery.pull_request.url) or f"the branch `{task.branch}`"
     return _body("\n\n".join(parts), f"codabot completed `{task.id}`. The change is at {where}")
 
 

@@ -10,9 +10,10 @@ import msgspec
 
 from codabot.loop.repo import Repo
 from codabot.service import task_queries, wording
-from codabot.state import machine
 from codabot.state.projection import stamp
-from codabot.tasks.basics import AgentName, Entry, Usage
+from codabot.tasks import replay
+from codabot.tasks.basics import AgentName, Usage
+from codabot.tasks.entry import Entry
 from codabot.tasks.task import Task
 from codabot.tasks.workflows import ENDED, Status
 
@@ -48,10 +49,10 @@ class Stage:
 
 def timeline(repo: Repo, task: Task) -> list[Stage]:
     first, *rest = repo.tasks.entries(task.id)
-    replayed = machine.fold(repo.key, [first])
+    replayed = replay.fold(repo.key, [first])
     stages = [Stage(wording.phase(replayed), first.at)]
     for entry in rest:
-        machine.apply(replayed, entry)
+        replay.apply(replayed, entry)
         stage = stages[-1]
         if entry.type == "agent_started":
             stage.agent = entry.data["run"]["agent"]

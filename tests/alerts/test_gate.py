@@ -9,6 +9,7 @@ from codabot.demo.slack import COLLEAGUE, GENERAL, OWNER, FakeSlack
 from codabot.slack.api import Api, web_client
 from codabot.slack.outbox import Held, Message
 from codabot.slack.quiet_check import QuietCheck
+from codabot.tasks import events
 from codabot.tasks.basics import CODABOT, Actor, utcnow
 from codabot.tasks.records import Card, SlackLocation
 from tests.alerts import staging
@@ -36,7 +37,9 @@ def gate(service, api):
 def test_a_reply_waits_for_a_quiet_colleague_only_if_they_follow_the_thread(service, slack, api, gate):
     tasks, now = service.repo().tasks, utcnow()
     ts = api.call("chat.postMessage", channel=GENERAL, text="A card")["ts"]
-    task = tasks.append(staging.planned(tasks, "One").id, "card_posted", CODABOT, card=Card(GENERAL, ts, ts))
+    task = tasks.append(
+        staging.planned(tasks, "One").id, events.CardPosted(card=Card(GENERAL, ts, ts)), CODABOT
+    )
     reply = Message("reply", task=task.reference, at=now)
     service.people.silence(COLLEAGUE, "focus", now, (now, now + HOUR))
     assert gate.allows_reply(reply, task, now)

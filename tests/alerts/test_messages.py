@@ -6,6 +6,7 @@ from codabot.alerts.store import AlertStore
 from codabot.demo.slack import Message
 from codabot.demo.slack.limits import check_message, check_view
 from codabot.slack import alert_messages, home, summary
+from codabot.tasks import events
 from codabot.tasks.basics import CODABOT, Actor, utcnow
 from codabot.tasks.issues import Conflict, Issue, Sync
 from codabot.tasks.records import SlackLocation
@@ -46,11 +47,11 @@ def test_a_digest_of_200_tasks_fits_and_its_decisions_move_up(service):
     assert (count := shown.buttons.count("Approve")) >= 2 and "Retry" in shown.buttons
     assert "<!channel>" not in str(shown.blocks)
 
-    tasks.append(waiting[0].id, "plan_approved", staging.OWNER, hash="h")
+    tasks.append(waiting[0].id, events.PlanApproved(hash="h"), staging.OWNER)
     after = drawn(service, written).content
     assert "Approved by owner" in after and "Waiting for you (169)" in after
     for task in waiting[1:20]:
-        tasks.append(task.id, "task_cancelled", staging.OWNER)
+        tasks.append(task.id, events.TaskCancelled(), staging.OWNER)
     assert (
         "Plan 20 " in (moved := drawn(service, written)).content and moved.buttons.count("Approve") >= count
     )
@@ -99,9 +100,9 @@ def test_a_conflict_with_the_issue_is_a_decision_too(service):
     task = staging.running(tasks, "Linked")
     sync, issue = Sync(conflicts={"title": Conflict(5, "a", "b")}), Issue("jira", "1", "ENG-1", "http://x")
     tasks.append(
-        task.id, "issue_conflict", CODABOT, sync=sync, issue=issue, conflict=5, text="Both changed it."
+        task.id, events.IssueConflict(sync=sync, issue=issue, conflict=5, text="Both changed it."), CODABOT
     )
     shown = drawn(service, written := digest(service))
     assert "Both changed it." in shown.content and shown.buttons == ["Keep codabot's", "Keep Jira's"]
-    tasks.append(task.id, "issue_conflict_settled", staging.OWNER, keep="coda", conflict=5)
+    tasks.append(task.id, events.IssueConflictSettled(keep="coda", conflict=5), staging.OWNER)
     assert drawn(service, written).buttons == []

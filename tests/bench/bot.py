@@ -20,7 +20,8 @@ import psutil
 
 from codabot.demo.slack import FakeSlack
 from codabot.state import journal
-from codabot.tasks.basics import CODABOT, Actor, Entry, utcnow
+from codabot.tasks.basics import CODABOT, Actor, utcnow
+from codabot.tasks.entry import Entry
 from tests.bench.loop import report, timed
 from tests.support import fake_agent
 from tests.support.waiting import until

@@ -8,6 +8,7 @@ from codabot.github.follower import Follower
 from codabot.loop.task_files import plan_of
 from codabot.service import choices
 from codabot.service.service import Service
+from codabot.tasks import events
 from codabot.tasks.basics import CODABOT, Actor, utcnow
 from codabot.tasks.records import Change
 from tests.github.stand_in import FakeGitHub
@@ -37,7 +38,7 @@ class Desk:
 
     @property
     def request(self):
-        return self.task.pull_request
+        return self.task.delivery.pull_request
 
     def look(self):
         self.now += timedelta(seconds=10)
@@ -61,19 +62,20 @@ class Desk:
             "request": "Add",
             "branch": "coda/add",
         } | fields
-        task = tasks.create("add", PERSON, lambda _: fields)
+        task = tasks.create("add", PERSON, lambda _: events.TaskCreated(**fields))
         sha = self.repo.git.tip(base)
-        tasks.append(task.id, "base_chosen", CODABOT, base_branch=base, base_sha=sha, offline=False)
-        tasks.append(task.id, "plan_created", CODABOT, plan=plan, title=task.title)
-        tasks.append(task.id, "plan_approved", PERSON, hash=plan.hash)
+        tasks.append(task.id, events.BaseChosen(base_branch=base, base_sha=sha, offline=False), CODABOT)
+        tasks.append(task.id, events.PlanCreated(plan=plan, title=task.title), CODABOT)
+        tasks.append(task.id, events.PlanApproved(hash=plan.hash), PERSON)
         return self.work({"calc.py": FIXED}, said, ship)
 
     def work(self, files, said="Mended it.", ship=True):
         task = self.task
         branch = Branch(self.repo.git, task.branch, self.world.folder / "none", False, 10)
         change = Change(said, branch.commit_files(branch.tip or task.base_sha, files, "Work"), 1, 1, 1)
-        for kind in ("work_prepared", "work_done", "checks_passed", "task_completed"):
-            task = self.repo.tasks.append(task.id, kind, CODABOT, change=change, ship=ship)
+        steps = (events.WorkPrepared(), events.WorkDone(change=change), events.ChecksPassed())
+        for event in (*steps, events.TaskCompleted(ship=ship)):
+            task = self.repo.tasks.append(task.id, event, CODABOT)
         return task
 
 

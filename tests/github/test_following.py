@@ -105,7 +105,7 @@ def test_a_token_that_may_not_read_checks_still_sees_the_rest(github, desk, task
     assert "may not read checks" in bot_status._own.troubles["github"]
     github.pulls[0]["mergeable"] = None
     assert desk.look().trouble == "It conflicts with main."
-    assert desk.click("Fix").merge_base
+    assert desk.click("Fix").delivery.merge_base
 
 
 def test_a_merge_clears_the_branch_away_even_if_git_told_of_it_first(github, desk, task):
@@ -126,6 +126,6 @@ def test_a_follow_up_that_misses_the_merge_is_kept_and_not_pushed(world, github,
     github.merge()
     late = desk.work({"late.py": "late\n"})
     assert desk.look().state == "merged"
-    assert (desk.task.merged, desk.repo.git.tip(task.branch)) == (True, late.change.head)
+    assert (desk.task.delivery.merged, desk.repo.git.tip(task.branch)) == (True, late.change.head)
     assert github.tip(task.branch) == ""
     assert "is kept" in world.entries("notice")[0].data["text"]

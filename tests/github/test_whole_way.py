@@ -66,7 +66,9 @@ def test_mention_question_revision_steering_pull_request_failed_ci_fix_and_merge
     assert "<ci_output>\nCheck: tests\nFAILED test_add.py" in world.turns("work")[-1].prompt
     assert theirs in github.git("rev-list", task.branch)
     github.check("tests", "success")
-    world.until(lambda task: task.pull_request.head == github.tip(task.branch) and not task.needs_person)
+    world.until(
+        lambda task: task.delivery.pull_request.head == github.tip(task.branch) and not task.needs_person
+    )
 
     github.merge()
     assert world.card("Merged").buttons == ["View diff"]

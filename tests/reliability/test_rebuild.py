@@ -22,13 +22,14 @@ WRITER = """
 import sys
 from pathlib import Path
 from codabot.git.repository import Repository
+from codabot.tasks import events
 from codabot.tasks.basics import Actor
 from codabot.service.service import Service
 tasks, me = Service(Repository.around(Path())).repo().tasks, Actor("cli", name=sys.argv[1])
-own = tasks.create("same-name", me, lambda _: dict(kind="change", title="t", request="r", branch="b"))
+own = tasks.create("same-name", me, lambda _: events.TaskCreated("change", "t", "r", "b"))
 for n in range(25):
     for task_id in (own.id, "same-name"):
-        tasks.append(task_id, "notice", me, text=str(n))
+        tasks.append(task_id, events.Notice(str(n)), me)
 """
 
 
@@ -87,14 +88,14 @@ def test_a_newer_format_is_refused_untouched(world):
     task = world.adopt()
     journal, database = world.repo_state() / "journals" / f"{task.id}.jsonl", world.repo / ".coda/state.db"
     good = journal.read_bytes()
-    journal.write_bytes(newer := good + b'{"v":2,"what":"ever"}\n')
+    journal.write_bytes(newer := good + b'{"v":3,"what":"ever"}\n')
     for command in (["status"], ["rebuild"], ["approve", task.id], ["start"]):
         assert "newer codabot" in world.cli(*command, ok=False).stderr
     assert journal.read_bytes() == newer
 
     journal.write_bytes(good)
     with closing(sqlite3.connect(database)) as db:
-        db.execute("PRAGMA user_version = 2")
+        db.execute("PRAGMA user_version = 3")
     stored = database.read_bytes()
     for command in ("status", "rebuild"):
         assert "newer codabot" in world.cli(command, ok=False).stderr

@@ -101,7 +101,7 @@ def test_a_worktree_removed_by_hand_is_made_again(world):
     )
     world.repo_settings(setup=["touch ready"], checks=["test -e ready"])
     world.cli("approve", world.adopt("--quick").id)
-    assert (world.task.status, world.task.checks[0].verdict) == ("completed", "passed")
+    assert (world.task.status, world.task.review.checks[0].verdict) == ("completed", "passed")
     assert "worktree was removed" in world.entries("agent_retried")[0].data["notice"]
 
 

@@ -46,10 +46,10 @@ def test_a_base_that_was_red_by_accident_excuses_no_later_failure(world):
     world.repo_settings(checks=[f'test -e "{up}" || ! echo refused && sh check.sh'], fix_rounds=0)
     fake_agent.install(world, "done()\nif run > 1: open('calc.py', 'a').write('# BUG')")
     world.cli("approve", world.adopt("--quick", name="one").id)
-    assert world.task.checks[0].verdict == "already_red"
+    assert world.task.review.checks[0].verdict == "already_red"
     up.touch()
     world.cli("approve", world.adopt("--quick", name="two").id, ok=False)
-    assert world.task.checks[0].verdict == "failed"
+    assert world.task.review.checks[0].verdict == "failed"
 
     world.repo_settings(checks=["no-such-test-runner"])
     assert (
@@ -105,7 +105,7 @@ def test_setup_runs_again_for_a_new_dependency_and_only_then_are_its_edits_kept(
     world.cli("approve", world.adopt("--quick", name="one").id)
     assert changed(world) == ["calc.py"]
     world.cli("approve", world.adopt("--quick", name="two").id)
-    assert (changed(world), world.task.rounds) == (["calc.py", "package-lock.json", "package.json"], 0)
+    assert (changed(world), world.task.review.rounds) == (["calc.py", "package-lock.json", "package.json"], 0)
 
 
 def test_a_file_that_a_check_left_is_committed_once_the_agent_writes_it(world):
@@ -129,7 +129,7 @@ def test_a_follow_up_adds_a_commit_and_is_refused_once_the_task_is_merged(world)
 
     world.git("merge", "-q", finished)
     world.cli("clean")
-    assert not world.task.merged
+    assert not world.task.delivery.merged
     world.git("merge", "-q", task.branch)
     assert "has been merged" in world.cli("tell", task.id, "and again", ok=False).stderr
 

@@ -33,7 +33,7 @@ def test_flaky_and_already_red_checks_cost_no_round_and_both_outputs_are_shown(w
 
     first_results = world.entries("fix_requested")[0].data["checks"]
     assert [check["verdict"] for check in first_results] == ["already_red", "flaky"]
-    assert (world.task.status, world.task.rounds) == ("completed", 0)
+    assert (world.task.status, world.task.review.rounds) == ("completed", 0)
     for prompt in (world.turns("work")[1].prompt, world.turns("review")[0].prompt):
         assert "<output_with_the_change>\nFAILED test_old\nFAILED test_new\n" in prompt
         assert "<output_without_it>\nFAILED test_old\n<" in prompt
@@ -52,7 +52,10 @@ def test_checks_take_turns_and_have_a_time_limit(world):
     world.start(slack=False)
     until(lambda: [row["phase"] for row in world.json("status")] == ["Queued", "Queued"])
     world.cli("resume")
-    assert [world.until("completed", index).checks[0].verdict for index in (0, 1)] == ["passed", "passed"]
+    assert [world.until("completed", index).review.checks[0].verdict for index in (0, 1)] == [
+        "passed",
+        "passed",
+    ]
 
     world.repo_settings(
         checks=["grep -q 'a - b' calc.py || sleep 250"], fix_rounds=0, time_limits={"check": "1s"}
@@ -79,7 +82,7 @@ def test_a_worktree_gets_ignored_files_submodules_and_setup_and_commits_none_of_
 
     world.cli("approve", task.id)
 
-    assert [check.verdict for check in world.task.checks] == ["passed", "passed"]
+    assert [check.verdict for check in world.task.review.checks] == ["passed", "passed"]
     changed = world.git("diff", "--name-only", "main", task.branch).split()
     assert changed == [".gitignore", "calc.py", f"docs/plans/completed/{task.id}.md"]
     assert world.git("show", f"{task.branch}:calc.py") == FIXED.strip(), "the formatter's change is kept"
@@ -97,7 +100,7 @@ def test_lfs_files_are_real_in_the_worktree(world):
     world.repo_settings(checks=["grep -q weights model.bin"])
     fake_agent.install(world, "done()")
     world.cli("approve", world.adopt("--quick").id)
-    assert (world.task.checks[0].verdict, world.task.change.files) == ("passed", 1)
+    assert (world.task.review.checks[0].verdict, world.task.change.files) == ("passed", 1)
 
 
 def test_failed_setup_blocks_before_any_agent_is_paid(world):
@@ -203,7 +206,7 @@ def test_clean_removes_merged_branches_even_squashed_and_nothing_unmerged(world)
         tasks["added-to"].branch,
         tasks["unmerged"].branch,
     ]
-    assert [task.merged for task in world.tasks()] == [True, True, False]
+    assert [task.delivery.merged for task in world.tasks()] == [True, True, False]
     assert any(world.repo_state().glob("runs/*/*/stdout"))
     world.cli("clean", "--keep", "0s")
     assert not any(world.repo_state().glob("runs/*/*/stdout"))

@@ -17,7 +17,8 @@ from codabot.demo.agent_env import scripted_environment
 from codabot.demo.model_server import ModelServer, WriteFile
 from codabot.demo.script import next_move, scripted, step_of
 from codabot.demo.slack import COLLEAGUE, GENERAL, OWNER, FakeSlack
-from codabot.state import journal, machine
+from codabot.state import journal
+from codabot.tasks import replay
 from tests.support import answers
 from tests.support.waiting import until
 
@@ -214,7 +215,7 @@ class World(ExitStack):
 
     def tasks(self, repo=None):
         """Oldest first, straight from the journals."""
-        return [machine.fold(self.repo_state(repo).name, entries) for entries in self.journals(repo)]
+        return [replay.fold(self.repo_state(repo).name, entries) for entries in self.journals(repo)]
 
     @property
     def task(self):

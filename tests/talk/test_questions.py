@@ -158,6 +158,9 @@ def test_screenshots_a_question_from_codex_and_findings(world, requests):
     task = world.until(lambda task: task.follow_ups and task.status == "completed")
     told = world.turns("work")[-1].prompt
     assert ("A nit" in told, "No test" in told) == (True, False)
-    assert [(f.title, f.state) for f in task.findings] == [("Another", "open"), ("No test", "dismissed")]
+    assert [(f.title, f.state) for f in task.review.findings] == [
+        ("Another", "open"),
+        ("No test", "dismissed"),
+    ]
     assert task.usage.tokens == requests.tokens
     assert slack.refusals == []

@@ -8,6 +8,7 @@ from codabot.config.trackers import TrackerSettings
 from codabot.state import queries, schema
 from codabot.state.database import SharedDatabase
 from codabot.state.tasks import Tasks
+from codabot.tasks import events
 from codabot.tasks.basics import CODABOT, Actor, utcnow
 from codabot.tasks.workflows import Status
 from codabot.trackers import create_issue
@@ -45,7 +46,7 @@ class Desk:
 
     def request(self, title="Slow login", **more):
         fields = {"kind": "change", "title": title, "request": title, "branch": "coda/task", **more}
-        return self.tasks.create("task", PERSON, lambda _: fields).id
+        return self.tasks.create("task", PERSON, lambda _: events.TaskCreated(**fields)).id
 
     def request_from(self, row):
         ticket = self.tracker.get(row.key)
@@ -55,7 +56,7 @@ class Desk:
         return task
 
     def add(self, task, kind, by=CODABOT, **data):
-        return self.tasks.append(task, kind, by, **data)
+        return self.tasks.append(task, events.EVENTS[kind](**data), by)
 
     def plan(self, task, title=None):
         if self.get(task).status is Status.REVIEW:
@@ -63,7 +64,7 @@ class Desk:
         revision = next(self._revisions)
         body = f"## Steps\n\n- Step {revision}\n- Return `List<T>`"
         plan = {"body": body, "hash": hashlib.sha256(body.encode()).hexdigest(), "revision": revision}
-        title = title or self.get(task).plan_title or self.get(task).title
+        title = title or self.get(task).tracker.plan_title or self.get(task).title
         self.add(task, "plan_created", title=title, plan={**plan, "summary": ""})
 
     def approve(self, task):
@@ -85,14 +86,14 @@ class Desk:
         return self.tasks.get(task)
 
     def row(self, task):
-        return self.site.find(self.get(task).issue.id)
+        return self.site.find(self.get(task).tracker.issue.id)
 
     def told(self, task):
         entries = self.tasks.entries(task)
         return [e.data["text"] for e in entries if e.type in ("issue_changed", "issue_conflict")]
 
     def settle(self, task, keep):
-        for conflict in self.get(task).sync.conflicts.values():
+        for conflict in self.get(task).tracker.sync.conflicts.values():
             if conflict.keep is None:
                 self.add(task, "issue_conflict_settled", PERSON, conflict=conflict.id, keep=keep)
 

@@ -7,6 +7,7 @@ from collections import defaultdict
 
 import pytest
 
+from codabot.tasks import events
 from codabot.tasks.workflows import ENDED, Status
 from codabot.trackers.tracker import TrackerUnavailable
 from tests.trackers.desk import PERSON
@@ -88,7 +89,7 @@ class Storm:
 
     def answer_conflicts(self):
         for task in self.tasks:
-            if self.desk.get(task).sync:
+            if self.desk.get(task).tracker.sync:
                 self.desk.settle(task, self.dice.choice(["coda", "tracker"]))
 
     def sync(self):
@@ -98,13 +99,13 @@ class Storm:
             odds = [0.03, 0.02, 0.3 if request.writes else 0.01, 1]
             return self.dice.choices(["down", "limited", "lost", None], odds)[0]
 
-        def unlucky_append(task, kind, *arguments, **data):
-            roll = self.dice.random() if kind.startswith("issue_") else 1
+        def unlucky_append(task, event, *arguments, **data):
+            roll = self.dice.random() if events.encode(event)[0].startswith("issue_") else 1
             if roll < 0.08:
                 raise Crash
             if roll > 0.92 and roll < 1 and self.open():
                 self.advance()  # the task moves while it is being synced
-            task = append(task, kind, *arguments, **data)
+            task = append(task, event, *arguments, **data)
             if roll < 0.14:
                 raise Crash
             return task
@@ -153,7 +154,7 @@ def test_both_sides_converge_with_no_twin_and_no_lost_edit(desk, site, policy, s
     desk.delete_database()
     assert desk.table() == table
     for task in map(desk.get, storm.tasks):
-        if task.issue is None:
+        if task.tracker.issue is None:
             assert task.status is Status.CANCELLED or not task.approved_hash
             continue
         row = desk.row(task.id)
@@ -185,7 +186,7 @@ def no_move_was_lost(desk, task, moves, policy):
     elif moves:
         assert state == moves[0] or any(moves[0] in text for text in desk.told(task.id))
     else:
-        dropped = ("Canceled",) if task.sync.own_issue else ("Todo",)
+        dropped = ("Canceled",) if task.tracker.sync.own_issue else ("Todo",)
         usual = {"executing": ("In Progress",), "completed": ("Done",), "cancelled": dropped}
         assert state in usual.get(task.status, ("Todo",))
         assert not any("moved to" in text for text in desk.told(task.id)), "an echo"

@@ -84,7 +84,7 @@ def test_a_lost_reply_makes_no_twin_even_while_search_lags(desk, site):
     desk.sync(insist=True)
     desk.wait(minutes=5)
     desk.sync()
-    assert [row.id for row in site.rows] == [desk.get(task).issue.id]
+    assert [row.id for row in site.rows] == [desk.get(task).tracker.issue.id]
     assert desk.told(task) == []
 
 
@@ -225,11 +225,11 @@ def test_a_choice_holds_only_for_the_values_that_were_shown(desk):
     desk.plan(task, "Ours")
     row.title = "Theirs"
     desk.sync()
-    first = desk.get(task).sync.conflicts["title"]
+    first = desk.get(task).tracker.sync.conflicts["title"]
     desk.settle(task, "coda")
     row.title = "Theirs, again"
     desk.sync()
-    assert row.title == desk.get(task).sync.conflicts["title"].theirs == "Theirs, again"
+    assert row.title == desk.get(task).tracker.sync.conflicts["title"].theirs == "Theirs, again"
     with pytest.raises(Stale):
         desk.add(task, "issue_conflict_settled", PERSON, conflict=first.id, keep="coda")
 
@@ -251,7 +251,11 @@ def test_a_moved_issue_keeps_its_task(desk, site):
     site.transfer(row, "OPS")
     desk.start(task)
     desk.sync()
-    assert (desk.get(task).issue.key, row.state, desk.table()[0][3]) == ("OPS-43", "Doing", site.address(row))
+    assert (desk.get(task).tracker.issue.key, row.state, desk.table()[0][3]) == (
+        "OPS-43",
+        "Doing",
+        site.address(row),
+    )
     assert desk.told(task) == ["ENG-42 moved, and is now OPS-43."]
 
 
@@ -315,7 +319,7 @@ def test_a_refused_creation_is_told_once_and_tried_again_when_asked(desk, site):
     assert ["Cost centre is required" in text for text in desk.told(task)] == [True]
     site.required = []
     desk.sync(insist=True)
-    assert desk.get(task).issue.key == "ENG-42"
+    assert desk.get(task).tracker.issue.key == "ENG-42"
 
 
 @only(FakeJira)
@@ -330,7 +334,7 @@ def test_a_revision_that_lands_during_a_sync_is_not_overwritten(desk, site):
 
     site.fault = revise
     desk.sync()
-    assert (desk.get(task).title, row.title, list(desk.get(task).sync.conflicts)) == (
+    assert (desk.get(task).title, row.title, list(desk.get(task).tracker.sync.conflicts)) == (
         "Ours",
         "Theirs",
         ["title"],

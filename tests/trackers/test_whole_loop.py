@@ -103,7 +103,7 @@ def test_a_bot_killed_while_opening_an_issue_makes_no_twin(world, site):
     world.cli("approve", task.id)
     approved.set()
     until(lambda: site.rows, "the issue")
-    assert world.task.issue is None
+    assert world.task.tracker.issue is None
 
     site.fault = lambda _: None
     (world.repo / ".coda/state.db").unlink()
@@ -119,7 +119,7 @@ def test_a_bot_killed_while_opening_an_issue_makes_no_twin(world, site):
     world.stop()
     shutil.rmtree(world.repo_state())
     (found,) = world.json("status", task.id)
-    assert (found["branch"], world.task.issue) == (task.branch, task.issue)
+    assert (found["branch"], world.task.tracker.issue) == (task.branch, task.tracker.issue)
 
 
 @only(FakeLinear)
@@ -145,7 +145,7 @@ def test_rate_limits_do_not_break_a_run_of_500_events(world, site):
     world.adopt("--quick")
     world.start()
     card = world.card("Approve")
-    world.until(lambda task: task.sync and task.sync.links)
+    world.until(lambda task: task.tracker.sync and task.tracker.sync.links)
     (row,), asked = site.rows, []
 
     site.retry_after = LIMITED_SECONDS

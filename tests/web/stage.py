@@ -20,6 +20,7 @@ from codabot.runtime.jobs import Jobs
 from codabot.service import bot_status
 from codabot.service.service import Service
 from codabot.state.disk import write_whole
+from codabot.tasks import events
 from codabot.tasks.basics import CODABOT, Actor, Usage, utcnow
 from codabot.tasks.records import Change, Check, NoteOutcome, NoteRef, Run
 from codabot.tasks.workflows import Step
@@ -109,12 +110,14 @@ class Stage(ExitStack):
 
     def record(self, task, kind, by=CODABOT, after=0, **data):
         self.now = self.now and self.now + timedelta(seconds=after)
-        return self.repo.tasks.append(task.id, kind, by, **data)
+        return self.repo.tasks.append(task.id, events.EVENTS[kind](**data), by)
 
     def draft(self, title="Make add() add", request=None, name="task", kind="change"):
         fields = {"kind": kind, "title": title, "request": request or title}
         day = (self.now or utcnow()).date()
-        return self.repo.tasks.create(f"{day}-{name}", PERSON, lambda id: fields | {"branch": f"coda/{id}"})
+        return self.repo.tasks.create(
+            f"{day}-{name}", PERSON, lambda id: events.TaskCreated(**fields, branch=f"coda/{id}")
+        )
 
     def start_run(self, task, agent="claude", said=()):
         task = self.repo.tasks.get(task.id)

@@ -65,7 +65,7 @@ def test_sessions_edits_and_attachments_follow_a_task_from_worker_to_worker(worl
     assert world.git("show", f"{task.branch}:calc.py") == FIXED.strip()
     assert "litter" not in world.git("ls-tree", "--name-only", task.branch)
     assert setups.read_text().split() == ["elm", "ash"]
-    assert [check.verdict for check in task.checks] == ["passed", "passed"]
+    assert [check.verdict for check in task.review.checks] == ["passed", "passed"]
     log = world.cli("logs", task.id).stdout
     assert "[redacted]" in log.partition("── Check: cat .env (on ash)")[2]
     assert "only-on" not in log

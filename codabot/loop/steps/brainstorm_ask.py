@@ -7,12 +7,11 @@ from codabot.loop.agent_step import A, AgentStep
 from codabot.loop.answers import AskAnswer, BrainstormAnswer
 from codabot.loop.context import StepContext
 from codabot.loop.steps.compound import keep_unmerged
+from codabot.tasks import events
 from codabot.tasks.records import Answer
 
 
 class _Talk(AgentStep[A]):
-    role = "plan"
-
     def enter(self, context: StepContext) -> None:
         workspace.open_to_read(context)
 
@@ -37,7 +36,7 @@ class BrainstormStep(_Talk[BrainstormAnswer]):
         message = task_files.docs_message(context, "Brainstorm", title)
         context.branch.commit_files(context.branch.tip or task.base_sha, files, message)
         keep_unmerged(context, files)
-        context.record("answer_given", answer=Answer(answer.text, path, answer.request))
+        context.record(events.AnswerGiven(answer=Answer(answer.text, path, answer.request)))
 
 
 class AskStep(_Talk[AskAnswer]):
@@ -47,5 +46,5 @@ class AskStep(_Talk[AskAnswer]):
         sources = ", ".join(f"`{source.strip('`')}`" for source in answer.sources)
         context.worktree.remove()
         context.record(
-            "answer_given", answer=Answer(answer.text + (f"\n\nSources: {sources}" if sources else ""))
+            events.AnswerGiven(answer=Answer(answer.text + (f"\n\nSources: {sources}" if sources else "")))
         )

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from dataclasses import replace
+from typing import Any
 
 import msgspec
 
@@ -11,6 +12,7 @@ from codabot.loop import changes, prompting, shell
 from codabot.loop.context import StepContext
 from codabot.loop.shell import CommandFailed, Outcome
 from codabot.state.disk import write_whole
+from codabot.tasks import events
 from codabot.tasks.records import Block, Check
 
 
@@ -29,23 +31,23 @@ def run_checks(context: StepContext) -> None:
             return
         base_worktree(context).remove()
         change = changes.measure(context, changes.commit_work(context, None), change.summary)  # formatters
-    results = {"checks": checks, "change": change}
-    message = prompting.fill("fix_checks", task=replace(task, checks=checks))
+    results: dict[str, Any] = {"checks": checks, "change": change}
+    message = prompting.fill("fix_checks", task=replace(task, review=replace(task.review, checks=checks)))
     failed = [check for check in checks if check.verdict == "failed"]
-    if failed and task.rounds >= context.settings.fix_rounds:
-        reason = f"`{failed[0].command}` still fails after {rounds(task.rounds)}."
+    if failed and task.review.rounds >= context.settings.fix_rounds:
+        reason = f"`{failed[0].command}` still fails after {rounds(task.review.rounds)}."
         block = Block(
             reason, "Retry with a note, or continue anyway.", failed[0].output, skippable=True, for_work=True
         )
-        context.block(block, message=message, **results)
+        context.record(events.TaskBlocked(block, message=message, **results))
     elif failed:
-        context.record("fix_requested", message=message, **results)
-    elif not task.shown_red and any(
+        context.record(events.FixRequested(message=message, **results))
+    elif not task.review.shown_red and any(
         _differs(c.output, c.base_output) for c in checks if c.verdict == "already_red"
     ):
-        context.record("fix_requested", message=message, free=True, **results)
+        context.record(events.FixRequested(message=message, free=True, **results))
     else:
-        context.record("checks_passed", **results)
+        context.record(events.ChecksPassed(**results))
 
 
 def rounds(count: int) -> str:

@@ -10,6 +10,7 @@ from codabot.loop.agent_step import AgentStep
 from codabot.loop.answers import CompoundAnswer
 from codabot.loop.context import StepContext
 from codabot.state.disk import write_whole
+from codabot.tasks import events
 from codabot.tasks.basics import Json
 from codabot.tasks.errors import CodaError
 from codabot.tasks.records import NoteOutcome, NoteRef
@@ -18,7 +19,6 @@ DIFF_CHARACTERS = 40_000
 
 
 class CompoundStep(AgentStep[CompoundAnswer]):
-    role = "compound"
     shape = CompoundAnswer
 
     def enter(self, context: StepContext) -> None:
@@ -30,7 +30,7 @@ class CompoundStep(AgentStep[CompoundAnswer]):
             context,
             recall=prompting.recalled(context, task.plan.files if task.plan else []),
             diff=changes.diff(context)[:DIFF_CHARACTERS],
-            setbacks=[f"{f.severity} in review: {f.title}. {f.detail}" for f in task.findings],
+            setbacks=[f"{f.severity} in review: {f.title}. {f.detail}" for f in task.review.findings],
             categories=list(index.categories())[:40],
             tags=list(index.tags())[:80],
         )
@@ -39,13 +39,13 @@ class CompoundStep(AgentStep[CompoundAnswer]):
         assert context.task.run is not None
         if answer.action == "skip":
             context.record(
-                "compound_done", lesson=NoteOutcome(skipped=answer.reason or "Nothing new was learned.")
+                events.CompoundDone(lesson=NoteOutcome(skipped=answer.reason or "Nothing new was learned."))
             )
         elif not (answer.title and answer.problem and answer.fix):
             recovery.ask_again(context, context.task.run, "a note needs a title, a problem and a fix")
         else:
             path, files = _note_files(context, answer)
-            context.record("compound_done", lesson=NoteOutcome(NoteRef(path, answer.title), files=files))
+            context.record(events.CompoundDone(lesson=NoteOutcome(NoteRef(path, answer.title), files=files)))
 
 
 def _note_files(context: StepContext, answer: CompoundAnswer) -> tuple[str, dict[str, str]]:

@@ -4,6 +4,7 @@ from codabot.loop import changes, issue_branch, task_files
 from codabot.loop.context import StepContext
 from codabot.loop.steps.checks import base_worktree
 from codabot.loop.steps.compound import keep_unmerged
+from codabot.tasks import events
 from codabot.tasks.errors import CodaError
 
 
@@ -20,7 +21,7 @@ def finish(context: StepContext) -> None:
     context.worktree.remove()
     change = changes.measure(context, head, task.change.summary)
     with issue_branch.renamed(context, head) as branch:
-        context.record("task_completed", change=change, branch=branch, ship=context.settings.pull_request)
+        context.record(events.TaskCompleted(change=change, branch=branch, ship=context.settings.pull_request))
 
 
 def release(context: StepContext) -> None:
@@ -38,4 +39,4 @@ def release(context: StepContext) -> None:
             context.branch.commit_files(tip, task_files.plan_files(context, task.status.value), message)
     except (CodaError, OSError) as error:
         context.notice(f"The task has ended, but its branch or worktree could not be tidied. {error}")
-    context.record("task_released")
+    context.record(events.TaskReleased())

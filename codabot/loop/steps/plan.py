@@ -7,6 +7,7 @@ from codabot.loop.agent_step import AgentStep
 from codabot.loop.answers import PlanAnswer, clean
 from codabot.loop.context import StepContext
 from codabot.state import queries
+from codabot.tasks import events
 from codabot.tasks.errors import CodaError
 from codabot.tasks.records import NoteRef, Plan
 
@@ -15,7 +16,6 @@ FEEDBACK = ("plan_rejected", "rejection_explained", "changes_requested")
 
 
 class PlanStep(AgentStep[PlanAnswer]):
-    role = "plan"
     shape = PlanAnswer
 
     def __call__(self, context: StepContext) -> None:
@@ -58,7 +58,7 @@ def _propose(context: StepContext, title: str, plan: Plan) -> None:
     files = task_files.plan_files(context, "review", title, plan)
     message = task_files.docs_message(context, "Plan" if plan.revision == 1 else "Revise the plan", title)
     context.branch.commit_files(context.branch.tip or context.task.base_sha, files, message)
-    context.record("plan_created", plan=plan, title=title)
+    context.record(events.PlanCreated(plan=plan, title=title))
 
 
 def _notes(context: StepContext, named: list[str]) -> list[NoteRef]:

@@ -7,6 +7,7 @@ from codabot.knowledge import document
 from codabot.loop import changes, shell, task_files, workspace
 from codabot.loop.answers import clean
 from codabot.loop.context import StepContext
+from codabot.tasks import events
 
 
 def prepare(context: StepContext) -> None:
@@ -29,7 +30,7 @@ def prepare(context: StepContext) -> None:
         message = f"A merge is under way. Settle its conflicts, keeping both sides' intent: {files}"
     else:  # with conflict markers in its manifests, setup would fail; the checks will run it
         shell.set_up(context, context.worktree)
-    context.record("work_prepared", message=message)
+    context.record(events.WorkPrepared(message=message))
 
 
 def _offer_edited_plan(context: StepContext, tip: str) -> bool:
@@ -42,7 +43,9 @@ def _offer_edited_plan(context: StepContext, tip: str) -> bool:
             "The plan was edited on its branch, so that version needs approval before Work starts."
         )
         context.record(
-            "plan_created", plan=task_files.plan_from_markdown(body, task.plan.revision + 1), title=task.title
+            events.PlanCreated(
+                plan=task_files.plan_from_markdown(body, task.plan.revision + 1), title=task.title
+            )
         )
     return edited
 
@@ -76,7 +79,7 @@ def _catch_up(context: StepContext, base: Base) -> None:
     if not task.follow_ups:
         _commit_approval(context, tip)
     workspace.open_on_branch(context)
-    refresh = task.merge_base or not task.follow_ups
+    refresh = task.delivery.merge_base or not task.follow_ups
     for name, sha in ((task.branch, pushed), (base.branch, base.sha if refresh else None)):
         if sha and not git.contains(context.worktree.head, sha):
             if context.worktree.merge(sha, context.branch.identity()):

@@ -6,6 +6,7 @@ from codabot.loop.agent_step import AgentStep
 from codabot.loop.answers import ReviewAnswer
 from codabot.loop.context import StepContext
 from codabot.loop.steps.checks import rounds
+from codabot.tasks import events
 from codabot.tasks.records import Block, Finding
 
 DIFF_CHARACTERS = 120_000
@@ -13,7 +14,6 @@ MOST_FINDINGS = 30
 
 
 class ReviewStep(AgentStep[ReviewAnswer]):
-    role = "review"
     shape = ReviewAnswer
 
     def enter(self, context: StepContext) -> None:
@@ -33,22 +33,26 @@ class ReviewStep(AgentStep[ReviewAnswer]):
 
     def conclude(self, context: StepContext, answer: ReviewAnswer, report: AgentOutput) -> None:
         task = context.task
-        dismissed = [finding for finding in task.findings if finding.state == "dismissed"]
+        dismissed = [finding for finding in task.review.findings if finding.state == "dismissed"]
         ranked = sorted(answer.findings, key=lambda finding: finding.severity)[:MOST_FINDINGS]
         findings = [
             Finding(f"{task.step_position}-{n}", found.severity, found.title, found.detail, found.location)
             for n, found in enumerate(ranked, 1)
             if found.severity == "P1" or found.title not in {finding.title for finding in dismissed}
         ]
-        results = {"findings": findings + dismissed, "summary": answer.summary}
-        if not (serious := [finding for finding in findings if finding.severity == "P1"]):
-            context.record("review_done", **results)
+        findings += dismissed
+        if not (
+            serious := [
+                finding for finding in findings if finding.severity == "P1" and finding.state == "open"
+            ]
+        ):
+            context.record(events.ReviewDone(findings=findings, summary=answer.summary))
             return
         message = prompting.fill("fix_findings", findings=serious)
-        if task.rounds < context.settings.fix_rounds:
-            context.record("fix_requested", message=message, **results)
+        if task.review.rounds < context.settings.fix_rounds:
+            context.record(events.FixRequested(message=message, findings=findings, summary=answer.summary))
         else:
-            reason = f"Review still finds a P1 after {rounds(task.rounds)}: {serious[0].title}"
+            reason = f"Review still finds a P1 after {rounds(task.review.rounds)}: {serious[0].title}"
             block = Block(
                 reason,
                 "Retry with a note, or continue anyway.",
@@ -56,20 +60,25 @@ class ReviewStep(AgentStep[ReviewAnswer]):
                 skippable=True,
                 for_work=True,
             )
-            context.block(block, message=message, **results)
+            context.record(
+                events.TaskBlocked(block, message=message, findings=findings, summary=answer.summary)
+            )
 
 
 def _said_since_approval(context: StepContext) -> list[str]:
     said: list[str] = []
     for entry in context.repo.tasks.entries(context.task.id):
-        if entry.type == "plan_approved":
-            said = []
-        elif "causes" in entry.data:  # what CI and reviewers wrote is no part of the plan
-            said += [
-                f"See to this on the pull request: {entry.data[key]}"
-                for key in ("summary", "note")
-                if entry.data.get(key)
-            ]
-        elif entry.by.source != "orchestrator":
-            said += filter(None, (entry.data.get(key) for key in ("text", "note", "message")))
+        match entry.event:
+            case events.PlanApproved():
+                said = []
+            case events.FollowUpRequested(causes=[_, *_], summary=summary, note=note):
+                # What CI and reviewers wrote is no part of the plan.
+                said += [f"See to this on the pull request: {text}" for text in (summary, note) if text]
+            case (
+                events.Steered(text=text)
+                | events.FollowUpRequested(text=text)
+                | events.TaskRetried(note=text)
+                | events.TaskResumed(message=text)
+            ) if text and entry.by.source != "orchestrator":
+                said.append(text)
     return said

@@ -6,12 +6,12 @@ from codabot.loop import changes, prompting, recovery, shell, workspace
 from codabot.loop.agent_step import AgentStep
 from codabot.loop.answers import WorkAnswer, clean
 from codabot.loop.context import StepContext
+from codabot.tasks import events
 from codabot.tasks.errors import CodaError
 from codabot.tasks.records import Block
 
 
 class WorkStep(AgentStep[WorkAnswer]):
-    role = "work"
     read_only = False
     shape = WorkAnswer
 
@@ -46,7 +46,7 @@ class WorkStep(AgentStep[WorkAnswer]):
         head = changes.commit_work(context, answer.commit_message or None, run.head)
         change = changes.measure(context, head, answer.summary)
         if change.files:
-            context.record("work_done", change=change)
+            context.record(events.WorkDone(change=change))
         else:
             _block_as_empty(context, report, answer.summary)
 

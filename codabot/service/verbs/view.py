@@ -4,8 +4,6 @@ from collections import deque
 from dataclasses import asdict
 from datetime import datetime
 
-import msgspec
-
 from codabot.config.values import parse_duration
 from codabot.loop.repo import Repo
 from codabot.service import bot_status, task_queries, wording
@@ -79,7 +77,7 @@ def show(call: Call, id_: str, diff: bool) -> Reply:
         patch = task_queries.diff(repo, task)
         return Reply(code=patch, rows=[{"id": task.id, "diff": patch}])
     body = task.answer.text if task.answer else task.plan.body if task.plan else task.request
-    return Reply(markdown=body, shown=task, rows=[msgspec.to_builtins(task) | _row(repo, task)])
+    return Reply(markdown=body, shown=task, rows=[task.as_json() | _row(repo, task)])
 
 
 @verb(

@@ -12,7 +12,8 @@ from codabot.config.secrets import redact_values
 from codabot.loop.repo import Repo
 from codabot.service import wording
 from codabot.state import queries
-from codabot.tasks.basics import Actor, Entry, Json, Source, utcnow
+from codabot.tasks.basics import Actor, Json, Source, utcnow
+from codabot.tasks.entry import Entry
 from codabot.web import history, live
 from codabot.web.api.shapes import Page, Paged, Shape
 from codabot.web.context import ChangeSignalDep, Days, RepoName, Repos, ServiceDep

@@ -1,7 +1,6 @@
 """Tasks, and the decisions on them."""
 
 from collections.abc import AsyncIterator
-from dataclasses import fields
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -97,13 +96,19 @@ class Diff(Shape):
 
 def _fields(repo: Repo, task: model.Task) -> dict[str, Any]:
     progress = repo.progress(task.id) if task.due_at else records.Progress()
-    return {field.name: getattr(task, field.name) for field in fields(task)} | {
-        "phase": wording.phase(task, progress),
-        "needs_person": task.needs_person,
-        "seen": task.state_position,
-        "progress": progress,
-        "note": task.lesson and task.lesson.note,
-    }
+    return (
+        vars(task)
+        | vars(task.review)
+        | vars(task.delivery)
+        | vars(task.tracker)
+        | {
+            "phase": wording.phase(task, progress),
+            "needs_person": task.needs_person,
+            "seen": task.state_position,
+            "progress": progress,
+            "note": task.lesson and task.lesson.note,
+        }
+    )
 
 
 def _whole(service: Service, repo: Repo, task: model.Task) -> Task:

@@ -70,7 +70,7 @@ def tone(task: Task) -> str:
 
 def track(task: Task) -> list[tuple[str, str]]:
     """Each step of a change, and whether it is `done`, `now` or `ahead`."""
-    if task.kind != "change" or task.status in ENDED:
+    if not task.workflow.changes_code or task.status in ENDED:
         return []
     now = next(number for number, steps in enumerate(TRACK.values()) if task.step in steps)
     return [

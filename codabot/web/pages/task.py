@@ -129,7 +129,7 @@ def show(
 
 def _message(task: Task) -> choices.Choice | None:
     """The button for saying something, where none of the task's own asks for words."""
-    if task.status is Status.COMPLETED and not task.merged and (task.approved_hash or task.answer):
+    if task.status is Status.COMPLETED and not task.delivery.merged and (task.approved_hash or task.answer):
         return choices.Choice("say", "Follow up", prompt="What else should the agent do?")
     if task.status not in ENDED and not task.needs_person:
         return choices.Choice(

@@ -1,0 +1,59 @@
+"""Which repo settings hold for a task.
+
+They are read from the user's checkout, so an edit applies at once. But the checkout also changes for other
+reasons: a switch to an older branch, a stash, `git clean`. The task then keeps the settings that it had.
+"""
+
+import tempfile
+from pathlib import Path
+
+from codabot.config import files
+from codabot.config.settings import RepoSettings
+from codabot.git.command import Git
+from codabot.loop.repo import Repo
+from codabot.tasks.records import KeptSettings
+from codabot.tasks.task import Task
+
+FILE = ".coda/config.yaml"
+
+
+def settings_for(repo: Repo, task: Task) -> RepoSettings:
+    if task.settings is None:
+        return repo.settings
+    kept = to_keep(repo, task)
+    return repo.settings if kept.values == repo.settings_file.written() else RepoSettings(**kept.values)
+
+
+def to_keep(repo: Repo, task: Task) -> KeptSettings:
+    """The settings that hold for the task now. It is `task.settings` itself unless a person changed them."""
+    kept, written = task.settings, repo.settings_file.written()
+    if kept and written == kept.values:
+        return kept
+    checkout = repo.git.checked_out()
+    if not repo.settings_file.path.exists():
+        return kept or KeptSettings(_on_base(repo), checkout)
+    if kept and checkout != kept.checkout and _is_another_branchs(repo, task, checkout):
+        return kept
+    return KeptSettings(written, checkout)
+
+
+def _is_another_branchs(repo: Repo, task: Task, checkout: str) -> bool:
+    """Whether the file is only what a branch other than the base has committed."""
+    if checkout == f"refs/heads/{task.base_branch}" and not task.from_branch:
+        return False
+    return repo.git.resolve(f"{checkout}:{FILE}") == Git(None, repo.root)("hash-object", "--", FILE)
+
+
+def _on_base(repo: Repo) -> dict[str, object]:
+    """The settings that are committed on the base, for a checkout that has none."""
+    branch = repo.git.default_branch()
+    tip = repo.git.remote_tip(branch) or repo.git.tip(branch)
+    if not tip or not repo.git.resolve(f"{tip}:{FILE}"):
+        return {}
+    with tempfile.TemporaryDirectory(prefix="coda-") as folder:
+        copy = Path(folder, "config.yaml")
+        copy.write_text(repo.git.read(tip, FILE) or "")
+        try:
+            return files.read(copy, RepoSettings)[1]
+        except files.SettingsError as error:
+            raise files.SettingsError(str(error).replace(str(copy), f"{branch}:{FILE}")) from None

@@ -1,0 +1,97 @@
+"""Whether a finished task's checks can be relied on. It is worked out each time, and never stored."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import lru_cache
+
+import msgspec
+
+from codabot.config.settings import RepoSettings
+from codabot.git.repository import Repository
+from codabot.loop.repo import Repo
+from codabot.loop.task_settings import settings_for
+from codabot.tasks.errors import CodaError
+from codabot.tasks.records import Proof, Verdict
+from codabot.tasks.task import Task
+from codabot.tasks.workflows import Status, Step
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """A verdict, with a sentence that says why. A stale one has no proof."""
+
+    verdict: Verdict
+    reason: str
+    proof: Proof | None = None
+
+
+def recipe(settings: RepoSettings) -> str:
+    """A hash of the settings that a check's result depends on."""
+    return hashlib.sha256(msgspec.json.encode([settings.setup, settings.checks])).hexdigest()[:16]
+
+
+def judge(repo: Repo, task: Task) -> Judgement | None:
+    """None unless the task is completed and changed code.
+
+    It looks up the branch, so a caller that judges many tasks should be inside `repo.git.lookups.batched()`.
+    """
+    if task.status is not Status.COMPLETED or task.change is None:
+        return None
+    try:
+        if stale := why_stale(repo, task):
+            return Judgement("stale", stale)
+    except CodaError as error:
+        return Judgement("stale", f"It can't be told whether the checks still hold. {error.cause}")
+    verification = task.review.verification
+    verdict, reason = _by_results(task)
+    return Judgement(verdict, reason, verification.proof if verification else None)
+
+
+def why_stale(repo: Repo, task: Task) -> str:
+    """What has changed since the checks ran, or nothing."""
+    assert task.change is not None
+    verification, merged = task.review.verification, task.delivery.merged
+    checked = verification.commit if verification else task.change.head
+    local = repo.git.tip(task.branch)
+    pushed = repo.git.remote_tip(task.branch) if task.delivery.ship or not local else None
+    if not (local or pushed or merged):
+        return f"The branch {task.branch} is gone."
+    tips = [local or pushed or task.change.head]
+    if pushed and pushed != tips[0] and not _contains(repo.git, tips[0], pushed):
+        tips.append(pushed)
+    if any(not same_change(repo, task, checked, tip) for tip in tips):
+        return "The branch has changed since the checks ran."
+    if verification and not merged and verification.recipe != recipe(settings_for(repo, task)):
+        return "`setup` or `checks` have changed since they ran."
+    return ""
+
+
+def same_change(repo: Repo, task: Task, one: str, other: str) -> bool:
+    """Whether two commits differ in nothing but codabot's own plan and note."""
+    return one == other or _differing(repo.git, one, other) <= set(repo.generated_paths(task))
+
+
+def _by_results(task: Task) -> tuple[Verdict, str]:
+    checks, verification = task.review.checks, task.review.verification
+    if failed := [check.command for check in checks if check.verdict == "failed"]:
+        return "failed", f"`{failed[0]}` fails."
+    if checks and verification is None:
+        return "unverified", "An earlier codabot ran the checks, in the agent's own worktree."
+    if red := [check.command for check in checks if check.verdict == "already_red"]:
+        return "unverified", f"`{red[0]}` already fails on the base, so it proves nothing."
+    if verification and verification.doubts:
+        return "unverified", " ".join(verification.doubts)
+    if not checks:
+        skipped = Step.CHECKS in task.review.skipped
+        return "unverified", "The checks were skipped." if skipped else "No check is set up."
+    return "verified", "Every check passed on a clean checkout."
+
+
+@lru_cache(256)
+def _differing(git: Repository, one: str, other: str) -> frozenset[str]:
+    return frozenset(git.git.names("diff-tree", "-r", "-z", "--name-only", one, other))
+
+
+@lru_cache(256)
+def _contains(git: Repository, commit: str, ancestor: str) -> bool:
+    return git.contains(commit, ancestor)

@@ -1,0 +1,354 @@
+"""One type for each kind of journal entry. The tags and field names are stored, and hooks read them."""
+
+from typing import Literal
+
+import msgspec
+
+from codabot.tasks.basics import AgentName, Json, Usage
+from codabot.tasks.issues import Issue, Sync
+from codabot.tasks.records import (
+    Adopted,
+    Answer,
+    Artifact,
+    Block,
+    Card,
+    Change,
+    Check,
+    Finding,
+    Grant,
+    KeptSettings,
+    NoteOutcome,
+    Plan,
+    PullRequest,
+    Run,
+    RunStatus,
+    Session,
+    SlackLocation,
+    Verification,
+    Wait,
+)
+from codabot.tasks.workflows import Kind, Status, Step
+
+
+class Event(msgspec.Struct):
+    """Something that happened to a task."""
+
+
+class Results(Event, kw_only=True):
+    """An event that may bring a step's results. A field that is None leaves the task's own as it is."""
+
+    change: Change | None = None
+    checks: list[Check] | None = None
+    verification: Verification | None = None
+    findings: list[Finding] | None = None
+    artifacts: list[Artifact] | None = None
+    summary: str = ""
+
+
+class TaskCreated(Event, tag="task_created"):
+    """The first entry of every journal."""
+
+    kind: Kind
+    title: str
+    request: str
+    branch: str
+    context: str = ""
+    attachments: list[str] = []
+    documents: dict[str, str] = {}
+    quick: bool = False
+    from_branch: str | None = None
+    place: SlackLocation | None = None
+    issue: Issue | None = None
+    sync: Sync | None = None
+    adopted: Adopted | None = None
+    found: bool = False
+    """It is made from a plan in the repo's files, which gives the three fields below."""
+    status: Status = Status.DRAFT
+    merged: bool = False
+    plan: Plan | None = None
+
+
+# What people ask for.
+
+
+class PlanAdopted(Event, tag="plan_adopted"):
+    adopted: Adopted
+    quick: bool = False
+    place: SlackLocation | None = None
+
+
+class ChangesRequested(Event, tag="changes_requested"):
+    text: str
+    title: str = ""
+
+
+class PlanApproved(Event, tag="plan_approved"):
+    hash: str
+    wait: Wait | None = None
+
+
+class PlanRejected(Event, tag="plan_rejected"):
+    reason: str
+    title: str = ""
+
+
+class RejectionExplained(Event, tag="rejection_explained"):
+    reason: str
+    title: str = ""
+
+
+class BrainstormChosen(Event, tag="brainstorm_chosen"):
+    pass
+
+
+class TaskCancelled(Event, tag="task_cancelled"):
+    reason: str = ""
+
+
+class Steered(Event, tag="steered"):
+    text: str
+
+
+class TaskRetried(Event, tag="task_retried"):
+    note: str = ""
+    to_work: bool = False
+
+
+class StepSkipped(Event, tag="step_skipped"):
+    pass
+
+
+class TaskTaken(Event, tag="task_taken"):
+    wait: Wait
+
+
+class TaskResumed(Event, tag="task_resumed"):
+    message: str = ""
+    """What the agent is told."""
+    answer: str = ""
+    """What the person chose or wrote."""
+    grant: Grant | None = None
+
+
+class FollowUpRequested(Event, tag="follow_up_requested"):
+    text: str
+    findings: list[str] = []
+    """The ids of the findings that it is to fix."""
+    causes: list[str] = []
+    """The pull request's troubles that it is to fix. `summary` describes them, and `note` is the person's."""
+    summary: str = ""
+    note: str = ""
+    merge_base: bool = False
+
+
+class FollowUpCancelled(Event, tag="follow_up_cancelled"):
+    pass
+
+
+class FindingDismissed(Event, tag="finding_dismissed"):
+    finding: str
+
+
+class TroubleDismissed(Event, tag="trouble_dismissed"):
+    causes: list[str]
+
+
+class VerifyRequested(Event, tag="verify_requested"):
+    pass
+
+
+# Agent runs.
+
+
+class AgentStarted(Event, tag="agent_started"):
+    run: Run
+
+
+class AgentFinished(Event, tag="agent_finished"):
+    run_id: str
+    agent: AgentName
+    status: RunStatus
+    exit_code: int | None
+    ended: str
+    seconds: float
+    usage: Usage
+    session: Session | None
+    heard: bool
+    """The model responded, so it has seen the messages in its prompt."""
+    spent: list[str] = []
+    """The commands of the grants that it used."""
+
+
+class AgentRetried(Event, tag="agent_retried"):
+    counts: bool = True
+    """It uses up one of the step's tries."""
+    fresh: bool = False
+    """The next run starts a new session."""
+    message: str = ""
+    """What the agent is told. `notice` is what people are told."""
+    notice: str = ""
+    error: str = ""
+    exhausted: AgentName | None = None
+    wait: Wait | None = None
+
+
+class SteeringTaken(Event, tag="steering_taken"):
+    pass
+
+
+# How steps end.
+
+
+class BaseChosen(Event, tag="base_chosen"):
+    base_branch: str
+    base_sha: str
+    offline: bool
+
+
+class SettingsKept(Event, tag="settings_kept"):
+    settings: KeptSettings
+
+
+class PlanCreated(Event, tag="plan_created"):
+    plan: Plan
+    title: str
+
+
+class AnswerGiven(Event, tag="answer_given"):
+    answer: Answer
+
+
+class WorkPrepared(Event, tag="work_prepared"):
+    message: str | None = None
+
+
+class WorkDone(Results, tag="work_done"):
+    pass
+
+
+class ChecksPassed(Results, tag="checks_passed"):
+    pass
+
+
+class ReviewDone(Results, tag="review_done"):
+    pass
+
+
+class CompoundDone(Event, tag="compound_done"):
+    lesson: NoteOutcome
+
+
+class StepDone(Results, tag="step_done"):
+    """The end of a step that has no event of its own."""
+
+    step: Step
+
+
+class FixRequested(Results, tag="fix_requested"):
+    message: str
+    free: bool = False
+    """It doesn't use up a fix round."""
+
+
+class TaskCompleted(Results, tag="task_completed"):
+    branch: str = ""
+    ship: bool = False
+
+
+class TaskWaiting(Event, tag="task_waiting"):
+    wait: Wait
+
+
+class TaskBlocked(Results, tag="task_blocked"):
+    block: Block
+    keep_run: bool = False
+    """The last run's answer is still good, so Retry uses it and pays for no other."""
+    message: str = ""
+    """What Retry takes to Work, once the fix rounds are used up."""
+
+
+class WorkKept(Event, tag="work_kept"):
+    """Work that is not on the branch was saved in `where`, a git ref or a folder."""
+
+    where: str
+    text: str
+
+
+class TaskReleased(Event, tag="task_released"):
+    pass
+
+
+class VerifyDone(Results, tag="verify_done"):
+    pass
+
+
+# The world outside.
+
+
+class CardPosted(Event, tag="card_posted"):
+    card: Card
+
+
+class BranchChanged(Results, tag="branch_changed"):
+    """Someone else has moved the task's branch."""
+
+
+class PullRequestChanged(Event, tag="pull_request_changed"):
+    pull_request: PullRequest
+
+
+class TaskMerged(Event, tag="task_merged"):
+    pass
+
+
+class IssueSynced(Event, tag="issue_synced"):
+    sync: Sync
+    issue: Issue | None = None
+    title: str | None = None
+    text: str = ""
+    """What the task's thread is told."""
+
+
+class IssueLinked(IssueSynced, tag="issue_linked"):
+    pass
+
+
+class IssueChanged(IssueSynced, tag="issue_changed"):
+    pass
+
+
+class IssueConflict(IssueSynced, tag="issue_conflict"):
+    conflict: int = 0
+
+
+class IssueConflictSettled(Event, tag="issue_conflict_settled"):
+    conflict: int
+    keep: Literal["coda", "tracker"]
+
+
+class Notice(Event, tag="notice"):
+    """Something that people are told, and that changes nothing."""
+
+    text: str
+    hook: str = ""
+
+
+EVENTS: dict[str, type[Event]] = {
+    str(kind.__struct_config__.tag): kind
+    for kind in list(globals().values())
+    if isinstance(kind, type) and issubclass(kind, Event) and kind.__struct_config__.tag
+}
+"""Each event type, by the name that journals store."""
+
+
+def encode(event: Event) -> tuple[str, Json]:
+    """An event's name and data, as they are stored."""
+    data: Json = msgspec.to_builtins(event)
+    return data.pop("type"), data
+
+
+def decode(name: str, data: Json) -> Event:
+    """Raises msgspec.ValidationError if the name is unknown or the data doesn't fit it."""
+    if name not in EVENTS:
+        raise msgspec.ValidationError(f"`{name[:100]}` is no kind of entry")
+    return msgspec.convert(data, EVENTS[name])

@@ -1,0 +1,453 @@
+"""What each journal entry does to a task.
+
+Replay never raises and refuses nothing. Whether an entry may be added is decided once, by `rules`, so a
+rule that is tightened later can't break a journal that was written before.
+"""
+
+from collections.abc import Callable, Iterable
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import msgspec
+
+from codabot.tasks import events
+from codabot.tasks.entry import Entry
+from codabot.tasks.issues import Sync
+from codabot.tasks.records import Decision, PullRequest
+from codabot.tasks.task import Finished, Task
+from codabot.tasks.workflows import STEPS, Status, Step
+
+Effect = Callable[[Task, Any, Entry], None]
+F = TypeVar("F", bound=Effect)
+EFFECTS: dict[type[events.Event], Effect] = {}
+
+
+def fold(repo: str, entries: Iterable[Entry]) -> Task:
+    """The task that a journal's entries add up to."""
+    first, *rest = entries
+    task = Task(first.task, repo, "change", first.task, "", first.by, first.at, first.at, "")
+    for entry in (first, *rest):
+        apply(task, entry)
+    return task
+
+
+def apply(task: Task, entry: Entry) -> None:
+    task.position, task.updated_at = entry.position, entry.at
+    task.found = task.found and entry.by.source == "orchestrator"
+    before = (task.status, task.wait, task.plan, task.planned)
+    if effect := EFFECTS.get(type(entry.event)):
+        effect(task, entry.event, entry)
+    if (task.status, task.wait, task.plan, task.planned) != before and entry.position > 1:
+        task.state_position = entry.position
+
+
+def _on(*kinds: type[events.Event]) -> Callable[[F], F]:
+    def register(effect: F) -> F:
+        EFFECTS.update(dict.fromkeys(kinds, effect))
+        return effect
+
+    return register
+
+
+def _move(task: Task, status: Status, step: Step | None = None) -> None:
+    task.status, task.step, task.step_position = status, step, task.position
+    task.wait = task.block = None
+
+
+def _begin(task: Task, step: Step | None) -> None:
+    if step is not None:
+        _move(task, STEPS[step].status or task.status, step)
+        task.tries = 0
+
+
+def _end_step(task: Task) -> None:
+    """Forget the present step's run, and its session unless the task may come back to that."""
+    if task.step and not STEPS[task.step].keeps_session:
+        task.sessions.pop(task.step, None)
+    task.run, task.inbox, task.exhausted = None, [], None
+
+
+def _advance(task: Task, done: Step | None) -> None:
+    """Go on to the workflow's next step. A task gets one solution note, however often it is followed up."""
+    _end_step(task)
+    wanted = task.workflow.steps_for(quick=task.quick)
+    later = [step for step in task.workflow.after(done) if step in wanted]
+    _begin(task, next((step for step in later if not (step is Step.COMPOUND and task.lesson)), None))
+
+
+def _keep_results(task: Task, results: events.Results) -> None:
+    if results.checks is not None:
+        task.review.checks, task.review.verification = results.checks, results.verification
+    if results.findings is not None:
+        task.review.findings = results.findings
+    if results.artifacts is not None:
+        task.artifacts = results.artifacts
+    task.change = results.change or task.change
+
+
+def _tell_agent(task: Task, message: str | None) -> None:
+    if message:
+        task.inbox = [*task.inbox, message]
+
+
+@_on(events.TaskCreated)
+def _task_created(task: Task, event: events.TaskCreated, entry: Entry) -> None:
+    for name, value in msgspec.structs.asdict(event).items():
+        owner = next(part for part in (task, task.tracker, task.delivery) if hasattr(part, name))
+        setattr(owner, name, value)
+    if not task.found:
+        _begin(task, task.workflow.steps[0])
+
+
+# What people ask for.
+
+
+@_on(events.PlanAdopted)
+def _plan_adopted(task: Task, event: events.PlanAdopted, entry: Entry) -> None:
+    task.adopted, task.quick, task.place = event.adopted, event.quick, task.place or event.place
+    task.plan, task.inbox = None, []
+    _begin(task, Step.PLAN)
+
+
+@_on(events.ChangesRequested)
+def _changes_requested(task: Task, event: events.ChangesRequested, entry: Entry) -> None:
+    task.inbox = [event.text]
+    _begin(task, Step.PLAN)
+
+
+@_on(events.PlanApproved)
+def _plan_approved(task: Task, event: events.PlanApproved, entry: Entry) -> None:
+    task.approved_hash, task.decision = event.hash, Decision("approved", entry.by, entry.at)
+    task.told = []
+    _begin(task, next(iter(task.workflow.after(Step.PLAN)), None))
+    task.wait = event.wait
+
+
+@_on(events.PlanRejected)
+def _plan_rejected(task: Task, event: events.PlanRejected, entry: Entry) -> None:
+    task.decision = Decision("rejected", entry.by, entry.at, event.reason)
+    _move(task, Status.REJECTED, Step.RELEASE)
+
+
+@_on(events.RejectionExplained)
+def _rejection_explained(task: Task, event: events.RejectionExplained, entry: Entry) -> None:
+    task.decision = task.decision and replace(task.decision, reason=event.reason)
+
+
+@_on(events.BrainstormChosen)
+def _brainstorm_chosen(task: Task, event: events.BrainstormChosen, entry: Entry) -> None:
+    task.planned = True
+
+
+@_on(events.TaskCancelled)
+def _task_cancelled(task: Task, event: events.TaskCancelled, entry: Entry) -> None:
+    task.decision = Decision("cancelled", entry.by, entry.at, event.reason)
+    task.steering, task.before_follow_up = [], None
+    _move(task, Status.CANCELLED, Step.RELEASE)
+
+
+@_on(events.Steered)
+def _steered(task: Task, event: events.Steered, entry: Entry) -> None:
+    task.steering = [*task.steering, event.text]
+
+
+@_on(events.TaskRetried)
+def _task_retried(task: Task, event: events.TaskRetried, entry: Entry) -> None:
+    task.review.rounds, task.exhausted = 0, None
+    if event.note:
+        task.run = None
+        _tell_agent(task, event.note)
+    _begin(task, Step.WORK if event.to_work else task.step)
+
+
+@_on(events.StepSkipped)
+def _step_skipped(task: Task, event: events.StepSkipped, entry: Entry) -> None:
+    if task.step:
+        task.review.skipped = [*task.review.skipped, task.step]
+    _advance(task, task.step)
+
+
+@_on(events.TaskTaken)
+def _task_taken(task: Task, event: events.TaskTaken, entry: Entry) -> None:
+    _begin(task, task.step)
+    task.wait = event.wait
+
+
+@_on(events.TaskResumed)
+def _task_resumed(task: Task, event: events.TaskResumed, entry: Entry) -> None:
+    waited_for = task.wait.kind if task.wait else None
+    if waited_for == "budget" and entry.by.source != "orchestrator":
+        task.budget_from = task.usage
+    if waited_for == "usage_limit":
+        task.exhausted = None
+    if event.grant:
+        task.grants = [*task.grants, event.grant]
+    _tell_agent(task, event.message)
+    task.wait, task.step_position = None, task.position
+
+
+@_on(events.FollowUpRequested)
+def _follow_up_requested(task: Task, event: events.FollowUpRequested, entry: Entry) -> None:
+    review, delivery = task.review, task.delivery
+    task.before_follow_up = Finished(
+        base_branch=task.base_branch,
+        base_sha=task.base_sha,
+        change=task.change,
+        review=deepcopy(review),
+        lesson=task.lesson,
+        artifacts=task.artifacts,
+        pull_request=delivery.pull_request,
+        planned=task.planned,
+    )
+    review.findings = [replace(f, state="fixing") if f.id in event.findings else f for f in review.findings]
+    review.rounds, review.shown_red = 0, False
+    task.inbox, task.planned, delivery.merge_base = [event.text], False, event.merge_base
+    task.follow_ups += 1
+    if event.causes:
+        request = (delivery.pull_request or PullRequest("", "")).untroubled(event.causes)
+        automatic = 1 if entry.by.source == "orchestrator" else 0
+        delivery.pull_request = replace(request, auto_rounds=request.auto_rounds + automatic)
+    elif delivery.pull_request:  # whatever is still wrong afterwards is found again
+        delivery.pull_request = delivery.pull_request.untroubled()
+    _begin(task, task.workflow.follow_up)
+
+
+@_on(events.FollowUpCancelled)
+def _follow_up_cancelled(task: Task, event: events.FollowUpCancelled, entry: Entry) -> None:
+    if before := task.before_follow_up:
+        task.base_branch, task.base_sha, task.change = before.base_branch, before.base_sha, before.change
+        task.review, task.lesson, task.artifacts = deepcopy(before.review), before.lesson, before.artifacts
+        task.planned = before.planned
+        now, then = task.delivery.pull_request, before.pull_request
+        # Troubles that a person asked to fix are found again. An automatic fix must not start again.
+        if now and then and now.auto_rounds == then.auto_rounds:
+            task.delivery.pull_request = replace(now, handled=then.handled)
+    task.before_follow_up, task.delivery.merge_base = None, False
+    task.steering, task.inbox = [], []
+    _move(task, Status.COMPLETED, Step.RELEASE)
+
+
+@_on(events.FindingDismissed)
+def _finding_dismissed(task: Task, event: events.FindingDismissed, entry: Entry) -> None:
+    findings = task.review.findings
+    task.review.findings = [replace(f, state="dismissed") if f.id == event.finding else f for f in findings]
+
+
+@_on(events.TroubleDismissed)
+def _trouble_dismissed(task: Task, event: events.TroubleDismissed, entry: Entry) -> None:
+    if request := task.delivery.pull_request:
+        task.delivery.pull_request = request.untroubled(event.causes)
+
+
+@_on(events.VerifyRequested)
+def _verify_requested(task: Task, event: events.VerifyRequested, entry: Entry) -> None:
+    _begin(task, Step.VERIFY)
+
+
+# Agent runs.
+
+
+@_on(events.AgentStarted)
+def _agent_started(task: Task, event: events.AgentStarted, entry: Entry) -> None:
+    task.run = event.run
+
+
+@_on(events.AgentFinished)
+def _agent_finished(task: Task, event: events.AgentFinished, entry: Entry) -> None:
+    task.usage += event.usage
+    task.seconds_worked += event.seconds
+    task.grants = [grant for grant in task.grants if not (grant.once and grant.command in event.spent)]
+    if (run := task.run) is None:
+        return
+    task.run = replace(run, status=event.status)
+    if event.session:
+        task.sessions[str(run.step)] = event.session
+    if event.heard:
+        heard, task.inbox = task.inbox[: run.messages], task.inbox[run.messages :]
+        if run.step is not Step.REVIEW:
+            task.told = task.told + heard
+
+
+@_on(events.AgentRetried)
+def _agent_retried(task: Task, event: events.AgentRetried, entry: Entry) -> None:
+    task.run, task.exhausted, task.wait = None, event.exhausted or task.exhausted, event.wait or task.wait
+    if event.counts:
+        task.tries += 1
+    if event.fresh:
+        task.sessions.pop(str(task.step), None)
+    _tell_agent(task, event.message)
+
+
+@_on(events.SteeringTaken)
+def _steering_taken(task: Task, event: events.SteeringTaken, entry: Entry) -> None:
+    if back_to_work := task.is_past_work:
+        _end_step(task)
+    task.run, task.inbox, task.steering = None, task.inbox + task.steering, []
+    _begin(task, Step.WORK if back_to_work else task.step)
+
+
+# How steps end.
+
+
+@_on(events.BaseChosen)
+def _base_chosen(task: Task, event: events.BaseChosen, entry: Entry) -> None:
+    task.base_branch, task.base_sha, task.offline = event.base_branch, event.base_sha, event.offline
+
+
+@_on(events.SettingsKept)
+def _settings_kept(task: Task, event: events.SettingsKept, entry: Entry) -> None:
+    task.settings = event.settings
+
+
+@_on(events.PlanCreated)
+def _plan_created(task: Task, event: events.PlanCreated, entry: Entry) -> None:
+    _end_step(task)
+    task.plan = event.plan
+    task.approved_hash = task.decision = None
+    # With an issue, only a planner who changes its mind renames the task, and with it the issue.
+    tracker = task.tracker
+    first_for_their_issue = not tracker.plan_title and tracker.sync is not None and not tracker.sync.own_issue
+    if tracker.issue is None or (event.title != tracker.plan_title and not first_for_their_issue):
+        task.title = event.title
+    tracker.plan_title = event.title
+    _move(task, Status.REVIEW)
+
+
+@_on(events.AnswerGiven)
+def _answer_given(task: Task, event: events.AnswerGiven, entry: Entry) -> None:
+    _end_step(task)
+    task.answer, task.before_follow_up = event.answer, None
+    _move(task, Status.COMPLETED)
+
+
+@_on(events.WorkPrepared)
+def _work_prepared(task: Task, event: events.WorkPrepared, entry: Entry) -> None:
+    task.delivery.merge_base = False
+    _tell_agent(task, event.message)
+    _begin(task, next(iter(task.workflow.after(Step.PREPARE)), None))
+
+
+@_on(events.WorkDone)
+def _work_done(task: Task, event: events.WorkDone, entry: Entry) -> None:
+    _keep_results(task, event)
+    task.review.checks, task.review.verification, task.review.skipped = [], None, []
+    for step in task.workflow.after(Step.WORK):  # what those sessions saw is no longer the change
+        task.sessions.pop(step, None)
+    _advance(task, Step.WORK)
+
+
+@_on(events.ChecksPassed)
+def _checks_passed(task: Task, event: events.ChecksPassed, entry: Entry) -> None:
+    _keep_results(task, event)
+    _advance(task, Step.CHECKS)
+
+
+@_on(events.ReviewDone)
+def _review_done(task: Task, event: events.ReviewDone, entry: Entry) -> None:
+    _keep_results(task, event)
+    _advance(task, Step.REVIEW)
+
+
+@_on(events.CompoundDone)
+def _compound_done(task: Task, event: events.CompoundDone, entry: Entry) -> None:
+    task.lesson = event.lesson
+    _advance(task, Step.COMPOUND)
+
+
+@_on(events.StepDone)
+def _step_done(task: Task, event: events.StepDone, entry: Entry) -> None:
+    _keep_results(task, event)
+    _advance(task, event.step)
+
+
+@_on(events.FixRequested)
+def _fix_requested(task: Task, event: events.FixRequested, entry: Entry) -> None:
+    _end_step(task)
+    _keep_results(task, event)
+    task.inbox = [event.message]
+    if event.free:
+        task.review.shown_red = True
+    else:
+        task.review.rounds += 1
+    _begin(task, Step.WORK)
+
+
+@_on(events.TaskCompleted)
+def _task_completed(task: Task, event: events.TaskCompleted, entry: Entry) -> None:
+    _keep_results(task, event)
+    task.review.findings = [finding for finding in task.review.findings if finding.state != "fixing"]
+    task.branch, task.delivery.ship, task.before_follow_up = event.branch or task.branch, event.ship, None
+    _move(task, Status.COMPLETED)
+
+
+@_on(events.TaskWaiting)
+def _task_waiting(task: Task, event: events.TaskWaiting, entry: Entry) -> None:
+    task.run, task.wait = None, event.wait
+
+
+@_on(events.TaskBlocked)
+def _task_blocked(task: Task, event: events.TaskBlocked, entry: Entry) -> None:
+    _keep_results(task, event)
+    task.status, task.block, task.wait = Status.BLOCKED, event.block, None
+    if not event.keep_run:
+        task.run = None
+    if event.message:
+        _end_step(task)
+        task.inbox = [event.message]
+
+
+@_on(events.WorkKept)
+def _work_kept(task: Task, event: events.WorkKept, entry: Entry) -> None:
+    task.kept_work = list(dict.fromkeys([*task.kept_work, event.where]))
+
+
+@_on(events.TaskReleased)
+def _task_released(task: Task, event: events.TaskReleased, entry: Entry) -> None:
+    task.step = task.run = None
+
+
+@_on(events.VerifyDone)
+def _verify_done(task: Task, event: events.VerifyDone, entry: Entry) -> None:
+    _keep_results(task, event)
+    _move(task, task.status)
+
+
+# The world outside.
+
+
+@_on(events.CardPosted)
+def _card_posted(task: Task, event: events.CardPosted, entry: Entry) -> None:
+    task.card = event.card
+
+
+@_on(events.BranchChanged)
+def _branch_changed(task: Task, event: events.BranchChanged, entry: Entry) -> None:
+    _keep_results(task, event)
+
+
+@_on(events.PullRequestChanged)
+def _pull_request_changed(task: Task, event: events.PullRequestChanged, entry: Entry) -> None:
+    task.delivery.pull_request = event.pull_request
+
+
+@_on(events.TaskMerged)
+def _task_merged(task: Task, event: events.TaskMerged, entry: Entry) -> None:
+    task.delivery.merged = True
+
+
+@_on(events.IssueSynced, events.IssueLinked, events.IssueChanged, events.IssueConflict)
+def _issue_synced(task: Task, event: events.IssueSynced, entry: Entry) -> None:
+    task.tracker.sync, task.tracker.issue = event.sync, event.issue or task.tracker.issue
+    if event.title is not None:
+        task.title = event.title
+
+
+@_on(events.IssueConflictSettled)
+def _issue_conflict_settled(task: Task, event: events.IssueConflictSettled, entry: Entry) -> None:
+    sync = task.tracker.sync or Sync()
+    conflicts = {
+        name: replace(conflict, keep=event.keep) if conflict.id == event.conflict else conflict
+        for name, conflict in sync.conflicts.items()
+    }
+    task.tracker.sync = replace(sync, conflicts=conflicts)
