@@ -24,7 +24,7 @@ jobs:
     steps:
       - uses: actions/checkout@v7
         with:
-          fetch-depth: 0 # the version comes from the tags
+          fetch-depth: 0 # the version comes from the tags, and the upgrade test runs an earlier release
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
