@@ -89,7 +89,7 @@ class TimeLimits(Section):
 
 class Sandbox(Section):
     writable: Annotated[list[UserPath], OneOrMany] = []
-    """Folders that Work may write to besides its worktree, such as package caches."""
+    """Folders, such as package caches, that Work and the `strict` sandbox may also write to."""
     network: bool = False
     """Whether Work's commands may use the network."""
 
@@ -168,6 +168,8 @@ class WebSettings(Section):
 class UserSettings(Section):
     slack: SlackSettings = Field(default_factory=SlackSettings)
     agents: AgentSettings = Field(default_factory=AgentSettings)
+    sandbox: Annotated[Literal["guard", "strict", "off"], AnyCase] = "guard"
+    """For `setup` and checks here: `guard` lets each repo choose, `strict` holds for all, `off` is none."""
     time_limits: TimeLimits = Field(default_factory=TimeLimits)
     budgets: Budgets = Field(default_factory=Budgets)
     quiet_hours: QuietHours = Field(default_factory=QuietHours)

@@ -34,7 +34,8 @@ _VARIABLES = {
     "GIT_OPTIONAL_LOCKS": "0",
     "LC_ALL": "C",
 }
-_REDIRECTS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
+REDIRECTS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
+"""Variables that point git at another repo than the one that it is run in."""
 _LOCKED = re.compile(r"Unable to create '(.+\.lock)': File exists")
 
 
@@ -48,12 +49,18 @@ class GitTimeout(GitError):
 
 @dataclass(frozen=True)
 class Git:
-    """`owned` are the paths under which a lock file can only be codabot's own leftover."""
+    """Git, for one git directory and working folder.
+
+    `owned` are the paths under which a lock file can only be codabot's own leftover. `settings` are
+    passed with `-c`, and `variables` in the environment.
+    """
 
     directory: Path | None
     cwd: Path
     work_tree: bool = False
     owned: tuple[Path, ...] = ()
+    settings: tuple[str, ...] = ()
+    variables: tuple[tuple[str, str], ...] = ()
 
     def __call__(
         self,
@@ -86,15 +93,17 @@ class Git:
         variables: Mapping[str, str] | None = None,
         stderr: int = subprocess.PIPE,
     ) -> subprocess.Popen[bytes]:
-        argv = ["git", *(word for setting in _SETTINGS for word in ("-c", setting))]
+        argv = ["git", *(word for setting in (*_SETTINGS, *self.settings) for word in ("-c", setting))]
         argv += [f"--git-dir={self.directory}"] if self.directory else []
         argv += [f"--work-tree={self.cwd}"] if self.work_tree else []
-        inherited = {name: value for name, value in child_environment().items() if name not in _REDIRECTS}
+        inherited = {name: value for name, value in child_environment().items() if name not in REDIRECTS}
+        # A relative entry would find `git`, `git-lfs` or `ssh` in the tree.
+        inherited["PATH"] = os.pathsep.join(entry for entry in os.get_exec_path() if entry.startswith("/"))
         try:
             return subprocess.Popen(
                 [*argv, *arguments],
                 cwd=self.cwd,
-                env={**inherited, **_VARIABLES, **(variables or {})},
+                env={**inherited, **_VARIABLES, **dict(self.variables), **(variables or {})},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=stderr,

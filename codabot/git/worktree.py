@@ -1,4 +1,7 @@
-"""A worktree outside the checkout. Its `.git` file is the agent's to scribble on, and is never read."""
+"""A worktree outside the checkout. Jobs can write anything in it, so nothing in it is trusted.
+
+Its `.git` file is never read, and no git command that looks inside a submodule is run in it.
+"""
 
 import os
 import re
@@ -6,14 +9,22 @@ import shutil
 import stat
 import tempfile
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
+from codabot.git import private, submodules
 from codabot.git.command import Git, GitError
+from codabot.git.config import GitConfig
+from codabot.git.folders import is_inside, remove_tree
 from codabot.git.included import included_files
 from codabot.git.repository import Repository
 from codabot.state.disk import locked, private_dir
 from codabot.tasks.errors import CodaError
 
+__all__ = ["Worktree", "remove_tree"]
+
+LFS_POINTER = b"version https://git-lfs"
 JUNK = ("__pycache__/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", "node_modules/", ".DS_Store")
 """What tools leave behind in repos that forgot to ignore it."""
 
@@ -21,7 +32,9 @@ JUNK = ("__pycache__/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", "node_
 class Worktree:
     def __init__(self, repository: Repository, path: Path) -> None:
         self.repository = repository
-        self.path = path.resolve()
+        self.path = path.parent.resolve() / path.name  # a job may have put a link in the tree's place
+        self.private_git = self.path.with_name(f".{path.name}.git")
+        """The git directory that jobs in this tree use."""
         self._directory: Path | None = None
 
     @property
@@ -31,14 +44,33 @@ class Worktree:
             raise GitError(f"The worktree at {self.path} is gone.")
         return self._directory
 
+    @cached_property
+    def config(self) -> GitConfig:
+        return GitConfig(Git(self.directory, self.repository.root))
+
     @property
     def git(self) -> Git:
-        return Git(self.directory, self.path, work_tree=True, owned=(self.directory,))
+        """Not for `status`, `add`, `diff` or `stash`, which would run a submodule's filters."""
+        if self.path.is_symlink():
+            raise GitError(f"The worktree at {self.path} is gone.")
+        return Git(
+            self.directory,
+            self.path,
+            work_tree=True,
+            owned=(self.directory,),
+            settings=self.config.programs_from_checkout(),
+            variables=(("CODA_CHECKOUT", str(self.repository.root)), ("CODA_TREE", str(self.path))),
+        )
+
+    def renew_private_git(self) -> None:
+        """Before a run: give `private_git` this worktree's HEAD, index, refs and config, and no hooks."""
+        private.renew(self.private_git, self.git, self.repository.directory, self.config)
 
     def reached(self, stage: str) -> bool:
         """Whether `mark` was called on this very worktree, and it is still there."""
         try:
-            return (self.path / ".git").exists() and (self.directory / f"coda-{stage}").exists()
+            present = not self.path.is_symlink() and os.path.lexists(self.path / ".git")
+            return present and (self.directory / f"coda-{stage}").exists()
         except GitError:
             return False
 
@@ -70,10 +102,11 @@ class Worktree:
         directory, self._directory = self.repository.worktrees().get(self.path), None
         if directory:
             (directory / "coda-open").unlink(missing_ok=True)
-        try:
-            remove_tree(self.path)
-        except PermissionError:  # a container left files of root's; they must not hold up the task
-            self.path.rename(tempfile.mkdtemp(dir=self.path.parent, prefix=f"{self.path.name}.left-"))
+        for folder in (self.path, self.private_git):
+            try:
+                remove_tree(folder)
+            except PermissionError:  # a container left files of root's; they must not hold up the task
+                folder.rename(tempfile.mkdtemp(dir=folder.parent, prefix=f"{folder.name}.left-"))
         if directory:
             with locked(self.path.parent / ".lock"):
                 remove_tree(directory)
@@ -119,28 +152,33 @@ class Worktree:
     def inner_changes(self) -> list[str]:
         """Submodules and nested repos that hold work of their own, which no commit here can take."""
         inner = [path for path in self.untracked() if path.endswith("/")]
-        if (self.path / ".gitmodules").is_file():
-            for row in self.git.names(
-                "status", "--porcelain=v2", "-z", "--no-renames", "--ignore-submodules=untracked"
-            ):
-                _, _, state, *rest = row.split(" ", 8) if row.startswith("1 ") else ("", "", "")
-                if state.startswith("S") and ("M" in state or self._has_unpushed(rest[-1])):
-                    inner.append(rest[-1])
-        return inner
+        return inner + [path for path in submodules.listed(self.git) if self._has_work(path)]
 
-    def _has_unpushed(self, submodule: str) -> bool:
-        inside = self.path / submodule
-        return (inside / ".git").exists() and bool(
-            Git(None, inside)("rev-list", "-1", "HEAD", "--not", "--remotes")
-        )
+    def _has_work(self, submodule: str) -> bool:
+        row = self.git("--literal-pathspecs", "ls-tree", "HEAD", "--", submodule)
+        committed = row.split()[2] if row.startswith(submodules.GITLINK) else None
+        return submodules.has_work(self.git, submodule, committed)
 
     def snapshot(self) -> str:
         """Stage what a commit would take, and return its tree."""
         if self._list("--modified", "--others"):
-            self.git("add", "--update")
+            self._stage_tracked()
             if new := [path for path in self.untracked() if not path.endswith("/")]:  # not nested repos
                 self.git("update-index", "--add", "--replace", "-z", "--stdin", stdin="\0".join(new))
         return self.git("write-tree")
+
+    def _stage_tracked(self) -> None:
+        """What `git add --update` does, without looking inside submodules."""
+        fields = self.git.names("diff-files", "-z", "--name-status", "--ignore-submodules=dirty")
+        states = dict(zip(fields[1::2], fields[::2], strict=True))
+        # A file that has become a repo is gone too. The repo is then untracked, and never committed.
+        gone = {
+            p for p, state in states.items() if state == "D" or (state == "T" and _is_folder(self.path / p))
+        }
+        if gone:
+            self.git("update-index", "--force-remove", "-z", "--stdin", stdin="\0".join(gone))
+        if edited := states.keys() - gone:
+            self.git("update-index", "--add", "--remove", "-z", "--stdin", stdin="\0".join(edited))
 
     def restore(self, head: str, tree: str) -> None:
         """Undo everything since a snapshot."""
@@ -154,8 +192,9 @@ class Worktree:
 
     def merge(self, commit: str, identity: Mapping[str, str]) -> list[str]:
         """Start a merge, for the next commit to conclude. Returns the files in conflict."""
-        self.git("merge", "--quiet", "--no-ff", "--no-commit", commit, variables=identity, ok=(0, 1))
-        return self.git.names("diff-files", "-z", "--name-only", "--diff-filter=U")
+        with submodules.hidden(self.git):
+            self.git("merge", "--quiet", "--no-ff", "--no-commit", commit, variables=identity, ok=(0, 1))
+            return self.git.names("diff-files", "-z", "--name-only", "--diff-filter=U")
 
     def end_merge(self) -> None:
         self.git("merge", "--quit")
@@ -167,20 +206,65 @@ class Worktree:
     def copy_untracked_inputs(self, seconds: float) -> list[Path]:
         """Fetch submodules and LFS files, and copy what `.worktreeinclude` names. Returns the copies."""
         if (self.path / ".gitmodules").is_file():
-            self.git("submodule", "--quiet", "update", "--init", "--recursive", seconds=seconds)
-        if self.git("ls-files", "-z", "--", ":(attr:filter=lfs)"):
-            if not shutil.which("git-lfs"):
-                raise CodaError("This repo uses Git LFS, which is not installed.", "Install git-lfs.")
-            self.git("lfs", "pull" if self.repository.remote else "checkout", seconds=seconds)
+            self._clone_submodules(seconds)
+        self._fetch_lfs_files(seconds)
         copies = []
         for name in included_files(self.repository):
             target = self.path / name
-            if target.resolve().is_relative_to(self.path) and not target.exists():
+            if not os.path.lexists(target) and target.resolve().is_relative_to(self.path):
                 target.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy2(self.repository.root / name, target)
                 copies.append(name)
         self.exclude(copies)
         return [self.path / name for name in copies]
+
+    def _clone_submodules(self, seconds: float) -> None:
+        """Clone each that is missing, or that is on another commit and holds no work.
+
+        The clones go into a new folder within `private_git`, where jobs can use them. One that a job has
+        had is never updated in place.
+        """
+        wanted = [
+            path
+            for path, commit in submodules.listed(self.git).items()
+            if submodules.head(self.path / path) != commit and not self._has_work(path)
+        ]
+        if not wanted:
+            return
+        for path in wanted:
+            remove_tree(self.path / path)
+            (self.path / path).mkdir()
+        self.renew_private_git()
+        fresh = Path(tempfile.mkdtemp(dir=private_dir(self.private_git / private.SUBMODULES)))
+        private.renew(fresh, self.git, self.repository.directory, self.config)
+        git = replace(self.git, directory=fresh, settings=(*self.git.settings, "protocol.ext.allow=never"))
+        paths = (f":(literal){path}" for path in wanted)
+        git("submodule", "--quiet", "update", "--init", "--recursive", "--", *paths, seconds=seconds)
+
+    def _fetch_lfs_files(self, seconds: float) -> None:
+        """Git writes the files, since `git lfs pull` would follow a link out of the tree."""
+        if not (names := self.git.names("ls-files", "-z", "--", ":(attr:filter=lfs)")):
+            return
+        if not shutil.which("git-lfs"):
+            raise CodaError("This repo uses Git LFS, which is not installed.", "Install git-lfs.")
+        pointers = [name for name in names if is_inside(self.path, name) and _is_pointer(self.path / name)]
+        if not pointers or "filter.lfs.clean" not in self.config.values:
+            return
+        if remote := self.repository.remote:
+            self.repository.git("lfs", "fetch", remote, self.head, seconds=seconds)
+        for name in pointers:
+            (self.path / name).unlink()
+        git = replace(self.git, settings=("filter.lfs.process=git-lfs filter-process", *self.git.settings))
+        smudge = {"GIT_LFS_SKIP_SMUDGE": "0", "GIT_LFS_SKIP_DOWNLOAD_ERRORS": "1"}
+        git(
+            "checkout-index",
+            "-u",
+            "-z",
+            "--stdin",
+            stdin="\0".join(pointers),
+            variables=smudge,
+            seconds=seconds,
+        )
 
 
 def _pattern(path: str) -> str:
@@ -188,18 +272,12 @@ def _pattern(path: str) -> str:
     return "/" + re.sub(r"([\\*?\[ ])", r"\\\1", path).replace("\n", "?")
 
 
-def remove_tree(path: Path) -> None:
-    """Delete a folder, including the read-only ones that package managers leave."""
-    if not path.exists():
-        return
-    try:
-        shutil.rmtree(path)
-    except PermissionError:
-        for folder, names, _ in os.walk(path):
-            for inner in (Path(folder, name) for name in names):
-                if not inner.is_symlink():
-                    inner.chmod(stat.S_IRWXU)
-        shutil.rmtree(path)
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
+
+
+def _is_pointer(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size < 1024 and path.read_bytes().startswith(LFS_POINTER)
 
 
 def _is_placeholder(path: Path) -> bool:

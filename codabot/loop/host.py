@@ -1,60 +1,26 @@
-"""Where jobs run. A job is a folder: `job.json` and `stdin` go in; output and `exit.json` come out."""
+"""Where jobs run: what any host offers, and the host for this machine."""
 
+import contextlib
 import os
-import shutil
-import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-import msgspec
-
 from codabot.agents import registry
-from codabot.agents.agent import AgentRequest, SandboxPolicy
-from codabot.config import paths
 from codabot.config.files import LiveFile
 from codabot.config.settings import UserSettings
 from codabot.git.repository import Repository
-from codabot.git.worktree import Worktree, remove_tree
+from codabot.git.worktree import Worktree
+from codabot.loop import launch
+from codabot.loop.job import Job
 from codabot.runner import process
-from codabot.runner.process import Command, Exit, Watch
-from codabot.state.disk import private_dir, write_whole
+from codabot.runner.process import Exit, Watch
 from codabot.tasks.basics import AgentName
+from codabot.tasks.errors import CodaError
+
+__all__ = ["RESTART", "Host", "Job", "LocalHost"]
 
 RESTART = "`workers:` has changed since the bot started. Restart it to apply that."
-
-
-@dataclass(frozen=True)
-class Job:
-    """An agent's `call`, or else a `shell` command. Jobs with one `turnstile` run one at a time."""
-
-    time_limit: float
-    call: AgentRequest | None = None
-    shell: str = ""
-    silence: float | None = None
-    turnstile: str | None = None
-    variables: dict[str, str] = field(default_factory=dict)
-    setup: list[str] | None = None
-    """For a job that needs a furnished worktree, the setup commands that came before it.
-
-    They have run in the task's own worktree. A host that runs the job in another must run them there.
-    """
-    setup_limit: float = 0.0
-    sets_up: bool = False
-    """`shell` is the next of those commands."""
-    sandbox: str = "guard"
-    """The repo's choice of sandbox for `shell`. The settings of the machine that runs it may override it."""
-    shared_lock: bool = False
-    """It may run beside other jobs that also take the `turnstile` lock as shared."""
-
-    def write(self, folder: Path, stdin: str = "") -> None:
-        (private_dir(folder) / "stdin").write_text(stdin, errors="replace")
-        write_whole(folder / "job.json", msgspec.json.encode(self))
-
-    @staticmethod
-    def read(folder: Path) -> "Job":
-        return msgspec.json.decode((folder / "job.json").read_bytes(), type=Job)
 
 
 class Host(Protocol):
@@ -68,65 +34,63 @@ class Host(Protocol):
         """Bring in what git alone doesn't, if jobs run in this very worktree."""
 
     def run(self, folder: Path, worktree: Worktree, watch: Watch) -> Exit:
-        """Start the job or re-attach to it, and return when it has ended, with its edits in `worktree`."""
+        """Start the job or re-attach to it, and return when it has ended, with its edits in `worktree`.
+
+        Raises CodaError if it could not be started, as when its sandbox fails.
+        """
 
     def stop(self, folder: Path) -> None:
         """Stop the job if it is going, and return when nothing of it is left."""
 
 
 class LocalHost:
-    """Jobs outlive this process, unless they are `tied` to it."""
+    """Runs jobs on this machine. They outlive this process, unless they are `tied` to it.
 
-    def __init__(self, settings: LiveFile[UserSettings], *, tied: bool = False) -> None:
+    No job may change a repo that is `served`, is listed in the settings, or was ever named to this host.
+    """
+
+    def __init__(
+        self, settings: LiveFile[UserSettings], *, tied: bool = False, served: Sequence[Repository] = ()
+    ) -> None:
         self._settings = settings
         self._owner = os.getpid() if tied else None
+        self._served = {repository.root: repository for repository in served}
 
     def agents(self, repository: Repository) -> list[AgentName]:
         return registry.usable()
 
     def describe(self, repositories: Sequence[Repository]) -> tuple[str, str]:
+        self._served |= {repository.root: repository for repository in repositories}
         return "", RESTART if self._settings.get().workers else ""
 
     def prepare_worktree(self, worktree: Worktree, seconds: float) -> None:
         worktree.copy_untracked_inputs(seconds)
 
     def run(self, folder: Path, worktree: Worktree, watch: Watch) -> Exit:
-        ended = process.run(folder, lambda: self._launch(folder, worktree), watch)
-        if (link := folder / "scratch").is_symlink():
-            remove_tree(link.resolve())
-            link.unlink()
+        self._served[worktree.repository.root] = worktree.repository
+        ended = process.run(
+            folder,
+            lambda: launch.Launch(
+                folder, worktree, self._settings.get(), self._repositories(), self._owner
+            ).prepare(),
+            watch,
+        )
+        launch.clear_up(folder)
+        if ended.ended == "no_sandbox":
+            said = process.tail(folder / "stdout", 500) or process.tail(folder / "stderr", 500)
+            raise CodaError(
+                f"The sandbox could not start, so nothing was run: {said}",
+                "Run `codabot doctor`, then retry.",
+            )
         return ended
 
     def stop(self, folder: Path) -> None:
         process.stop(folder)
+        launch.clear_up(folder)
 
-    def _launch(self, folder: Path, worktree: Worktree) -> tuple[Command, dict[str, str]]:
-        job, cwd = Job.read(folder), str(worktree.path)
-        if job.call is None:
-            argv = [shutil.which("bash") or "/bin/sh", "-c", job.shell]
-            command = Command(
-                argv, cwd, job.time_limit, one_stream=True, turnstile=job.turnstile, owner=self._owner
-            )
-            return command, job.variables
-        agent, allowed = registry.AGENTS[job.call.agent], self._settings.get().agents
-        policy = SandboxPolicy(
-            worktree=worktree.path,
-            scratch=_scratch(folder),
-            git_directory=worktree.repository.directory,
-            secrets=[paths.config_dir(), paths.web_token_file()],
-            writable=allowed.sandbox.writable,
-            network=allowed.sandbox.network,
-            allowed_commands=allowed.allowed_commands,
-            ask_permission=allowed.permissions == "ask",
-            mcp_servers=allowed.mcp_servers,
-        )
-        argv, variables = agent.command(job.call, policy, folder)
-        command = Command(argv, cwd, job.time_limit, job.silence, agent.final_events, owner=self._owner)
-        return command, job.variables | variables
-
-
-def _scratch(folder: Path) -> Path:
-    """A temp folder for one run. Its path must be short: Claude Code's sandbox puts Unix sockets there."""
-    if not (link := folder / "scratch").is_symlink():
-        link.symlink_to(tempfile.mkdtemp(prefix="coda-", dir="/tmp"))
-    return link.resolve()
+    def _repositories(self) -> list[Repository]:
+        for listed in self._settings.get().repos:
+            if listed.path not in self._served:
+                with contextlib.suppress(CodaError):  # `status` and `doctor` report it
+                    self._served[listed.path] = Repository.around(listed.path)
+        return list(self._served.values())

@@ -14,6 +14,7 @@ from typing import Literal
 import msgspec
 
 from codabot.config.secrets import child_environment
+from codabot.runner.supervisor import point_git
 from codabot.state.disk import locked, write_whole
 from codabot.tasks.errors import CodaError
 
@@ -27,35 +28,60 @@ Watch = Callable[[], bool]
 
 
 @dataclass(frozen=True)
+class GitPointers:
+    """The git directories that a tree's `.git` file names during a run and after it.
+
+    `inode` is the tree's, and tells it from another folder that was put in its place.
+    """
+
+    during: str
+    after: str
+    inode: int
+
+
+@dataclass(frozen=True)
 class Command:
-    """`final_events` are the types of the JSON lines after which the command has no more to say."""
+    """What the supervisor runs, and within which limits."""
 
     argv: list[str]
     cwd: str
     time_limit: float
     silence: float | None = None
     final_events: list[str] = field(default_factory=list)
+    """The types of the JSON lines after which the command has no more to say."""
     one_stream: bool = False
+    """Its stderr goes to the stdout file too, which keeps only the start and the end of long output."""
     turnstile: str | None = None
+    """A lock file that it holds while it runs."""
     owner: int | None = None
     """The process that starts it, if the command must end when that does."""
+    shared_lock: bool = False
+    git_pointers: GitPointers | None = None
+    greeting: str = ""
+    """What its sandbox prints once it has started. If that never comes, the run ends as `no_sandbox`."""
+    unconfined: str = ""
+    """Copied to the exit record."""
 
 
 @dataclass(frozen=True)
 class Exit:
+    """How a run ended."""
+
     code: int | None
-    ended: Literal["exited", "lingered", "stopped", "timeout", "stalled", "flooded", "lost"]
+    ended: Literal["exited", "lingered", "stopped", "timeout", "stalled", "flooded", "lost", "no_sandbox"]
     seconds: float = 0.0
     undone: bool = False
     """It ran on a machine that never sent back its edits or its session, so what it said doesn't count."""
+    unconfined: str = ""
+    """For a shell command that ran with no sandbox, why it had none."""
 
     @property
     def ok(self) -> bool:
         return self.ended == "exited" and self.code == 0
 
 
-Launch = Callable[[], tuple[Command, Mapping[str, str]]]
-"""Gives the command and its extra variables. It is called only if the run has yet to start."""
+Launch = Callable[[], tuple[Command, Mapping[str, str | None]]]
+"""Gives the command and its variables, with None for one to unset. Not called once the run has started."""
 
 
 def run(folder: Path, launch: Launch | None, watch: Watch) -> Exit:
@@ -126,6 +152,7 @@ def _start_if_free(folder: Path, launch: Launch | None) -> subprocess.Popen[byte
         for orphaned in unfinished(folder.parent):
             if (orphaned / "process.json").exists():
                 _end_strays(orphaned)
+                _put_git_back(orphaned)
                 write_exit(orphaned, Exit(None, "lost"))
         if read_exit(folder) is not None:
             return None
@@ -137,12 +164,21 @@ def _start_if_free(folder: Path, launch: Launch | None) -> subprocess.Popen[byte
         os.close(lock)
 
 
+def _put_git_back(folder: Path) -> None:
+    """Do what the run's supervisor would have done, had it lived."""
+    with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
+        command = msgspec.json.decode((folder / "command.json").read_bytes(), type=Command)
+        if pointers := command.git_pointers:
+            point_git(command.cwd, pointers.inode, pointers.after)
+
+
 def _start(folder: Path, launch: Launch, lock: int) -> subprocess.Popen[bytes]:
     command, variables = launch()
     (folder / "command.json").write_bytes(msgspec.json.encode(command))
     (folder / "stdin").touch()
-    inherited = child_environment()
-    inherited.pop("VIRTUAL_ENV", None)  # or `setup` would install into the checkout's environment
+    # With VIRTUAL_ENV, `setup` would install into the checkout's environment.
+    environment = {**child_environment(), "VIRTUAL_ENV": None, **variables}
+    environment |= {"PWD": command.cwd, MARKER: str(folder)}
     with (folder / "stderr").open("ab") as stderr:
         return subprocess.Popen(
             [sys.executable, "-I", "-S", str(SUPERVISOR), str(folder)],
@@ -150,7 +186,7 @@ def _start(folder: Path, launch: Launch, lock: int) -> subprocess.Popen[bytes]:
             stdout=subprocess.DEVNULL,
             stderr=stderr,
             cwd=folder,
-            env={**inherited, **variables, "PWD": command.cwd, MARKER: str(folder)},
+            env={name: value for name, value in environment.items() if value is not None},
             pass_fds=[lock],
             start_new_session=True,
         )

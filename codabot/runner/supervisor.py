@@ -1,8 +1,8 @@
 """Runs one command to its end, whatever becomes of the bot: `supervisor.py FOLDER`.
 
-It reads FOLDER/command.json, gives the command FOLDER's stdin, stdout and stderr files, stops it on
-a time limit or when FOLDER/stop appears, ends every descendant, and writes FOLDER/exit.json. It is
-started holding the task's lock, which its children don't inherit.
+It reads FOLDER/command.json, gives the command FOLDER/stdin, copies its output to FOLDER/stdout and
+FOLDER/stderr, stops it on a time limit or when FOLDER/stop appears, ends every descendant, and writes
+FOLDER/exit.json. It is started holding the task's lock, which its children don't inherit.
 
 This file runs as a script on the standard library alone, so that an upgrade can't pull code from
 under it. Every run waits for it to start, so it does without `pathlib` and `typing`, which take longer
@@ -10,14 +10,17 @@ to import than all the rest.
 """
 
 import contextlib
+import errno
 import fcntl
 import json
 import os
+import select
 import signal
 import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable
 
 TICK = 0.2
 LONGEST_TICK = 2.0
@@ -26,7 +29,92 @@ LINGER_SECONDS = 5.0
 STOP_SIGNALS = ((signal.SIGINT, 5.0), (signal.SIGTERM, 2.0), *[(signal.SIGKILL, 1.0)] * 5)
 LEFTOVER_SIGNALS = ((signal.SIGINT, 0.3), (signal.SIGTERM, 1.0), *STOP_SIGNALS[2:])
 MAX_OUTPUT_BYTES = 1 << 30
+START_BYTES = 1 << 20
+END_BYTES = 512 << 10
+SAMPLE_BYTES = 4 << 10
+SAMPLE_SECONDS = 5.0
+MAX_SAMPLES = 250
+MAX_UNWRITTEN_BYTES = 64 << 20
 PR_SET_CHILD_SUBREAPER = 36
+
+
+class Recorder(threading.Thread):
+    """Copies a pipe to a file, which only ever grows. While the disk is full, it keeps the data in memory.
+
+    With `shorten`, the file gets the start and the end of long output, and a few lines from between them
+    every few seconds. `greeting` is text that is looked for, and left out.
+    """
+
+    def __init__(self, path: str, *, shorten: bool, greeting: str = "") -> None:
+        super().__init__(daemon=True)
+        self.pipe, self.inlet = os.pipe()
+        self.path = path
+        self.shorten = shorten
+        self.awaited = greeting.encode()
+        self.closing = threading.Event()
+        self.received = 0
+        self.unwritten = bytearray()
+        self.start_room = START_BYTES
+        self.end = bytearray()
+        self.left_out = self.samples = 0
+        self.next_sample = 0.0
+
+    def run(self) -> None:
+        deadline = float("inf")
+        while time.monotonic() < deadline:
+            if self.closing.is_set():  # a process that got away may hold the pipe open
+                deadline = min(deadline, time.monotonic() + 1)
+            if len(self.unwritten) > MAX_UNWRITTEN_BYTES:
+                until_room(self.flush)
+                self.unwritten.clear()
+            if select.select([self.pipe], [], [], TICK)[0]:
+                if not (data := os.read(self.pipe, 1 << 16)):
+                    break
+                self.take(data)
+            if self.unwritten:
+                with contextlib.suppress(OSError):
+                    self.flush()
+        self.keep(bytes(self.end))
+        until_room(self.flush)
+
+    def take(self, data: bytes) -> None:
+        if self.awaited and self.awaited in data:
+            data, self.awaited = data.replace(self.awaited, b"", 1), b""
+        self.received += len(data)
+        if not self.shorten:
+            self.unwritten += data
+            return
+        if self.start_room:
+            size = len(data) if len(data) < self.start_room else line_end(data, self.start_room)
+            self.start_room = max(self.start_room - size, 0)
+            self.unwritten += data[:size]
+            data = data[size:]
+        self.end += data
+        if len(self.end) > END_BYTES + 2 * SAMPLE_BYTES:
+            size = line_end(self.end, len(self.end) - END_BYTES - SAMPLE_BYTES)
+            self.left_out += size
+            del self.end[:size]
+            if time.monotonic() > self.next_sample and self.samples < MAX_SAMPLES:
+                self.samples, self.next_sample = self.samples + 1, time.monotonic() + SAMPLE_SECONDS
+                size = self.end.rfind(b"\n", 0, SAMPLE_BYTES) + 1
+                self.keep(bytes(self.end[:size]))
+                del self.end[:size]
+
+    def keep(self, data: bytes) -> None:
+        if self.left_out:
+            self.unwritten += f"\n[{self.left_out:,} bytes of output are left out here.]\n".encode()
+        self.unwritten += data
+        self.left_out = 0
+
+    def flush(self) -> None:
+        with open(self.path, "ab", buffering=0) as file:
+            while self.unwritten:
+                del self.unwritten[: file.write(self.unwritten)]
+
+
+def line_end(data: bytes | bytearray, position: int) -> int:
+    """Where to cut near a position: after its line, since half a secret would not be redacted."""
+    return data.find(b"\n", position - 1, position + SAMPLE_BYTES) + 1 or position
 
 
 class Supervisor:
@@ -42,46 +130,82 @@ class Supervisor:
     def supervise(self) -> None:
         started = time.time()
         self.record("process.json", {"supervisor": os.getpid(), "started": started})
-        ended = self.run() if self.take_turn() else "stopped"
-        self.record("exit.json", {"code": self.code, "ended": ended, "seconds": time.time() - started})
+        ended = "stopped"
+        if self.take_turn():
+            self.point_git("during")
+            try:
+                ended = self.run()
+            finally:
+                self.point_git("after")
+        result = {"code": self.code, "ended": ended, "seconds": time.time() - started}
+        self.record("exit.json", {**result, "unconfined": self.command.get("unconfined", "")})
+
+    def point_git(self, when: str) -> None:
+        if pointers := self.command.get("git_pointers"):
+            point_git(self.command["cwd"], pointers["inode"], pointers[when])
 
     def take_turn(self) -> bool:
-        """Wait for the lock that keeps a repo's checks apart. It is held until this process ends."""
-        if self.command["turnstile"]:
-            turnstile = os.open(self.command["turnstile"], os.O_RDWR | os.O_CREAT, 0o600)
-            while not self.asked_to_stop():
-                with contextlib.suppress(BlockingIOError):
-                    fcntl.flock(turnstile, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    break
-                time.sleep(TICK / 4)
+        """Wait for the lock that keeps a repo's checks apart. It is held until this process ends.
+
+        Whoever waits for it holds a second lock, so that later shared holders can't overtake for ever.
+        """
+        if path := self.command["turnstile"]:
+            queue = self.lock(f"{path}.queue", fcntl.LOCK_EX)
+            self.lock(path, fcntl.LOCK_SH if self.command.get("shared_lock") else fcntl.LOCK_EX)
+            os.close(queue)
         return not self.asked_to_stop()
+
+    def lock(self, path: str, kind: int) -> int:
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        while not self.asked_to_stop():
+            with contextlib.suppress(BlockingIOError):
+                fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+                break
+            time.sleep(TICK / 4)
+        return descriptor
 
     def run(self) -> str:
         adopt_orphans()
-        with (
-            open(f"{self.folder}/stdin", "rb") as stdin,
-            open(f"{self.folder}/stdout", "ab") as stdout,
-            open(f"{self.folder}/stderr", "ab") as stderr,
-        ):
-            try:
-                child = subprocess.Popen(
+        one_stream, greeting = self.command["one_stream"], self.command.get("greeting", "")
+        # An agent's stdout is events, any of which may matter. A shell command's is for people.
+        self.stdout = Recorder(f"{self.folder}/stdout", shorten=one_stream, greeting=greeting)
+        self.stderr = Recorder(f"{self.folder}/stderr", shorten=True)
+        recorders = (self.stdout, self.stderr)
+        for recorder in recorders:
+            until_room(recorder.flush)  # the file exists from the start
+            recorder.start()
+        if child := self.start(self.stdout if one_stream else self.stderr):
+            threading.Thread(target=self.reap, args=(child.pid,), daemon=True).start()
+            with contextlib.suppress(OSError):  # a full disk must not keep it from being watched
+                self.write(
+                    "process.json", {"supervisor": os.getpid(), "pid": child.pid, "started": time.time()}
+                )
+            ended = self.watch()
+            self.end_tree(child.pid, LEFTOVER_SIGNALS if self.exited.is_set() else STOP_SIGNALS)
+            self.exited.wait(1)
+        else:
+            self.code, ended = 127, "exited"
+        for recorder in recorders:
+            os.close(recorder.inlet)
+            recorder.closing.set()
+        for recorder in recorders:
+            recorder.join()
+        return "no_sandbox" if self.stdout.awaited and ended == "exited" else ended
+
+    def start(self, errors: Recorder) -> "subprocess.Popen[bytes] | None":
+        try:
+            with open(f"{self.folder}/stdin", "rb") as stdin:
+                return subprocess.Popen(
                     self.command["argv"],
                     cwd=self.command["cwd"],
                     stdin=stdin,
-                    stdout=stdout,
-                    stderr=stdout if self.command["one_stream"] else stderr,
+                    stdout=self.stdout.inlet,
+                    stderr=errors.inlet,
                     start_new_session=True,
                 )
-            except OSError as error:
-                stderr.write(f"{error}\n".encode())
-                self.code = 127
-                return "exited"
-        self.record("process.json", {"supervisor": os.getpid(), "pid": child.pid, "started": time.time()})
-        threading.Thread(target=self.reap, args=(child.pid,), daemon=True).start()
-        ended = self.watch()
-        self.end_tree(child.pid, LEFTOVER_SIGNALS if self.exited.is_set() else STOP_SIGNALS)
-        self.exited.wait(1)
-        return ended
+        except OSError as error:
+            os.write(self.stderr.inlet, os.fsencode(f"{error}\n"))
+            return None
 
     def reap(self, pid: int) -> None:
         with contextlib.suppress(ChildProcessError):
@@ -99,8 +223,8 @@ class Supervisor:
         while not self.exited.wait(TICK):
             passed, last = min(time.monotonic() - last, LONGEST_TICK), time.monotonic()
             awake, silent = awake + passed, silent + passed
-            if (grown := self.output_size()) != size:
-                size, silent, looked = grown, 0.0, False
+            if self.stdout.received != size or self.stdout.unwritten:
+                size, silent, looked = self.stdout.received, 0.0, False
             if self.asked_to_stop():
                 return "stopped"
             if size > MAX_OUTPUT_BYTES:
@@ -116,15 +240,9 @@ class Supervisor:
                     return "stalled"
         return "exited"
 
-    def output_size(self) -> int:
-        try:
-            return os.path.getsize(f"{self.folder}/stdout")
-        except FileNotFoundError:
-            return 0
-
     def gave_result(self) -> bool:
         with contextlib.suppress(OSError), open(f"{self.folder}/stdout", "rb") as stdout:
-            stdout.seek(max(self.output_size() - (8 << 20), 0))
+            stdout.seek(max(stdout.seek(0, os.SEEK_END) - (8 << 20), 0))
             for line in reversed(stdout.read().splitlines()[-5:]):
                 with contextlib.suppress(ValueError, AttributeError):
                     return json.loads(line).get("type") in self.command["final_events"]
@@ -159,14 +277,55 @@ class Supervisor:
         return found
 
     def record(self, name: str, values: dict[str, object]) -> None:
-        while os.path.isdir(self.folder):
-            try:
-                with open(f"{self.folder}/.{name}", "w") as scratch:
-                    json.dump(values, scratch)
-                os.replace(scratch.name, f"{self.folder}/{name}")
-                return
-            except OSError:  # the disk is full: keep the result until there is room
-                time.sleep(1)
+        until_room(lambda: self.write(name, values))
+
+    def write(self, name: str, values: dict[str, object]) -> None:
+        with open(f"{self.folder}/.{name}", "w") as scratch:
+            json.dump(values, scratch)
+        os.replace(scratch.name, f"{self.folder}/{name}")
+
+
+def until_room(write: Callable[[], None]) -> None:
+    """Repeat a write for as long as the disk is full. After any other failure, it is given up."""
+    while True:
+        try:
+            write()
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                time.sleep(TICK)
+                continue
+        return
+
+
+def point_git(tree: str, inode: int, git_directory: str) -> None:
+    """Make a tree's `.git` a file that names a git directory, whatever it is now.
+
+    A tree that was deleted, emptied or replaced is left without one, so that it counts as gone.
+    """
+
+    def write() -> None:
+        if os.path.islink(tree) or os.stat(tree).st_ino != inode:
+            return
+        os.chmod(tree, os.stat(tree).st_mode | 0o700)
+        if not os.listdir(tree):
+            return
+        with open(f"{tree}.pointer", "wb") as scratch:
+            scratch.write(os.fsencode(f"gitdir: {git_directory}\n"))
+        if os.path.isdir(pointer := f"{tree}/.git") and not os.path.islink(pointer):
+            delete_folder(pointer)
+        os.replace(scratch.name, pointer)
+
+    until_room(write)
+
+
+def delete_folder(path: str) -> None:
+    os.chmod(path, 0o700)
+    for entry in list(os.scandir(path)):
+        if entry.is_dir(follow_symlinks=False):
+            delete_folder(entry.path)
+        else:
+            os.unlink(entry.path)
+    os.rmdir(path)
 
 
 def adopt_orphans() -> None:
@@ -187,7 +346,9 @@ def processes() -> dict[int, tuple[int, int, str]]:
                 if fields[0] != b"Z":
                     table[int(pid)] = (int(fields[1]), int(fields[2]), fields[19].decode())
     else:
-        listing = subprocess.Popen(["ps", "-axo", "pid=,ppid=,pgid=,state=,lstart="], stdout=subprocess.PIPE)
+        listing = subprocess.Popen(
+            ["/bin/ps", "-axo", "pid=,ppid=,pgid=,state=,lstart="], stdout=subprocess.PIPE
+        )
         for line in listing.communicate()[0].decode().splitlines():
             pid, parent, group, state, born = line.split(maxsplit=4)
             if int(pid) != listing.pid and not state.startswith("Z"):

@@ -69,7 +69,8 @@ def test_ordinary_values_in_a_copied_env_file_are_not_redacted(world):
     assert world.plan().plan.summary == "Run file-uploader on localhost with [redacted] and [redacted]."
 
 
-def test_a_check_cannot_approve_another_task(world):
+def test_a_check_cannot_approve_another_task_even_with_no_sandbox(world):
+    world.settings(sandbox="off")
     fake_agent.install(world, "done()")
     waiting = world.adopt(name="waiting")
     world.repo_settings(checks=[f'! {sys.executable} -m codabot approve {waiting.id} --repo "{world.repo}"'])
@@ -168,6 +169,6 @@ def test_broken_settings_and_a_damaged_journal_stop_neither_the_bot_nor_a_cancel
 
 
 def test_an_agent_that_keeps_destroying_its_worktree_is_not_paid_for_ever(world):
-    runs = fake_agent.install(world, "os.remove('.git'); done()")
+    runs = fake_agent.install(world, "import shutil; shutil.rmtree(os.getcwd()); result()")
     assert "start over 3 times" in world.cli("approve", world.adopt("--quick").id, ok=False).stdout
     assert len(runs()) == 3
