@@ -13,12 +13,12 @@ from codabot.transcripts import plugin, session_context, sources
 from codabot.transcripts.api import Transcripts
 
 PATIENCE_SECONDS = 0.5
-"""For another process that is archiving."""
+"""How long to wait for another process that is archiving."""
 NOTES_SECONDS = 1.0
 
 
 def primer_for(folder: Path, without: str, now: datetime) -> str:
-    """Empty for a task's own run: someone other than the owner may read what that says."""
+    """The primer's text. A task's own run gets none, as people other than the owner may read its output."""
     transcripts = Transcripts(patience=PATIENCE_SECONDS)
     settings = transcripts.settings().transcripts
     policy, repo = settings.primer, sources.repo_of(str(folder))
@@ -48,7 +48,7 @@ def _branch(folder: Path) -> str:
 
 
 def _notes(root: Path, about: str, edited: list[str], limit: int) -> list[tuple[str, str]]:
-    """The index is kept outside the checkout, which may be one that codabot doesn't serve."""
+    """The titles and paths of the best notes. Their index is kept outside the checkout."""
     settings = files.load(paths.repo_settings_file(root), RepoSettings).knowledge
     if not limit or not any(
         (root / name).is_dir() for name in (settings.solutions, *settings.recall_folders)

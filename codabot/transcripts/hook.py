@@ -9,14 +9,17 @@ import json
 import os
 import signal
 import sys
-import time
 
 DEADLINE = 2.0
-_MARGIN = 0.15
+"""Seconds in which to read the event and leave a note."""
+PRIMER_CPU_SECONDS = 2.0
+PRIMER_DEADLINE = 15.0
+"""The primer is limited by processor time, so a busy machine delays it and doesn't drop it. This is the
+longest that a session waits for it."""
 
 
 def record(inbox: str, transcript: str) -> None:
-    """Leave a note for whoever next opens the archive. One note a session, however many events."""
+    """Note that this transcript needs archiving. A later note of the same session replaces it."""
     os.makedirs(os.path.dirname(inbox), 0o700, exist_ok=True)
     os.makedirs(inbox, 0o700, exist_ok=True)
     scratch = f"{inbox}/.{os.getpid()}"
@@ -26,7 +29,7 @@ def record(inbox: str, transcript: str) -> None:
 
 
 def command(*words: str) -> list[str]:
-    """With -P, no file in the agent's folder can stand in for a module."""
+    """A `codabot transcripts` command. With -P, it imports nothing from the agent's folder."""
     return [sys.executable, "-P", "-m", "codabot", "transcripts", *words]
 
 
@@ -41,17 +44,27 @@ def archive() -> None:
 
 
 def recall(event: dict[str, str], seconds: float) -> None:
+    """Print the primer as the hook's answer. Raises if it takes too long."""
     import subprocess
 
+    def limit_processor_time() -> None:
+        signal.setitimer(signal.ITIMER_PROF, PRIMER_CPU_SECONDS)  # it lasts across exec, and ends the process
+
     words = command("primer", f"--repo={event['cwd']}", f"--without={event.get('session_id', '')}")
-    done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, timeout=seconds, check=True)
+    done = subprocess.run(
+        words,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        timeout=seconds,
+        check=True,
+        preexec_fn=limit_processor_time,
+    )
     if primer := done.stdout.decode(errors="replace").strip():
         answer = {"hookEventName": event.get("hook_event_name", "SessionStart"), "additionalContext": primer}
         print(json.dumps({"hookSpecificOutput": answer}), flush=True)
 
 
 def main() -> None:
-    end = time.monotonic() + DEADLINE - _MARGIN
     signal.signal(signal.SIGALRM, lambda *_: os._exit(0))
     signal.setitimer(signal.ITIMER_REAL, DEADLINE)
     os.environ["XDG_CONFIG_HOME"], os.environ["XDG_DATA_HOME"], *actions = sys.argv[1:]
@@ -60,7 +73,8 @@ def main() -> None:
         record(f"{os.environ['XDG_DATA_HOME']}/coda/inbox", event["transcript_path"])
     try:
         if "recall" in actions:
-            recall(event, end - time.monotonic())
+            signal.setitimer(signal.ITIMER_REAL, PRIMER_DEADLINE + DEADLINE)
+            recall(event, PRIMER_DEADLINE)
     finally:
         if "archive" in actions:  # last, so that it doesn't compete with the primer
             archive()

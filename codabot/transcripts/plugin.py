@@ -57,13 +57,13 @@ def is_installed() -> bool:
 
 
 @contextmanager
-def _alone() -> Iterator[None]:
-    """A hook's background `sync` must not put back files that `uninstall` is removing."""
+def _plugin_lock() -> Iterator[None]:
+    """Lock the plugin's folder, so that a background `sync` can't restore what `uninstall` is removing."""
     with locked(paths.data_dir() / "plugin.lock"):
         yield
 
 
-@_alone()
+@_plugin_lock()
 def install(hooks: Hooks) -> None:
     if folder().exists() and any(folder().iterdir()) and not is_installed():
         raise CodaError(f"{folder()} exists, and is not codabot's plugin.", "Move it away, and try again.")
@@ -71,7 +71,7 @@ def install(hooks: Hooks) -> None:
         write_whole(folder() / name, content)
 
 
-@_alone()
+@_plugin_lock()
 def refresh(hooks: Hooks) -> None:
     """Bring an installed plugin up to these settings, this Python and this version of codabot.
 
@@ -84,7 +84,7 @@ def refresh(hooks: Hooks) -> None:
                 write_whole(path, content)
 
 
-@_alone()
+@_plugin_lock()
 def uninstall() -> bool:
     if installed := is_installed():
         shutil.rmtree(folder())
@@ -112,7 +112,10 @@ def _homes() -> str:
 
 
 def _entry(actions: list[HookAction]) -> dict[str, object]:
-    """The agent must not notice even if this Python is gone. It may have other XDG variables than we do."""
+    """One hook of `hooks.json`. Its timeout is longer than the script's own deadlines.
+
+    It succeeds even if this Python is gone. It names the XDG folders, as the agent's variables may differ.
+    """
     script = '"${CLAUDE_PLUGIN_ROOT}/hooks/hook.py"'
     line = f"{shlex.quote(sys.executable)} -I -S {script} {_homes()} {' '.join(actions)} 2>/dev/null || true"
-    return {"type": "command", "command": line, "timeout": 5}
+    return {"type": "command", "command": line, "timeout": 20 if "recall" in actions else 5}

@@ -37,7 +37,7 @@ def compose(
     command: str,
     limit: int,
 ) -> str:
-    """Empty if there is nothing to tell. Sessions and notes (title, path) take turns at the room."""
+    """The primer's text, or nothing. Sessions and notes (title, path) are added in turn, up to `limit`."""
     lists = {
         "Recent sessions:": [_session(transcripts, session) for session in sessions],
         "Notes in this repo:": [
@@ -65,5 +65,7 @@ def _session(transcripts: Transcripts, session: SessionInfo) -> str:
     if reply := transcripts.last_reply(session.id):
         line += f" | ended: {one_line(reply, 140)}"
     if files := [name.removeprefix(f"{session.cwd}/") for name in transcripts.edited(session.id)]:
-        line += f" | edited: {one_line(', '.join(files[:_FILES]), 120)}{', …' * (len(files) > _FILES)}"
+        line += f" | edited: {one_line(', '.join(files[:_FILES]), 120)}"
+        if len(files) > _FILES:
+            line += ", …"
     return line

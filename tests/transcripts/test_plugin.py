@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -88,6 +89,23 @@ def test_a_late_primer_is_dropped(monkeypatch, capsys):
     with pytest.raises(subprocess.TimeoutExpired):
         hook.recall({"cwd": "/"}, 0.1)
     assert capsys.readouterr().out == ""
+
+
+def test_a_primer_that_uses_up_its_processor_time_is_dropped(monkeypatch):
+    monkeypatch.setattr(hook, "command", lambda *_: ["sh", "-c", "while :; do :; done"])
+    monkeypatch.setattr(hook, "PRIMER_CPU_SECONDS", 0.05)
+    with pytest.raises(subprocess.CalledProcessError, match="SIGPROF"):
+        hook.recall({"cwd": "/"}, 60)
+
+
+@pytest.mark.thorough
+def test_a_primer_that_is_only_kept_waiting_still_arrives(told, run, home, monkeypatch):
+    told("primer: {scope: branch, max_age: 36500d}")
+    run("install")
+    slow = f'#!/bin/sh\nsleep {hook.DEADLINE + 0.5}\nexec {shutil.which("git")} "$@"\n'
+    write(home / "bin/git", [slow.encode()]).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{home / 'bin'}:{os.environ['PATH']}")
+    assert b"Round the VAT" in fire("SessionStart", json.dumps({"cwd": str(home / "shop")}).encode())[0]
 
 
 @pytest.fixture

@@ -68,8 +68,7 @@ def test_a_resumed_and_forked_session_counts_each_call_once(name, run, home, rep
 
 
 def test_with_the_plugin_and_no_bot_claude_is_recorded_and_gets_the_primer(run, home, repo, configure):
-    # Each try below is a session of its own, and must not crowd the first one out of the primer.
-    configure("transcripts: {follow: false, primer: {sessions: 50, max_characters: 10000}}")
+    configure("transcripts: {follow: false}")
     settings = home / ".claude/settings.json"
     settings.parent.mkdir()
     settings.write_text(mine := '{"env":   {"MINE": "1"}}')
@@ -90,12 +89,8 @@ def test_with_the_plugin_and_no_bot_claude_is_recorded_and_gets_the_primer(run, 
         until(settled, "the hook's archiver")
         assert [row["title"] for row in run.json("list")] == ["Fix the VAT total"]
 
-        def primed():  # on a starved machine the hook gives up after two seconds, as it should
-            until(settled, "the last try's archiver")
-            converse(model, home, repo, [claude, "-p", "What next?"])
-            return "Fix the VAT total | ended: Rounded per line." in json.dumps(model.turns[-1].body)
-
-        until(primed, "the primer")
+        converse(model, home, repo, [claude, "-p", "What next?"])
+        assert "Fix the VAT total | ended: Rounded per line." in json.dumps(model.turns[-1].body)
         assert "codabot:history" in json.dumps(model.turns[-1].body)
     until(settled, "the hook's archiver")
     run("uninstall")
