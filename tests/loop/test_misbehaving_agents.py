@@ -140,13 +140,15 @@ def test_a_parked_task_resumes_by_itself_or_moves_to_the_other_agent(world):
         ("You've hit your weekly limit · resets Jan 14, 9am (UTC)", "2027-01-14 09:00"),
         ("You've hit your limit · resets Jan 2 at 12am (UTC)", "2028-01-02 00:00"),
         ("You've hit your usage limit. Try again in 2 days 3 hours 5 minutes.", "2027-01-12 15:05"),
-        ("You've hit your limit · resets 13pm (Nowhere/Land) on the 45th", None),
+        ("You've hit your limit · resets Jan 45, 1pm (Nowhere/Land)", None),
+        ("You've hit your limit · resets 25:00 (UTC)", None),
+        ("You've hit your limit · resets soon", None),
     ],
 )
 def test_reset_times(notice, expected):
     assert limits.is_notice(notice)
     reset = limits.reset_time(notice, datetime(2027, 1, 10, 12, tzinfo=UTC))
-    assert expected is None or f"{reset:%Y-%m-%d %H:%M}" == expected
+    assert reset == (datetime.fromisoformat(f"{expected}Z") if expected else None)
     assert not limits.is_notice(
         "I changed the uploader so that it backs off when the usage limit is reached."
     )
