@@ -1,16 +1,18 @@
-"""The makers' own schemas. Where one is absent, the stand-ins check less."""
+"""The makers' own schemas. Where one is absent the stand-ins check less, except in CI, which fails."""
 
 import json
 import os
-import re
 from functools import cache
 from pathlib import Path
 
 import graphql
 import jsonschema_rs
 
+from tests.trackers.linear_schema import schema_text
+
 ROOT = Path(__file__).parents[2]
-LINEAR = ROOT.parent / "shared/specs/linear.graphql"
+LINEAR = ROOT / ".cache/linear-sdk.d.mts"
+"""The type declarations of the npm package @linear/sdk, which `.ci/run` fetches."""
 ADF = ROOT / ".cache/adf-schema.json"
 """`dist/json-schema/v1/full.json` of the npm package @atlaskit/adf-schema, which `.ci/run` fetches."""
 IN_CI = bool(os.environ.get("CODA_TEST_EVERYTHING"))
@@ -18,10 +20,9 @@ IN_CI = bool(os.environ.get("CODA_TEST_EVERYTHING"))
 
 @cache
 def linear_schema():
-    if not LINEAR.exists():
+    if not LINEAR.exists() and not IN_CI:
         return None
-    without_prose = re.sub(r'""".*?"""', "", LINEAR.read_text(), flags=re.DOTALL)
-    return graphql.build_schema(without_prose, assume_valid=True, no_location=True)
+    return graphql.build_schema(schema_text(LINEAR.read_text()), assume_valid=True, no_location=True)
 
 
 @cache
