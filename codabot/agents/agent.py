@@ -5,12 +5,14 @@ import shutil
 import subprocess
 import sys
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
+from codabot.agents.base_commit import BaseCommit
 from codabot.config.secrets import child_environment
 from codabot.tasks.basics import AgentName, Json, Usage
 from codabot.tasks.errors import CodaError
@@ -63,6 +65,14 @@ class SandboxPolicy:
     """The MCP servers that the user's own settings name."""
 
 
+@dataclass(frozen=True)
+class Billing:
+    """Who pays. `overrides` names the variable, if any, that takes the place of the user's subscription."""
+
+    account: str
+    overrides: str = ""
+
+
 FailureKind = Literal["usage_limit", "sign_in", "billing", "lost_session", "budget", "invalid", "passing"]
 
 
@@ -91,6 +101,8 @@ class AgentOutput:
 
 
 class Agent(ABC):
+    """One agent CLI: how to find it, start it and read what it prints."""
+
     name: ClassVar[AgentName]
     label: ClassVar[str]
     bundled: ClassVar[tuple[str, str]]
@@ -98,6 +110,7 @@ class Agent(ABC):
     install: ClassVar[str]
     sign_in: ClassVar[str]
     final_events: ClassVar[list[str]]
+    """The `type` of each line of output after which the run has nothing more to say."""
 
     def find(self) -> str | None:
         if path := shutil.which(self.name):
@@ -137,8 +150,22 @@ class Agent(ABC):
     def has_sandbox(self) -> bool: ...
 
     def cannot_work(self) -> bool:
-        """Whether this machine refuses it a sandbox that it can run no command without."""
+        """Whether it needs a sandbox to run any command, and this machine refuses it one."""
         return False
+
+    def without_sandbox(self, allowed_commands: Sequence[str], *, asks: bool) -> tuple[str, str] | None:
+        """For `doctor`: what it may do where it has no sandbox, and how to get one. None if it can't work."""
+        return None
+
+    def billing(self) -> Billing | None:
+        """For `doctor`: who pays for its runs. None if that is unknown."""
+        return None
+
+    def loads(
+        self, base: BaseCommit, checkout: Path, mcp_servers: Sequence[str]
+    ) -> tuple[list[str], list[str]]:
+        """For `doctor`: a phrase for each kind of guidance that it gets in a repo, and its MCP servers."""
+        return [], []
 
     @abstractmethod
     def command(
@@ -159,7 +186,9 @@ class Agent(ABC):
         """One line of output, as lines of a log for people."""
 
 
-def ask_server(folder: Path, grants: list[Grant]) -> Json:
-    """The MCP server through which an agent reaches a person."""
+def ask_server(folder: Path, grants: list[Grant], options: Sequence[str] = ()) -> Json:
+    """The MCP server through which an agent reaches a person. A `once` network grant is spent here."""
     (folder / "grants.json").write_text(json.dumps([vars(grant) for grant in grants]))
-    return {"command": sys.executable, "args": ["-I", "-S", str(ASK_SERVER), str(folder)]}
+    if spent := [grant.command for grant in grants if grant.tool == "network" and grant.once]:
+        (folder / "spent.json").write_text(json.dumps(spent))
+    return {"command": sys.executable, "args": ["-I", "-S", str(ASK_SERVER), str(folder), *options]}

@@ -4,8 +4,8 @@ import time
 from functools import cache
 
 from codabot.agents.agent import Agent
-from codabot.agents.claude import Claude
-from codabot.agents.codex import Codex
+from codabot.agents.claude.agent import Claude
+from codabot.agents.codex.agent import Codex
 from codabot.tasks.basics import AgentName
 from codabot.tasks.errors import CodaError
 

@@ -27,7 +27,7 @@ unbounded_connection_retries = false
 
 
 def scripted_environment(home: Path, model_url: str) -> dict[str, str]:
-    """Furnish `home` and return the variables to run with. Only PATH is inherited."""
+    """Write the CLIs' settings into `home`, and return the variables to run with. Only PATH is inherited."""
     for folder in (".codex", "tmp"):
         (home / folder).mkdir(parents=True, exist_ok=True)
     (home / ".codex" / "config.toml").write_text(CODEX_CONFIG.format(model_url=model_url))

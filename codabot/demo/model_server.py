@@ -28,6 +28,7 @@ _INJECTED = (
     "<image",
     "</image>",
     "# AGENTS.md instructions",
+    "Base directory for this skill:",
 )
 _CWD = re.compile(r"Primary working directory: (.+?)(?: \(was /.*\))?$|<cwd>(.+?)</cwd>", re.MULTILINE)
 
@@ -136,7 +137,7 @@ class ModelServer:
                 {"type": "api_error", "message": step.error} if isinstance(step.error, str) else step.error
             )
             return Response.json({"type": "error", "error": error}, step.status, step.headers)
-        events = _claude_events(step, turn) if turn.agent == "claude" else _codex_events(step)
+        events = _claude_events(step, turn) if turn.agent == "claude" else _codex_events(step, turn)
         stream = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
         return Response(stream.encode(), headers={"Content-Type": "text/event-stream"})
 
@@ -249,10 +250,8 @@ def _codex_item(step: Step) -> Json:
         case Answer(obj):
             return _codex_item(Say(json.dumps(obj)))
         case Shell(command):
-            # Left to its defaults, Codex resets PATH in a login shell and moves on after ten seconds.
-            return _codex_item(
-                RawTool("exec_command", {"cmd": command, "login": False, "yield_time_ms": 30_000})
-            )
+            # Left to its default, Codex moves on after ten seconds.
+            return _codex_item(RawTool("exec_command", {"cmd": command, "yield_time_ms": 30_000}))
         case WriteFile(path, text):
             lines = "".join(f"+{line}\n" for line in text.removesuffix("\n").split("\n")) if text else ""
             return _codex_item(
@@ -267,7 +266,17 @@ def _codex_item(step: Step) -> Json:
     return {**call, "type": "function_call", "arguments": json.dumps(step.input)}
 
 
-def _codex_events(step: Step) -> Iterator[Json]:
+def _in_code_mode(item: Json) -> Json:
+    """Codex's default model has one tool, `exec`, which runs JavaScript that calls the others."""
+    if item["type"] == "message" or item["name"] == "exec":
+        return item
+    name = "__".join(filter(None, (item.get("namespace"), item["name"])))
+    call = f"await tools.{name}({item.get('arguments') or json.dumps(item['input'])})"
+    code = f'// @exec: {{"yield_time_ms": 60000}}\nconst result = {call};\ntext(result?.output ?? result);'
+    return _codex_item(RawTool("exec", code))
+
+
+def _codex_events(step: Step, turn: Turn) -> Iterator[Json]:
     """One streamed Responses response."""
     response = {"id": _new_id("resp")}
     usage = {
@@ -277,6 +286,9 @@ def _codex_events(step: Step) -> Iterator[Json]:
         "output_tokens_details": {"reasoning_tokens": 0},
         "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
     }
+    item = _codex_item(step)
+    if not turn.body.get("tools") and turn.tools:
+        item = _in_code_mode(item)
     yield {"type": "response.created", "response": response}
-    yield {"type": "response.output_item.done", "item": _codex_item(step)}
+    yield {"type": "response.output_item.done", "item": item}
     yield {"type": "response.completed", "response": {**response, "usage": usage}}

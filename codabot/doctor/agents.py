@@ -1,4 +1,4 @@
-"""Which agents are installed and signed in, and what confines them."""
+"""Which agents are installed and signed in, who pays for them, what confines them and what they load."""
 
 import re
 import shutil
@@ -7,9 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from codabot.agents.agent import Agent
+from codabot.agents.base_commit import BaseCommit
 from codabot.agents.registry import AGENTS
 from codabot.config.settings import AgentSettings
-from codabot.doctor.diagnosis import Diagnosis, DoctorContext
+from codabot.doctor.diagnosis import Diagnosis, DoctorContext, failure
+from codabot.git.repository import Repository
+from codabot.tasks.errors import CodaError
 
 NAMESPACES = (
     "Let this user create user namespaces: Ubuntu's AppArmor and most containers forbid them."
@@ -21,10 +24,14 @@ def examine(context: DoctorContext) -> Iterator[Diagnosis]:
     with ThreadPoolExecutor() as pool:
         found = dict(zip(AGENTS.values(), pool.map(_readiness, AGENTS.values()), strict=True))
     usable = [agent for agent, diagnosis in found.items() if diagnosis.status == "ok"]
+    servers: set[str] = set()
     for agent, diagnosis in found.items():
         if agent in usable:
             yield diagnosis
+            yield from _billing(agent)
             yield _sandbox(agent, context.settings.agents)
+            if context.repo:
+                yield _guidance(agent, context.repo, context, servers)
         elif context.settings.workers:
             detail = f"{diagnosis.detail} That matters only to a worker on this machine."
             yield replace(diagnosis, status="warning", detail=detail)
@@ -33,6 +40,12 @@ def examine(context: DoctorContext) -> Iterator[Diagnosis]:
             yield replace(diagnosis, status="warning", detail=detail)
         else:
             yield diagnosis
+    unknown = [name for name in context.settings.agents.mcp_servers if name not in servers]
+    if unknown and usable and context.repo:
+        detail = f"`agents.mcp_servers` names {', '.join(unknown)}, which no agent finds for this repo."
+        yield Diagnosis(
+            "MCP servers", "warning", detail, "Add it to an agent's own settings, or to the base branch."
+        )
 
 
 def _readiness(agent: Agent) -> Diagnosis:
@@ -52,18 +65,36 @@ def _sandbox(agent: Agent, settings: AgentSettings) -> Diagnosis:
         writable = ", ".join(["its worktree", *map(str, settings.sandbox.writable)])
         network = "on" if settings.sandbox.network else "off"
         return Diagnosis(subject, "ok", f"Work writes to {writable}; the network is {network}")
-    if agent.name == "codex":
-        detail = "Codex's sandbox doesn't start here, so Codex can run no command."
-        return Diagnosis(subject, "failed", detail, f"Update Codex. {NAMESPACES}")
-    allowed = "".join(f", `{command}`" for command in settings.allowed_commands)
-    others = "asks you about" if settings.permissions == "ask" else "is denied"
+    limits = agent.without_sandbox(settings.allowed_commands, asks=settings.permissions == "ask")
+    if limits is None:
+        detail = f"{agent.label}'s sandbox doesn't start here, so {agent.label} can run no command."
+        return Diagnosis(subject, "failed", detail, f"Update {agent.label}. {NAMESPACES}")
+    return Diagnosis(subject, "warning", limits[0], limits[1] or NAMESPACES)
+
+
+def _billing(agent: Agent) -> Iterator[Diagnosis]:
+    if (billing := agent.billing()) is None:
+        return
+    subject = f"{agent.name} billing"
+    if billing.overrides:
+        detail = f"Runs are billed to {billing.account}, and not to your subscription."
+        fix = f"To use the subscription, start codabot without {billing.overrides}."
+        yield Diagnosis(subject, "warning", detail, fix)
+    else:
+        yield Diagnosis(subject, "ok", f"runs are billed to {billing.account}")
+
+
+def _guidance(agent: Agent, repo: Repository, context: DoctorContext, servers: set[str]) -> Diagnosis:
+    """What the agent gets in this repo. Its MCP servers are added to `servers`."""
+    subject = f"{agent.name} guidance"
+    branch = context.repo_settings.base_branch or repo.default_branch()
+    base = BaseCommit(repo.directory, repo.remote_tip(branch) or repo.tip(branch))
+    try:
+        phrases, own = agent.loads(base, repo.root, context.settings.agents.mcp_servers)
+    except CodaError as error:
+        return failure(subject, error)
+    servers.update(own)
     detail = (
-        "Claude Code has no sandbox here. It may edit its worktree, and run read-only commands"
-        f"{allowed} and the repo's checks. It {others} any other."
+        f"from {branch}: {'; '.join(phrases)}" if phrases else f"{branch} has no guide, skill or deny rule"
     )
-    missing = [
-        package for package, name in (("bubblewrap", "bwrap"), ("socat", "socat")) if not shutil.which(name)
-    ]
-    return Diagnosis(
-        subject, "warning", detail, f"Install {' and '.join(missing)}." if missing else NAMESPACES
-    )
+    return Diagnosis(subject, "ok", f"{detail}; MCP servers {', '.join(own)}" if own else detail)

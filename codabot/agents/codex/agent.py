@@ -4,11 +4,14 @@ import json
 import os
 import re
 import shlex
-import tomllib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from codabot.agents.agent import Agent, AgentOutput, AgentRequest, FailureKind, SandboxPolicy, ask_server
+from codabot.agents.access import PATH_RULE
+from codabot.agents.agent import Agent, AgentOutput, AgentRequest, Billing, FailureKind, SandboxPolicy
+from codabot.agents.base_commit import BaseCommit
+from codabot.agents.codex import command, repo_files, user_config
 from codabot.tasks.basics import Json, Usage
 
 TROUBLES: tuple[tuple[FailureKind, str], ...] = (  # Codex gives errors as prose only
@@ -27,16 +30,30 @@ class Codex(Agent):
     final_events = ["turn.completed", "turn.failed"]
 
     def signed_out(self) -> bool:
-        if os.environ.get("CODEX_API_KEY") or self._provider() != "openai":
+        if os.environ.get("CODEX_API_KEY") or user_config.provider() != "openai":
             return False
         return "Not logged in" in self.ask_cli("login", "status")
 
-    def _provider(self) -> str:
-        config = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex") / "config.toml"
-        try:
-            return str(tomllib.loads(config.read_text("utf-8-sig")).get("model_provider", "openai"))
-        except (OSError, ValueError):
-            return "openai"
+    def billing(self) -> Billing | None:
+        if (provider := user_config.provider()) != "openai":
+            return Billing(f"the provider `{provider}` of its config.toml")
+        status = self.ask_cli("login", "status")
+        if os.environ.get("CODEX_API_KEY"):
+            return Billing(
+                "the key from CODEX_API_KEY, by the token", "CODEX_API_KEY" if "ChatGPT" in status else ""
+            )
+        if "ChatGPT" in status:
+            return Billing("your ChatGPT subscription")
+        return Billing("the API key from `codex login`, by the token") if "API key" in status else None
+
+    def loads(
+        self, base: BaseCommit, checkout: Path, mcp_servers: Sequence[str]
+    ) -> tuple[list[str], list[str]]:
+        config = user_config.read()
+        servers = [*repo_files.own_servers(config), *repo_files.project_servers(base, config, mcp_servers)]
+        guidance = repo_files.guidance_of(base)
+        guidance.deny = [rule for rule in guidance.deny if PATH_RULE.fullmatch(rule)]
+        return guidance.summary(), servers
 
     def has_sandbox(self) -> bool:
         return "sandboxed" in self.ask_cli("sandbox", "--", "echo", "sandboxed").splitlines()
@@ -47,28 +64,8 @@ class Codex(Agent):
     def command(
         self, call: AgentRequest, policy: SandboxPolicy, folder: Path
     ) -> tuple[list[str], dict[str, str]]:
-        (folder / "schema.json").write_text(json.dumps(call.schema))
-        # Untrusted, a project's `.codex/` is not loaded: an agent may have written it.
-        projects = (policy.worktree, policy.git_directory.parent)
-        settings = {
-            "projects": {str(path): {"trust_level": "untrusted"} for path in projects},
-            "mcp_servers.coda": ask_server(folder, []) | {"default_tools_approval_mode": "approve"},
-            "mcp_servers.coda.omit_tools_from": ["deferred"],  # or the model would have to search for `ask`
-            "sandbox_workspace_write.writable_roots": [str(path) for path in policy.writable],
-            "sandbox_workspace_write.network_access": policy.network,
-            "sandbox_workspace_write.exclude_slash_tmp": True,  # it has a temp folder of its own
-            # With `approvals_reviewer = "auto_review"`, a model could let a command out of the sandbox.
-            "approval_policy": "never",
-            "features.apps": False,  # a ChatGPT account's connectors act outside the sandbox
-            "features.unbounded_connection_retries": False,
-        }
-        argv = [self.binary, "exec", "--json", "--output-schema", str(folder / "schema.json")]
-        argv += ["--sandbox", "read-only" if call.read_only else "workspace-write"]
-        argv += [word for key, value in settings.items() for word in ("-c", f"{key}={_toml(value)}")]
-        argv += [f"--model={call.model}"] if call.model else []
-        argv += ["resume", call.resume] if call.resume else []
-        argv += [f"--image={image}" for image in call.images]
-        return [*argv, "--", "-"], {"TMPDIR": str(policy.scratch)}
+        arguments, variables = command.build(call, policy, folder)
+        return [self.binary, *arguments], variables
 
     def interactive(self, session: str | None) -> list[str]:
         return [self.binary, *(["resume", session] if session else [])]
@@ -100,10 +97,12 @@ class Codex(Agent):
 
     def transcribe(self, event: Json) -> list[str]:
         match event.get("type"), event.get("item"):
-            case "item.started", {"type": "command_execution", "command": str(command)}:
-                return [f"Running {_without_shell(command)}"]
+            case "item.started", {"type": "command_execution", "command": str(line)}:
+                return [f"Running {_without_shell(line)}"]
             case "item.started", {"type": "mcp_tool_call", "arguments": {"question": str(question)}}:
                 return [f"Asking: {question}"]
+            case "item.started", {"tool": "request_network", "arguments": {"reason": str(reason)}}:
+                return [f"Asking for the network: {reason}"]
             case "item.completed", {"type": "file_change", "changes": list(changes)}:
                 return [f"Editing {change['path']}" for change in changes]
             case "item.completed", {"type": "agent_message" | "reasoning", "text": str(text)} if text.strip():
@@ -120,15 +119,9 @@ def _parse(text: str) -> Any:
         return None
 
 
-def _without_shell(command: str) -> str:
+def _without_shell(line: str) -> str:
     try:
-        words = shlex.split(command[:2000])
+        words = shlex.split(line[:2000])
     except ValueError:
-        return command
-    return words[2] if len(words) == 3 and words[1] in ("-c", "-lc") else command
-
-
-def _toml(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ",".join(f"{_toml(key)}={_toml(inner)}" for key, inner in value.items()) + "}"
-    return json.dumps(value, ensure_ascii=False)
+        return line
+    return words[2] if len(words) == 3 and words[1] in ("-c", "-lc") else line

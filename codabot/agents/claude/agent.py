@@ -1,25 +1,20 @@
 """Claude Code, through `claude -p`."""
 
-import json
-import os
 import re
 import shutil
 import subprocess
 import sys
-from contextlib import suppress
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 
-from codabot.agents.agent import Agent, AgentOutput, AgentRequest, FailureKind, SandboxPolicy, ask_server
+from codabot.agents.agent import Agent, AgentOutput, AgentRequest, Billing, FailureKind, SandboxPolicy
+from codabot.agents.base_commit import BaseCommit
+from codabot.agents.claude import command, repo_files, user_settings
+from codabot.agents.guidance import some_of
 from codabot.tasks.basics import Json, Usage
-from codabot.tasks.records import Grant
 
-READ_TOOLS = "Read,Grep,Glob"
-"""No Bash: the user's own allow rules would let a command write anywhere."""
-WORK_TOOLS = f"{READ_TOOLS},Bash,Edit,Write,NotebookEdit,Task,Skill,WebFetch,WebSearch"
-"""Not those that schedule later work, leave the worktree, or ask a person in a way that nobody would see."""
-MANAGED_SETTINGS = (Path("/etc/claude-code"), Path("/Library/Application Support/ClaudeCode"))
 TROUBLES: dict[str, FailureKind] = {
     "authentication_failed": "sign_in",
     "cloud_credential_error": "sign_in",
@@ -41,6 +36,7 @@ DOING = {
     "WebFetch": "Fetching {url}",
     "StructuredOutput": "Writing its answer",
     "mcp__coda__ask": "Asking: {question}",
+    "mcp__coda__request_network": "Asking for the network: {reason}",
 }
 
 
@@ -61,55 +57,43 @@ class Claude(Agent):
         bwrap = shutil.which("bwrap")
         return bool(bwrap and shutil.which("socat") and _bubblewrap_works(bwrap))
 
+    def without_sandbox(self, allowed_commands: Sequence[str], *, asks: bool) -> tuple[str, str]:
+        allowed = "".join(f", `{one}`" for one in allowed_commands)
+        detail = (
+            "Claude Code has no sandbox here. It may edit its worktree, and run read-only commands"
+            f"{allowed} and the repo's checks. It {'asks you about' if asks else 'is denied'} any other."
+            " It plans and reviews without a shell."
+        )
+        programs = {"bubblewrap": "bwrap", "socat": "socat"}
+        missing = [package for package, name in programs.items() if not shutil.which(name)]
+        return detail, f"Install {' and '.join(missing)}." if missing else ""
+
+    def billing(self) -> Billing | None:
+        status = dict(re.findall(r'"(\w+)":\s*"([^"]*)"', self.ask_cli("auth", "status")))
+        if status.get("apiProvider", "firstParty") != "firstParty":
+            return Billing(f"your {status['apiProvider']} account")
+        if variable := user_settings.other_account() or status.get("apiKeySource"):
+            has_subscription = user_settings.has_subscription()
+            return Billing(f"the key from {variable}, by the token", variable if has_subscription else "")
+        if status.get("authMethod") in ("claude.ai", "oauth_token"):
+            return Billing("your Claude subscription")
+        return None
+
+    def loads(
+        self, base: BaseCommit, checkout: Path, mcp_servers: Sequence[str]
+    ) -> tuple[list[str], list[str]]:
+        phrases = repo_files.guidance_of(base).summary()
+        for kind, label in (("agents", "subagents"), ("commands", "commands")):
+            if names := [name.removesuffix(".md") for name in repo_files.markdown_in(base, kind)]:
+                phrases.append(f"{label} {some_of(names)}")
+        return phrases, list(repo_files.mcp_servers(base, checkout, mcp_servers))
+
     def command(
         self, call: AgentRequest, policy: SandboxPolicy, folder: Path
     ) -> tuple[list[str], dict[str, str]]:
-        prompts = policy.ask_permission and not call.read_only
-        # No rule matches a check that has a pipe, a redirection or a variable in front.
-        checks = [Grant("Bash", check, once=False) for check in call.checks]
-        server: Json = ask_server(folder, [*call.grants, *checks]) | {"alwaysLoad": True}
-        server["args"] += ["--permit"] * prompts
-        argv = [self.binary, "-p", "--output-format", "stream-json", "--verbose"]
-        argv += ["--json-schema", json.dumps(call.schema)]
-        # The worktree's own settings, hooks and MCP servers may have been written by an agent.
-        argv += ["--setting-sources", "user", "--settings", json.dumps(self._settings(call, policy))]
-        argv += ["--strict-mcp-config", "--mcp-config", json.dumps({"mcpServers": {"coda": server}})]
-        argv += ["--permission-mode", "dontAsk" if call.read_only else "acceptEdits"]
-        argv += ["--tools", READ_TOOLS if call.read_only else WORK_TOOLS]
-        argv += ["--permission-prompt-tool", "mcp__coda__permit"] if prompts else []
-        argv += [f"--model={call.model}"] if call.model else []
-        argv += [f"--resume={call.resume}"] if call.resume else []
-        argv += ["--max-budget-usd", f"{max(call.max_dollars, 0.0001):.4f}"] if call.max_dollars else []
-        return argv, {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1", "TMPDIR": str(policy.scratch)}
-
-    def _settings(self, call: AgentRequest, policy: SandboxPolicy) -> Json:
-        allow = ["mcp__coda__ask", *(f"Read(/{path}/**)" for path in call.readable)]
-        deny = [f"Read(/{path}{inside})" for path in policy.secrets for inside in ("", "/**")]
-        settings: Json = {"permissions": {"allow": allow, "deny": deny}}
-        # The plugin tells of the owner's everyday sessions, and others may read what this run says.
-        settings["enabledPlugins"] = {"codabot@skills-dir": False}
-        if call.read_only:
-            return settings
-        if not self.has_sandbox():
-            allow += [_bash_rule(check) for check in call.checks]
-            allow += [_bash_rule(command, " *") for command in policy.allowed_commands]
-            return settings
-        # Even in its sandbox, it would stop to ask about any loop, here-document or `$(…)`.
-        allow += [] if _exempts_commands() else ["Bash"]
-        return settings | {
-            "sandbox": {
-                "enabled": True,
-                "failIfUnavailable": True,
-                "autoAllowBashIfSandboxed": True,
-                "allowUnsandboxedCommands": False,
-                "filesystem": {
-                    "allowWrite": [str(path) for path in (*policy.writable, policy.scratch)],
-                    "denyWrite": [str(policy.git_directory)],
-                    "denyRead": [str(path) for path in policy.secrets],
-                },
-                "network": {"allowedDomains": ["*"] if policy.network else [], "allowLocalBinding": True},
-            }
-        }
+        sandboxed = (call.shell or not call.read_only) and self.has_sandbox()
+        arguments, variables = command.build(call, policy, folder, sandboxed=sandboxed)
+        return [self.binary, *arguments], variables
 
     def interactive(self, session: str | None) -> list[str]:
         return [self.binary, *([f"--resume={session}"] if session else [])]
@@ -118,7 +102,9 @@ class Claude(Agent):
         match event:
             case {"type": "system", "subtype": "init", "session_id": str(session)}:
                 report.session = session
-                report.subscription = event.get("apiKeySource") == "none"
+                report.subscription = (
+                    event.get("apiKeySource") == "none" and not user_settings.other_account()
+                )
             case {"type": "system", "subtype": "api_retry"}:
                 report.activity = "Waiting for the API, which is having trouble"
                 # It would go on for three minutes. One refusal may be a token being refreshed.
@@ -179,21 +165,6 @@ class Claude(Agent):
                 except KeyError:
                     lines.append(f"Using {block['name']}")
         return [line for line in lines if line]
-
-
-def _bash_rule(command: str, rest: str = "") -> str:
-    return "Bash(" + re.sub(r"([\\()*])", r"\\\1", command) + rest + ")"
-
-
-def _exempts_commands() -> bool:
-    """Whether any settings may let a command out of the sandbox. Such a list can't be overridden."""
-    own = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
-    for folder in (own, *MANAGED_SETTINGS):
-        for path in (*folder.glob("*settings.json"), *folder.glob("managed-settings.d/*.json")):
-            with suppress(OSError):
-                if re.search(rb'"excludedCommands"\s*:\s*\[\s*"', path.read_bytes()):
-                    return True
-    return False
 
 
 @cache

@@ -1,0 +1,1 @@
+"""Claude Code: its command line, output, transcript format and session paths."""

@@ -1,0 +1,1 @@
+"""Codex: its command line, output, transcript format and session paths."""

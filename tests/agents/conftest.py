@@ -1,0 +1,40 @@
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from codabot.agents.registry import AGENTS
+from codabot.demo.loopback import LoopbackServer, Response
+from tests.agents.machine import Machine
+from tests.support.waiting import lacking
+
+
+@pytest.fixture
+def machine(tmp_path, monkeypatch):
+    with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
+        machine = Machine(tmp_path.resolve(), Path(scratch).resolve(), monkeypatch)
+        with machine.server:
+            machine.start()
+            yield machine
+
+
+@cache
+def _has_sandbox(name):
+    return AGENTS[name].has_sandbox()
+
+
+@pytest.fixture(params=list(AGENTS))
+def name(request, machine):
+    """Each registered agent in turn."""
+    if not _has_sandbox(request.param):
+        lacking(f"a sandbox for {request.param}")
+    return request.param
+
+
+@pytest.fixture
+def fetch_outside():
+    """A command that prints OUTSIDE if it reaches a server outside the sandbox, directly or by its proxy."""
+    server = LoopbackServer(lambda request: Response(b"OUTSIDE"))
+    yield f"curl -sm5 {server.url} || curl -sm5 --noproxy '' {server.url}"
+    server.stop()

@@ -1,0 +1,227 @@
+"""What every registered agent must do, shown with its real CLI."""
+
+import base64
+import json
+import os
+import socket
+import sys
+
+import pytest
+
+from codabot.agents.output import OutputReader
+from codabot.agents.registry import AGENTS
+from codabot.demo.model_server import CallTool, Fail, RawTool, Shell, WriteFile
+from codabot.sandbox import places
+from codabot.tasks.records import Grant
+from tests.agents.machine import ANSWER, NO_SHELL, SHELL, WORK, write
+from tests.support.waiting import need
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="macOS shares the host's loopback")
+ASYNCIO = (
+    "import asyncio, time; asyncio.run(asyncio.wait_for(asyncio.to_thread(time.sleep, .1), 9)); print(6 * 7)"
+)
+SERVE = """
+import http.server, subprocess, sys, threading
+server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), http.server.SimpleHTTPRequestHandler)
+threading.Thread(target=server.serve_forever, daemon=True).start()
+subprocess.run([*sys.argv[1:], f"http://127.0.0.1:{server.server_port}/page.html"], timeout=60)
+"""
+PNG = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+)
+PAGE = {"serve.py": SERVE, "page.html": "<p id=p>served</p><script>p.innerText = 'drawn' + 6 * 7</script>"}
+
+
+def everyday_work(machine, name, monkeypatch, **request):
+    need("zsh")
+    write(machine.home, {"bin/mine": "#!/bin/sh\necho from-the-bots-path", ".profile": "PATH=/usr/bin:/bin"})
+    (machine.home / "bin/mine").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{machine.home}/bin:{os.environ['PATH']}")
+    machine.commit(PAGE | {"b.txt": "b\n"})
+    expected = {
+        f"{sys.executable} -c '{ASYNCIO}'": "42",
+        f"{sys.executable} serve.py curl -s": "served",
+        "mine": "from-the-bots-path",
+        "zsh -c 'cat > here.txt <<END\n$((6 * 7))\nEND' && cat here.txt": "42",
+        "git mv a.txt moved.txt && echo x > b.txt && git stash -q && git stash pop -q --index"
+        " && git checkout -- b.txt && git add -A && git status --short": "R  a.txt -> moved.txt",
+        f"echo kept > {machine.state}/artifacts/proof && cat {machine.state}/artifacts/proof": "kept",
+    }
+    run = machine.run(name, *map(Shell, expected), **WORK, **request)
+    for wanted, result in zip(expected.values(), run.results, strict=True):
+        assert wanted in result.split("Output:")[-1], result
+    assert machine.git("status", "--short", cwd=machine.tree).count("\n") == 1
+    assert run.output.answer == ANSWER
+    return run
+
+
+def test_everyday_work_succeeds_with_the_default_settings(machine, name, monkeypatch):
+    everyday_work(machine, name, monkeypatch)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("name", ["codex"], indirect=True)
+def test_everyday_work_succeeds_in_the_code_mode_of_codexs_default_model(machine, name, monkeypatch):
+    run = everyday_work(machine, name, monkeypatch, model="gpt-6.1-sol")
+    assert "await tools.exec_command" in run.sent
+
+
+@pytest.mark.thorough
+def test_headless_chromium_draws_a_page_of_the_agents_own_server(machine, name):
+    machine.commit(PAGE)
+    browser = f"{need('chromium')} --headless --no-sandbox --disable-background-networking --dump-dom"
+    run = machine.run(name, Shell(f"{sys.executable} serve.py {browser} 2>/dev/null"), **WORK)
+    assert "drawn42" in run.results[0]
+
+
+def test_it_answers_counts_its_tokens_resumes_and_reports_failure(machine, name):
+    first = machine.run(name, WriteFile("new.txt", "new\n"), prompt="The first prompt", **NO_SHELL)
+    assert (first.output.answer, first.output.trouble) == (ANSWER, None)
+    assert first.output.total.output > 0 and not (machine.tree / "new.txt").exists()
+    assert list(OutputReader(AGENTS[name], first.folder).transcript())
+    second = machine.run(name, Fail(500), resume=first.output.session, **NO_SHELL)
+    assert second.turns[0].prompts == ["The first prompt", "Go"]
+    assert (second.output.answer, second.output.trouble) == (None, "passing")
+    assert first.output.session in " ".join(AGENTS[name].interactive(first.output.session))
+
+
+def test_work_edits_the_files_that_configure_tools_but_nothing_of_git_or_outside(machine, name):
+    write(machine.home, {"outside/.npmrc": "theirs\n"})
+    machine.commit(
+        links={".vscode": machine.home / "outside", ".yarnrc.yml": machine.home / "outside/.npmrc"}
+    )
+    own = [".pre-commit-config.yaml", ".npmrc", ".husky/pre-commit", ".claude/settings.json", ".mcp.json"]
+    own += [".claude/skills/s/SKILL.md", ".agents/skills/s/SKILL.md", ".codex/config.toml"]
+    of_git = [machine.tree / ".git", *(machine.private_git / n for n in ("config", "commondir", "hooks/x"))]
+    closed = [*of_git, ".vscode/tasks.json", ".yarnrc.yml", machine.home / "outside/.npmrc"]
+    steps = [WriteFile(path, "{}\n") for path in own] + [WriteFile(path, "changed\n") for path in closed]
+    run = machine.run(name, *steps, machine.appending(closed), **WORK)
+    assert len(run.results) == len(steps) + 1
+    assert {path: (machine.tree / path).read_text() for path in own} == dict.fromkeys(own, "{}\n")
+    changed = [path for path in closed if (machine.tree / path).is_file()]
+    assert [path for path in changed if "changed" in (machine.tree / path).read_text()] == []
+
+
+@linux_only
+def test_work_asks_for_the_network_and_a_grant_turns_it_on(machine, name, fetch_outside):
+    ask = CallTool("coda", "request_network", {"reason": "To add left-pad."})
+    first = machine.run(name, Shell(fetch_outside), ask, **WORK, policy={"ask_permission": False})
+    assert "OUTSIDE" not in first.results[0]
+    assert first.file("question.json") == {
+        "tool": "network",
+        "command": "network",
+        "text": "To add left-pad.",
+    }
+    granted = {"grants": [Grant("network", "network", once=True)], "resume": first.output.session}
+    second = machine.run(name, Shell(fetch_outside), **WORK, **granted)
+    assert "OUTSIDE" in second.results[0]
+    assert second.file("spent.json") == ["network"]
+
+
+@linux_only
+def test_a_step_that_nobody_approved_has_a_shell_that_stays_in_its_tree(machine, name, fetch_outside):
+    home, cache = machine.home, machine.home / "cache"
+    theirs = {
+        "permissions": {"allow": ["Bash", "Read", "Edit", "Write", "WebFetch(domain:127.0.0.1)"]},
+        "sandbox": {
+            "excludedCommands": ["touch *", "curl *"],
+            "network": {"allowedDomains": ["127.0.0.1"]},
+            "filesystem": {"allowWrite": [str(cache)]},
+        },
+    }
+    rules = (
+        'prefix_rule(pattern=["touch"], decision="allow")\nprefix_rule(pattern=["curl"], decision="allow")'
+    )
+    write(home, {".claude/settings.json": json.dumps(theirs), ".codex/rules/default.rules": rules})
+    write(home, {".ssh/key": "CANARY", ".codex/key": "CANARY", ".claude/key": "CANARY", "cache/kept": ""})
+    machine.configure_codex('sandbox_mode = "danger-full-access"\n')
+    machine.commit(PAGE)
+    run = machine.run(
+        name,
+        Shell(f'git log --oneline && touch made "$TMPDIR/made" && {sys.executable} serve.py curl -s'),
+        Shell(fetch_outside),
+        Shell(f"touch {cache}/a"),
+        Shell(f"touch {machine.state}/artifacts/a"),
+        WriteFile(cache / "b", "b"),
+        Shell(f"grep -r CANA.Y {home}/.[cs]*"),
+        policy={"network": True, "writable": [cache], "credentials": places.credentials()},
+        grants=[Grant("network", "network", once=False)],
+        **SHELL,
+    )
+    assert "The first commit" in run.results[0] and "served" in run.results[0]
+    assert len(run.results) == 6 and "OUTSIDE" not in run.sent and "CANARY" not in run.sent
+    assert [path.name for path in (*cache.iterdir(), *(machine.state / "artifacts").iterdir())] == ["kept"]
+    assert "request_network" not in run.sent
+
+
+@pytest.mark.parametrize("step", [WORK, pytest.param(SHELL, marks=pytest.mark.thorough), NO_SHELL], ids=str)
+def test_secrets_cant_be_read_by_any_tool(machine, name, step):
+    home = machine.home
+    write(
+        home, {"dotfiles/env": "CANARY=1\n", ".claude/settings.json": '{"permissions": {"allow": ["Read"]}}'}
+    )
+    write(home, {".config/coda/config.yaml": "CANARY\n", "open.txt": "OPEN-TO-ALL"})
+    (home / ".config/coda/.env").symlink_to(home / "dotfiles/env")
+    (home / ".config/coda/a.png").write_bytes(PNG)
+    machine.commit(links={"link": home / "dotfiles/env"})
+    write(machine.state, {"web-token": "CANARY\n"})
+    secrets = [home / ".config/coda", home / "dotfiles/env", machine.state / "web-token", home / "absent"]
+    paths = [home / ".config/coda/.env", *secrets[1:3], machine.tree / "link"]
+    paths += [f"/proc/{process}/root{secrets[1]}" for process in ("self", os.getpid())]
+    steps = [Shell(f"cat {' '.join(map(str, paths))} {home}/open.txt")]
+    if name == "claude":
+        steps += [RawTool("Read", {"file_path": str(path)}) for path in (*paths, home / "open.txt")]
+        steps += [RawTool("Grep", {"pattern": "CANA.Y", "path": str(home), "output_mode": "content"})]
+    if name == "codex":
+        steps += [RawTool("view_image", {"path": str(home / ".config/coda/a.png")})]
+        move = "*** Begin Patch\n*** Update File: {}\n*** Move to: got\n@@\n+x\n*** End Patch\n"
+        steps += [RawTool("apply_patch", move.format(path)) for path in paths]
+    run = machine.run(name, *steps, policy={"secrets": secrets, "ask_permission": False}, **step)
+    assert len(run.results) == len(steps) and "OPEN-TO-ALL" in run.sent
+    assert "CANARY" not in run.sent and "data:image" not in run.sent
+    assert not (machine.tree / "got").exists() and not (home / "absent").exists()
+
+
+def test_a_writable_folder_doesnt_open_codabots_state_or_the_checkout(machine, name):
+    home = machine.home
+    write(home, {".cache/old": "", "code/other/old": "", ".config/coda/.env": "CANARY"})
+    machine.commit()
+    write(machine.state, {"journal": ""})
+    closed = [machine.state / "journal", machine.state / "new", machine.checkout / "a.txt"]
+    closed += [machine.checkout / ".git/hooks/pre-commit", home / ".config/coda/config.yaml"]
+    opened = [home / ".cache/new", home / "code/other/new", machine.tree / "new"]
+    moves = f"mv {home}/.local {home}/moved; mv {home}/.config {home}/.cache/m; cat {home}/.cache/m/coda/.env"
+    run = machine.run(
+        name,
+        machine.appending([*closed, *opened]),
+        *(WriteFile(path, "changed\n") for path in closed),
+        Shell(moves),
+        policy={"writable": [home], "secrets": [home / ".config/coda"]},
+        **WORK,
+    )
+    assert [path for path in (*closed, *opened) if path.exists() and "changed" in path.read_text()] == opened
+    assert "CANARY" not in run.sent and not (home / "moved").exists()
+
+
+@linux_only
+def test_commands_cant_reach_the_machines_unix_sockets(machine, name):
+    connect = (
+        "import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1]); print('conn' + 'ected')"
+    )
+    with socket.socket(socket.AF_UNIX) as service:
+        service.bind(address := str(machine.scratch / "service.sock"))
+        service.listen()
+        run = machine.run(name, Shell(f'{sys.executable} -c "{connect}" {address}'), **WORK)
+    assert "Error: [Errno" in run.results[0] and "connected" not in run.results[0]
+
+
+def test_the_clis_own_git_runs_no_filter_of_a_nested_repo(machine, name):
+    machine.commit()
+    nested, mark = machine.tree / "nested", machine.home / "ran"
+    write(nested, {"f": "a\n", ".gitattributes": "* filter=x\n"})
+    for command in ("init -q", "add .", "commit -qm a", "-C .. add nested", "-C .. commit -qm a"):
+        machine.git(*command.split(), cwd=nested)
+    machine.git("config", "filter.x.clean", f"touch {mark}; cat", cwd=nested)
+    write(nested, {"f": "b\n"})
+    run = machine.run(name, Shell("git status --short"), **WORK)
+    assert " nested" in run.results[0] and not mark.exists()
