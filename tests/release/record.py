@@ -24,7 +24,7 @@ import surface
 from installation import FOLDER, RECORDED, REPO_KEY
 
 from codabot.demo.model_server import CallTool, Shell, WriteFile
-from codabot.demo.slack import GENERAL
+from codabot.demo.slack import GENERAL, blocks
 from codabot.service.verbs import VERBS
 from codabot.state.machine import TRANSITIONS
 from tests.github.stand_in import FakeGitHub
@@ -380,11 +380,9 @@ def record_installation(world):
     shutil.rmtree(RECORDED, ignore_errors=True)
     RECORDED.mkdir()
     posted = [*world.slack.posted.values(), *world.slack.views.values()]
-    buttons = [e for seen in posted for block in seen.blocks for e in block.get("elements", ())]
-    others = {
-        e["action_id"].partition(":")[0]: e for e in buttons if e["type"] == "button" and "url" not in e
-    }
-    opening = [others[name] for name in ("read_plan", "view_diff", "preferences", "focus")]
+    controls = [element for seen in posted for _, element in blocks.controls(seen.blocks)]
+    last = {element["action_id"].partition(":")[0]: element for element in controls}
+    opening = [last[name] for name in ("read_plan", "view_diff", "preferences", "focus", "open_task")]
     save("buttons", {"clicks": recorder.clicks, "opening": opening}, world)
     pack(world, world.folder / "staging")
 

@@ -1,5 +1,7 @@
 """Buttons and modals that release 94cfffd posted to Slack still do what they did."""
 
+import json
+
 import pytest
 
 from codabot.demo.slack import GENERAL, OWNER, Message
@@ -73,11 +75,13 @@ def test_each_click_leads_to_the_entry_that_it_led_to(world, number):
 @pytest.mark.thorough
 def test_the_buttons_that_change_no_task(world):
     installation.unpack(world)
-    read_plan, view_diff, preferences, focus = recorded("buttons", world)["opening"]
+    read_plan, view_diff, preferences, focus, open_task = recorded("buttons", world)["opening"]
     world.start()
     assert "calc.py" in opened_by(world, read_plan).content
     assert "calc.py" in opened_by(world, view_diff).content
     assert "Quiet hours" in opened_by(world, preferences).content
+    press(world.slack, open_task)
+    world.whisper(world.json("status", json.loads(open_task["value"]).partition("/")[2])[0]["title"])
     press(world.slack, focus)
     until(
         lambda: "End focus" in str(world.slack.homes.get(OWNER) and world.slack.homes[OWNER].buttons), "focus"
