@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from codabot.doctor import agents, bot, git, github, repo, slack, trackers, transcripts, workers
+from codabot.doctor import agents, bot, git, github, repo, sandbox, slack, trackers, transcripts, workers
 from codabot.doctor.diagnosis import Diagnosis, DoctorContext, failure
 from codabot.tasks.errors import CodaError
 
@@ -11,6 +11,7 @@ Checkup = Callable[[DoctorContext], Iterator[Diagnosis]]
 CHECKUPS: dict[str, tuple[Checkup, Callable[[DoctorContext], object]]] = {
     "git": (git.examine, lambda context: True),
     "agents": (agents.examine, lambda context: True),
+    "sandbox": (sandbox.examine, lambda context: True),
     "slack": (slack.examine, lambda context: True),
     "repo": (repo.examine, lambda context: context.repo),
     "bot": (bot.examine, lambda context: True),

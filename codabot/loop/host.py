@@ -47,13 +47,20 @@ class LocalHost:
     """Runs jobs on this machine. They outlive this process, unless they are `tied` to it.
 
     No job may change a repo that is `served`, is listed in the settings, or was ever named to this host.
+    `caches` are writable in the strict sandbox, besides those that the settings name.
     """
 
     def __init__(
-        self, settings: LiveFile[UserSettings], *, tied: bool = False, served: Sequence[Repository] = ()
+        self,
+        settings: LiveFile[UserSettings],
+        *,
+        tied: bool = False,
+        served: Sequence[Repository] = (),
+        caches: Sequence[Path] = (),
     ) -> None:
         self._settings = settings
         self._owner = os.getpid() if tied else None
+        self._caches = caches
         self._served = {repository.root: repository for repository in served}
 
     def agents(self, repository: Repository) -> list[AgentName]:
@@ -68,13 +75,7 @@ class LocalHost:
 
     def run(self, folder: Path, worktree: Worktree, watch: Watch) -> Exit:
         self._served[worktree.repository.root] = worktree.repository
-        ended = process.run(
-            folder,
-            lambda: launch.Launch(
-                folder, worktree, self._settings.get(), self._repositories(), self._owner
-            ).prepare(),
-            watch,
-        )
+        ended = process.run(folder, lambda: self._launch(folder, worktree).prepare(), watch)
         launch.clear_up(folder)
         if ended.ended == "no_sandbox":
             said = process.tail(folder / "stdout", 500) or process.tail(folder / "stderr", 500)
@@ -88,9 +89,11 @@ class LocalHost:
         process.stop(folder)
         launch.clear_up(folder)
 
-    def _repositories(self) -> list[Repository]:
-        for listed in self._settings.get().repos:
+    def _launch(self, folder: Path, worktree: Worktree) -> launch.Launch:
+        user = self._settings.get()
+        for listed in user.repos:
             if listed.path not in self._served:
                 with contextlib.suppress(CodaError):  # `status` and `doctor` report it
                     self._served[listed.path] = Repository.around(listed.path)
-        return list(self._served.values())
+        caches = [*user.agents.sandbox.writable, *self._caches]
+        return launch.Launch(folder, worktree, user, list(self._served.values()), caches, self._owner)

@@ -34,6 +34,7 @@ class Launch:
     worktree: Worktree
     user: UserSettings
     served: Sequence[Repository]
+    caches: Sequence[Path]
     owner: int | None
 
     def prepare(self) -> tuple[Command, Variables]:
@@ -109,7 +110,7 @@ class Launch:
     def _policy(self, job: Job, level: Level) -> Policy:
         strict, writable = level == "strict", [self.worktree.private_git, self._artifacts]
         if strict:
-            writable += self.user.agents.sandbox.writable
+            writable += self.caches
         # What exists is simpler to protect, and a cache must exist to be written to.
         for folder in (paths.config_dir(), paths.config_dir().with_name("git"), paths.data_dir(), *writable):
             with contextlib.suppress(OSError):

@@ -12,6 +12,7 @@ from codabot.config import paths, secrets
 from codabot.config.settings import TimeLimits
 from codabot.git.repository import Repository
 from codabot.git.worktree import Worktree, remove_tree
+from codabot.loop.host import Host, Job
 from codabot.runner import process
 from codabot.state.disk import private_dir
 from codabot.tasks.errors import CodaError
@@ -21,9 +22,9 @@ COULD_NOT_RUN = (126, 127)
 
 @dataclass(frozen=True)
 class Result:
-    """A `red` check ran and found fault, which the loop allows for. A `failed` command is of no use.
+    """How one command did. A `red` check ran and found fault, which the loop allows for.
 
-    `changed` are the tracked files that it edited.
+    A `failed` command is of no use. `changed` are the tracked files that it edited.
     """
 
     verdict: Literal["passed", "flaky", "red", "failed"]
@@ -33,7 +34,11 @@ class Result:
 
 
 class DryRun:
-    def __init__(self, worktree: Worktree, limits: TimeLimits) -> None:
+    """Runs commands in one worktree, in the sandbox that a repo's `sandbox` setting would give."""
+
+    def __init__(self, host: Host, worktree: Worktree, limits: TimeLimits, sandbox: str) -> None:
+        self._host = host
+        self._sandbox = sandbox
         self._worktree = worktree
         self._limits = limits
         # Checks that look at a task's change get the last commit to look at.
@@ -59,13 +64,19 @@ class DryRun:
     ) -> tuple[process.Exit, str, list[str]]:
         worktree = self._worktree
         folder = Path(tempfile.mkdtemp(dir=private_dir(worktree.path.parent / "runs")))
-        argv = [shutil.which("bash") or "/bin/sh", "-c", command]
-        launch = process.Command(argv, str(worktree.path), seconds, one_stream=True, turnstile=turnstile)
+        Job(
+            seconds,
+            shell=command,
+            turnstile=turnstile,
+            variables=self._variables,
+            sets_up=turnstile is None,
+            sandbox=self._sandbox,
+        ).write(folder)
         before = worktree.snapshot()
         try:
-            ended = process.run(folder, lambda: (launch, self._variables), lambda: False)
+            ended = self._host.run(folder, worktree, lambda: False)
         except KeyboardInterrupt:
-            process.stop(folder)
+            self._host.stop(folder)
             raise
         worktree.exclude(worktree.untracked())
         changed = [file.path for file in worktree.repository.changes(before, worktree.snapshot())]
@@ -76,13 +87,13 @@ class DryRun:
 
 
 @contextlib.contextmanager
-def scratch(repository: Repository, commit: str, copy: list[str], limits: TimeLimits) -> Iterator[DryRun]:
-    """`copy` names files of the checkout to bring in, besides those that `.worktreeinclude` does."""
+def scratch(repository: Repository, commit: str, copy: list[str], seconds: float) -> Iterator[Worktree]:
+    """A throwaway worktree, with the checkout's files that `copy` or `.worktreeinclude` names."""
     folder = Path(tempfile.mkdtemp(prefix="init-", dir=private_dir(paths.repo_state_dir(repository.root))))
     worktree = Worktree(repository, folder / "worktree")
     try:
         worktree.open(commit)
-        copies = worktree.copy_untracked_inputs(limits.setup.total_seconds())
+        copies = worktree.copy_untracked_inputs(seconds)
         for name in copy:
             if (target := worktree.path / name).resolve().is_relative_to(worktree.path):
                 target.parent.mkdir(parents=True, exist_ok=True)
@@ -91,7 +102,7 @@ def scratch(repository: Repository, commit: str, copy: list[str], limits: TimeLi
         for path in copies:
             with contextlib.suppress(CodaError):
                 secrets.remember(secrets.read_env_file(path).values() if ".env" in path.name else [])
-        yield DryRun(worktree, limits)
+        yield worktree
     finally:
         worktree.remove()
         remove_tree(folder)

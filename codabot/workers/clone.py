@@ -1,7 +1,9 @@
 """A repo that a worker serves, and the worktrees that it keeps of it."""
 
 import contextlib
-from collections.abc import Iterator
+import os
+import time
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from codabot.config.secrets import redact
@@ -12,6 +14,10 @@ from codabot.runner import process
 from codabot.state.disk import locked, private_dir
 from codabot.tasks.errors import CodaError
 from codabot.workers import messages
+
+FINISHED = 0.0
+"""The time of last use that marks a worktree for removal."""
+LOCK_KEPT_SECONDS = 86400
 
 
 class Clone:
@@ -26,7 +32,7 @@ class Clone:
 
     @contextlib.contextmanager
     def using(self, place: str, *, wait: bool = True) -> Iterator[Path]:
-        """Be the only one in a worktree, and get a folder for its runs.
+        """Lock a worktree, and yield the folder for its runs.
 
         A run that is still going there was given up on, or its worker died, so it is stopped.
         """
@@ -40,7 +46,23 @@ class Clone:
             yield runs
 
     def last_used(self) -> dict[str, float]:
-        return {runs.name: runs.stat().st_mtime for runs in self.folder.glob("runs/*/")}
+        used = {}
+        for runs in self.folder.glob("runs/*/"):
+            with contextlib.suppress(FileNotFoundError):  # it is being removed
+                used[runs.name] = runs.stat().st_mtime
+        return used
+
+    def mark_finished(self, places: Iterable[str]) -> None:
+        """These worktrees won't be asked for again."""
+        for place in self.last_used().keys() & set(places):
+            with contextlib.suppress(FileNotFoundError):
+                os.utime(self.folder / "runs" / place, (FINISHED, FINISHED))
+
+    def remove_old_locks(self) -> None:
+        """Each place leaves one. It is kept for a while, since another job may be waiting for it."""
+        for lock in self.folder.glob("runs/*.lock"):
+            if not lock.with_suffix("").exists() and lock.stat().st_mtime < time.time() - LOCK_KEPT_SECONDS:
+                lock.unlink()
 
     def forget(self, place: str) -> None:
         """Remove a worktree, unless a job is in it."""

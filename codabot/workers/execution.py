@@ -1,4 +1,4 @@
-"""One job, as a worker does it: make the worktree match, run it as a local one is run, and send it back."""
+"""One job on a worker: match the coordinator's worktree, run the job, and send back what it did."""
 
 import hashlib
 import logging
@@ -17,18 +17,22 @@ from codabot.loop.host import Job, LocalHost
 from codabot.runner import process
 from codabot.runner.process import Exit
 from codabot.tasks.errors import CodaError
-from codabot.workers import prompt_files, sessions, snapshots
+from codabot.workers import artifacts, prompt_files, sessions, snapshots
 from codabot.workers.clone import Clone
 from codabot.workers.messages import JobRequest, Payload, Result
-from codabot.workers.payloads import PayloadStore
+from codabot.workers.payloads import LARGEST_PAYLOAD, PayloadStore
 from codabot.workers.stream import OutputSender, outgoing
 
 log = logging.getLogger(__name__)
 STDERR_BYTES = 64_000
+ARTIFACTS_LEFT = (
+    "\n[Artifacts that were not kept: {}. A run on a worker keeps 100 files and 20 MB,"
+    " or 1.3 MB with no working `s3:` bucket.]\n"
+)
 
 
 class JobExecution:
-    """Set `stopping` to end the job early. What it has done by then is still sent back."""
+    """Runs one job. Set `stopping` to end it early: what it has done by then is still sent back."""
 
     def __init__(
         self, worker: str, clone: Clone, host: LocalHost, order: JobRequest, s3: S3Settings | None
@@ -63,6 +67,7 @@ class JobExecution:
 
     def _run(self) -> Result:
         order, job = self._order, self._order.job
+        self._clone.mark_finished(order.finished)
         self._match_coordinator()
         if job.setup is not None and not self._set_up(job.setup):
             return Result(self.relay.beat, Exit(None, "stopped"))
@@ -80,7 +85,9 @@ class JobExecution:
                 return Result(self.relay.beat, Exit(None, "lost", undone=True))
             snapshots.send(repository, snapshot, f"{order.key}/out", order.git_seconds)
         parcel, session = self._pack()
-        return Result(self.relay.beat, ended, snapshot if changed else "", parcel, session)
+        return Result(
+            self.relay.beat, ended, snapshot if changed else "", parcel, session, knows_sandbox=True
+        )
 
     def _match_coordinator(self) -> None:
         order, worktree = self._order, self._worktree
@@ -105,9 +112,15 @@ class JobExecution:
             self.relay.say(f"Running {command} on {self.relay.beat.worker}")
             folder = self._folder.with_name(f"setup-{number}")
             remove_tree(folder)
-            Job(job.setup_limit, shell=command, variables=job.variables).write(folder)
+            Job(
+                job.setup_limit, shell=command, variables=job.variables, sets_up=True, sandbox=job.sandbox
+            ).write(folder)
             if (ended := self._run_folder(folder)).ended == "stopped":
                 return False
+            worktree.discard_edits()  # those that count came with the coordinator's snapshot
+            if not ended.ok and job.call and job.call.read_only:
+                log.warning("%s goes on, although `%s` failed", self._order.key, command)
+                break
             if not ended.ok:
                 raise CodaError(
                     f"Setup failed: `{command}`.\n{process.tail(folder / 'stdout', 1000)}",
@@ -135,12 +148,12 @@ class JobExecution:
         if self.stopping.is_set():
             process.request_stop(folder)
         ended = self._host.run(folder, self._worktree, watch)
-        if Job.read(folder).call is None:  # what a command adds is its litter
+        if Job.read(folder).call is None:  # files that a command adds are never committed
             self._worktree.exclude(self._worktree.untracked())
         return ended
 
     def _pack(self) -> tuple[Payload, str]:
-        """What the run left in its folder, with its session; and that session's id."""
+        """What the run left in its folder, with its artifacts and session; and that session's id."""
         folder, call = self._folder, self._order.job.call
         stderr = process.tail(folder / "stderr", STDERR_BYTES)
         files = {"stderr": outgoing(stderr.encode(), self._paths)}
@@ -149,12 +162,25 @@ class JobExecution:
         if (spent := folder / "spent.json").exists():
             files[spent.name] = spent.read_bytes()
         session = OutputReader(AGENTS[call.agent], folder).catch_up().session if call else None
+        saved, left = artifacts.gather(folder)
         if call and session:
             try:
-                return self._shelf.pack("result", files | sessions.gather(call.agent, session)), session
+                return self._pack_with(files | saved | sessions.gather(call.agent, session), left), session
             except CodaError as error:
                 log.warning("%s: its session stays here. %s", self._order.key, error)
-        return self._shelf.pack("result", files), session or ""
+        try:
+            return self._pack_with(files | saved, left), session or ""
+        except CodaError:
+            saved, left = artifacts.gather(folder, LARGEST_PAYLOAD - 2 * STDERR_BYTES)
+            return self._pack_with(files | saved, left), session or ""
+
+    def _pack_with(self, files: Mapping[str, bytes], artifacts_left: int) -> Payload:
+        payload = self._shelf.pack("result", files)
+        if artifacts_left:
+            with (self._folder / "stdout").open("a") as stdout:
+                stdout.write(ARTIFACTS_LEFT.format(artifacts_left))
+            self.relay.catch_up(to_end=True)
+        return payload
 
 
 def _stage(commands: list[str]) -> str:

@@ -40,7 +40,7 @@ class RemoteHost:
 
     def describe(self, repositories: Sequence[Repository]) -> tuple[str, str]:
         present: list[str] = []
-        troubles = [RESTART] * (self._settings.get().workers != self.server.settings)
+        troubles = [] if self._settings.get().workers == self.server.settings else [RESTART]
         for repository in repositories:
             try:
                 members = registry.members(self.server, repo_name(repository), utcnow())

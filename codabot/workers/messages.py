@@ -46,6 +46,8 @@ class JobRequest:
     parcel: Payload
     s3: Json | None
     git_seconds: float
+    finished: list[str] = field(default_factory=list)
+    """The task's other places whose worktrees the coordinator has removed."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,8 @@ class Result:
     parcel: Payload = Payload()
     session: str = ""
     error: list[str] = field(default_factory=list)
+    knows_sandbox: bool = False
+    """False from a worker of a release that had no sandbox."""
 
 
 def encode(message: JobRequest | Heartbeat | Result) -> bytes:

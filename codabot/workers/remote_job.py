@@ -4,6 +4,7 @@ All that a restarted coordinator needs to carry on is in the run's folder.
 """
 
 import contextlib
+import hashlib
 import logging
 import time
 import uuid
@@ -24,7 +25,7 @@ from codabot.runner.process import Exit, Watch
 from codabot.state.disk import write_whole
 from codabot.tasks.basics import utcnow
 from codabot.tasks.errors import CodaError
-from codabot.workers import messages, registry, sessions, snapshots
+from codabot.workers import artifacts, messages, registry, sessions, snapshots
 from codabot.workers.messages import Heartbeat, JobRequest, Result
 from codabot.workers.payloads import PayloadStore, TooLarge
 from codabot.workers.prompt_files import named_files
@@ -36,7 +37,8 @@ PICK_UP = timedelta(seconds=3)
 """How long a job is kept for the worker that has its worktree. A living one answers at once."""
 ROLL_SECONDS = 3.0
 RETURNED = ("stderr", "question.json", "spent.json")
-"""The files of a run's folder that come back, besides its stdout."""
+"""The files of a run's folder that come back, besides its stdout and artifacts."""
+OLD_WORKER = "The worker runs an older codabot, which has no sandbox."
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,8 @@ class WorkerAffinity:
     """The worker that last had each worktree set up."""
     sessions: dict[str, str] = field(default_factory=dict)
     """The worker that has each session that was too large to travel."""
+    places: dict[str, str] = field(default_factory=dict)
+    """The coordinator's path for each worktree that a worker was asked to have."""
 
 
 def worktree_of(folder: Path) -> Worktree | None:
@@ -72,6 +76,13 @@ def worktree_of(folder: Path) -> Worktree | None:
     return Worktree(
         Repository(Path(ticket.checkout), Path(ticket.git_directory)), Path(ticket.order.worktree)
     )
+
+
+def _tree_name(path: Path, task: str) -> str:
+    """A name that no other path shares, so that a new path gets a new worktree on a worker."""
+    if path.name == task and path.parent.name == "worktrees":
+        return task
+    return f"{task}.{hashlib.sha256(bytes(path)).hexdigest()[:10]}"
 
 
 def _ticket(folder: Path) -> Submission | None:
@@ -93,6 +104,7 @@ class RemoteJob:
             self._whereabouts = WorkerAffinity(f"{folder.parent.name}-{uuid.uuid4().hex[:8]}")
             self._save()
         self._key = f"{self._whereabouts.token}/{folder.name}"
+        self._tree_name = _tree_name(worktree.path, folder.parent.name)
         self._shelf = PayloadStore(user.s3, self._key)
         self._may_have_objects = user.s3 is not None
         self._next_roll = time.monotonic() + ROLL_SECONDS
@@ -136,7 +148,7 @@ class RemoteJob:
             (self._folder / "stdin").read_bytes(),
         )
         files = {"stdin": stdin} | named_files(job, stdin.decode(errors="replace"))
-        worker = self._whereabouts.worktrees.get(worktree.path.name, "") if job.setup is not None else ""
+        worker = self._whereabouts.worktrees.get(self._tree_name, "") if job.setup is not None else ""
         if job.call and job.call.resume in self._whereabouts.sessions:
             worker = self._whereabouts.sessions[job.call.resume]
         elif job.call and job.call.resume:
@@ -146,10 +158,14 @@ class RemoteJob:
         except TooLarge:
             parcel = self._shelf.pack("order", sessions.without_session(files))
         snapshot = snapshots.commit(worktree, head, *filter(None, [worktree.merging]))
+        place = self._whereabouts.token + self._tree_name.removeprefix(self._folder.parent.name)
+        places = self._whereabouts.places
+        places[place] = str(worktree.path)
+        self._save()
         order = JobRequest(
             key=self._key,
             repo=repo,
-            place=self._whereabouts.token + worktree.path.name.removeprefix(self._folder.parent.name),
+            place=place,
             worktree=str(worktree.path),
             head=head,
             snapshot=snapshot,
@@ -157,6 +173,7 @@ class RemoteJob:
             parcel=parcel,
             s3=self._user.s3.model_dump(exclude={"profile"}) if self._user.s3 else None,
             git_seconds=self._seconds,
+            finished=[other for other, path in places.items() if not Path(path).exists()],
         )
         snapshots.send(repository, snapshot, f"{self._key}/in", self._seconds)
         return self._keep(Submission(order, str(repository.root), str(repository.directory), worker))
@@ -255,20 +272,21 @@ class RemoteJob:
             worktree.restore(order.head, result.snapshot)
         for name in files.keys() & RETURNED:
             write_whole(self._folder / name, files[name])
+        artifacts.install(files, self._folder)
         if call and result.session:
             sessions.install(call.agent, result.session, files, worktree.path)
             self._whereabouts.sessions.pop(result.session, None)
             if files == sessions.without_session(files):
                 self._whereabouts.sessions[result.session] = result.last.worker
         if order.job.setup is not None:
-            self._whereabouts.worktrees[worktree.path.name] = result.last.worker
+            self._whereabouts.worktrees[self._tree_name] = result.last.worker
         self._save()
-        return result.exit
+        return result.exit if call or result.knows_sandbox else replace(result.exit, unconfined=OLD_WORKER)
 
     def _give_up(self, why: str) -> Exit:
         worker = process.tail(self._folder / "worker")
         (self._folder / "stderr").write_text(" ".join(filter(None, ["The worker", worker, "was lost.", why])))
-        self._whereabouts.worktrees.pop(self._worktree.path.name, None)
+        self._whereabouts.worktrees.pop(self._tree_name, None)
         self._save()
         return Exit(None, "lost", undone=True)
 

@@ -20,7 +20,7 @@ from codabot.loop.host import LocalHost
 from codabot.tasks.basics import AgentName
 from codabot.tasks.errors import CodaError
 from codabot.workers import messages, registry
-from codabot.workers.clone import Clone
+from codabot.workers.clone import FINISHED, Clone
 from codabot.workers.execution import JobExecution
 from codabot.workers.messages import Heartbeat, JobRequest, Result
 from codabot.workers.registry import WorkerInfo
@@ -92,7 +92,7 @@ class Worker:
         self._user = user
         self._member = member
         self._clones = {clone.name: clone for clone in clones}
-        self._host = LocalHost(user, tied=True)
+        self._host = LocalHost(user, tied=True, served=[clone.repository for clone in clones])
         self._slots = Slots(member.slots)
 
     async def poll(self, client: Client) -> None:
@@ -163,9 +163,13 @@ class Worker:
             return result.result()
 
     def tidy(self) -> None:
-        """Remove all but the worktrees that were used last."""
+        """Remove finished worktrees, and all others but those that were used last."""
+        for clone in self._clones.values():
+            clone.remove_old_locks()
         used = [(at, place, c) for c in self._clones.values() for place, at in c.last_used().items()]
-        for _, place, clone in sorted(used, key=lambda one: -one[0])[self._settings.keep_worktrees :]:
+        for rank, (at, place, clone) in enumerate(sorted(used, key=lambda one: -one[0])):
+            if rank < self._settings.keep_worktrees and at != FINISHED:
+                continue
             try:
                 clone.forget(place)
             except (CodaError, OSError) as error:

@@ -10,7 +10,8 @@ import pytest
 
 from codabot.config import files
 from codabot.config.settings import RepoSettings, UserSettings
-from tests.support.waiting import need, until
+from codabot.sandbox import confine
+from tests.support.waiting import lacking, need, until
 
 
 def git(root, *arguments):
@@ -31,6 +32,7 @@ def test_a_node_project_is_proved_and_written(codabot, make_repo, home, config):
     assert "npm test … passed" in codabot("init", "--yes", "--repo", root)
     written = files.load(root / ".coda/config.yaml", RepoSettings)
     assert (written.setup, written.checks) == (["npm install --no-package-lock"], ["npm test"])
+    assert written.sandbox == ("guard" if confine.why_unavailable() else "strict")
     assert (root / ".worktreeinclude").read_text() == "# ours\n/.env\n"
     assert files.load(config / "config.yaml", UserSettings).agents.sandbox.writable == [home / ".npm"]
     assert (config / "config.yaml").read_text().startswith("# mine\n")
@@ -40,6 +42,16 @@ def test_a_node_project_is_proved_and_written(codabot, make_repo, home, config):
 
     again = codabot("init", "--repo", root)
     assert "as you wrote" in again and ".env" not in again and "caches" not in again
+
+
+def test_strict_is_not_proposed_for_a_check_that_needs_more(codabot, make_repo, tmp_path):
+    if reason := confine.why_unavailable():
+        lacking(reason)
+    settings = f"checks: touch ~/written && ! touch {tmp_path}/repo/canary\n"
+    root = make_repo({".coda/config.yaml": settings}, "repo")
+    output = codabot("init", "-y", "--repo", root)
+    assert " … passed" in output and "stays with `guard`" in output
+    assert git(root, "status", "--porcelain") == ""
 
 
 @pytest.mark.thorough
@@ -93,8 +105,8 @@ def test_places_where_there_is_nothing_to_do(codabot, make_repo):
 
 
 def test_in_a_terminal_it_asks_first_and_ctrl_c_leaves_nothing(make_repo, tmp_path):
-    marker = tmp_path / "pid"
-    root = make_repo({".coda/config.yaml": f"checks: echo $$ > {marker}; exec sleep 60\n"})
+    marker = tmp_path / "started"
+    root = make_repo({".coda/config.yaml": f"checks: touch {marker}; exec sleep 60\n"})
     ours, theirs = pty.openpty()
     argv = [sys.executable, "-m", "codabot", "init"]
 
@@ -110,10 +122,11 @@ def test_in_a_terminal_it_asks_first_and_ctrl_c_leaves_nothing(make_repo, tmp_pa
             assert more, shown
         assert not marker.exists()
         os.write(ours, b"y\n")
-        check = int(until(lambda: marker.exists() and marker.read_text()))
+        until(marker.exists)
+        started = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(signal.SIGINT)
         process.communicate()
     os.close(ours)
     os.close(theirs)
-    assert process.returncode == 1 and not psutil.pid_exists(check)
+    assert process.returncode == 1 and not psutil.wait_procs(started, 10)[1]
     assert len(git(root, "worktree", "list").splitlines()) == 1

@@ -90,7 +90,7 @@ class Site:
 
 @pytest.fixture
 def site(tmp_path, home):
-    return Site(tmp_path.resolve(), home)
+    return Site(tmp_path.resolve() / "site", home)
 
 
 @pytest.fixture
