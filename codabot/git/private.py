@@ -59,7 +59,7 @@ def _empty(folder: Path, kept: Collection[str]) -> None:
             remove_tree(path)
         elif path.is_dir():
             path.chmod(0o700)
-        elif path.name != "stash" or not path.is_file():
+        elif not (path.is_file() and path.name == Path(_STASH_LOG).name):
             remove_tree(path)
 
 

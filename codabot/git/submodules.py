@@ -1,4 +1,4 @@
-"""The submodules of a tree. Jobs can write their config, so git must never be let loose inside one.
+"""The submodules of a tree. Jobs can write their config, so codabot's git must never act on it.
 
 `git status`, `git add`, `git diff` and `git merge` all start git in a submodule, which then runs the
 filters that its config names. This module gives the same answers with commands that run nothing.

@@ -30,6 +30,8 @@ JUNK = ("__pycache__/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", "node_
 
 
 class Worktree:
+    """A linked worktree at a path, which may not exist yet."""
+
     def __init__(self, repository: Repository, path: Path) -> None:
         self.repository = repository
         self.path = path.parent.resolve() / path.name  # a job may have put a link in the tree's place
@@ -137,7 +139,7 @@ class Worktree:
             file.write(os.fsencode("".join(f"{pattern}\n" for pattern in patterns)))
 
     def unexclude(self, paths: Iterable[str]) -> None:
-        """These were written on purpose, so commits may have them, unless they came from the checkout."""
+        """Let commits have these excluded files again, except those that were copied from the checkout."""
         leftovers = self.directory / "coda-leftovers"
         patterns = os.fsdecode(leftovers.read_bytes()).split("\n")
         if wanted := set(map(_pattern, paths)) & set(patterns):
@@ -152,7 +154,11 @@ class Worktree:
     def inner_changes(self) -> list[str]:
         """Submodules and nested repos that hold work of their own, which no commit here can take."""
         inner = [path for path in self.untracked() if path.endswith("/")]
+        inner += [f"{path}/" for path in self._gone(self._edits()) if self._is_repo(path)]
         return inner + [path for path in submodules.listed(self.git) if self._has_work(path)]
+
+    def _is_repo(self, path: str) -> bool:
+        return is_inside(self.path, path) and os.path.lexists(self.path / path / ".git")
 
     def _has_work(self, submodule: str) -> bool:
         row = self.git("--literal-pathspecs", "ls-tree", "HEAD", "--", submodule)
@@ -169,19 +175,23 @@ class Worktree:
 
     def _stage_tracked(self) -> None:
         """What `git add --update` does, without looking inside submodules."""
-        fields = self.git.names("diff-files", "-z", "--name-status", "--ignore-submodules=dirty")
-        states = dict(zip(fields[1::2], fields[::2], strict=True))
-        # A file that has become a repo is gone too. The repo is then untracked, and never committed.
-        gone = {
-            p for p, state in states.items() if state == "D" or (state == "T" and _is_folder(self.path / p))
-        }
-        if gone:
+        edits = self._edits()
+        if gone := self._gone(edits):
             self.git("update-index", "--force-remove", "-z", "--stdin", stdin="\0".join(gone))
-        if edited := states.keys() - gone:
+        if edited := edits.keys() - set(gone):
             self.git("update-index", "--add", "--remove", "-z", "--stdin", stdin="\0".join(edited))
 
+    def _edits(self) -> dict[str, str]:
+        """Each tracked path that may differ from the index, with git's letter for how."""
+        fields = self.git.names("diff-files", "-z", "--name-status", "--ignore-submodules=dirty")
+        return dict(zip(fields[1::2], fields[::2], strict=True))
+
+    def _gone(self, edits: Mapping[str, str]) -> list[str]:
+        """Deleted files. One that a repo has replaced is among them, so that repo is never committed."""
+        return [path for path, how in edits.items() if how == "D" or (how == "T" and self._is_repo(path))]
+
     def restore(self, head: str, tree: str) -> None:
-        """Undo everything since a snapshot."""
+        """Set HEAD, and make the files match a snapshot's tree."""
         self.snapshot()
         self.git("update-ref", "HEAD", head)
         self.git("read-tree", "--reset", "-u", tree)
@@ -270,10 +280,6 @@ class Worktree:
 def _pattern(path: str) -> str:
     """The ignore pattern for exactly this path."""
     return "/" + re.sub(r"([\\*?\[ ])", r"\\\1", path).replace("\n", "?")
-
-
-def _is_folder(path: Path) -> bool:
-    return path.is_dir() and not path.is_symlink()
 
 
 def _is_pointer(path: Path) -> bool:

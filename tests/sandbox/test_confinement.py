@@ -119,7 +119,13 @@ def test_guard_keeps_the_host_within_reach_and_strict_does_not(sandboxed):
     site.settings("agents: {sandbox: {writable: [~/.cache/named]}}")
     site.open()
     with listeners() as (port, unix):
-        wide = [port, unix, "grep canary ~/.ssh/id_ed25519", "grep canary ~/.netrc", "mkdir -p ~/.new/cache"]
+        wide = [
+            port,
+            unix,
+            "grep canary ~/.ssh/id_ed25519",
+            "grep canary ~/.netrc",
+            "mkdir -p ~/.new/cache && touch ~/.new/cache",
+        ]
         named = "mkdir -p ~/.cache/named/x"
         assert site.allowed([*wide, named], sandbox="strict") == [named]
         assert site.allowed(wide, sandbox="strict", sets_up=True) == [port]
@@ -162,7 +168,7 @@ def test_exit_codes_signals_and_time_limits_pass_through(sandboxed, level):
     ran = [site.run(line, sandbox=level) for line in ("printf hi; exit 1", "./calc.py", "no-such-program")]
     assert [(one.exit.code, one.exit.unconfined) for one in ran] == [(1, ""), (126, ""), (127, "")]
     assert ran[0].output == "hi"
-    script = "trap 'sleep 0.1; echo cleaned up; exit' INT; touch ready; sleep 60"
+    script = "trap 'sleep 0.1; echo cleaned up; exit' INT; touch ready; while :; do sleep 1; done"
     stopped = site.run(script, (site.tree / "ready").exists, sandbox=level)
     assert (stopped.exit.ended, stopped.output) == ("stopped", "cleaned up\n")
     assert site.run("sleep 60", seconds=0.1, sandbox=level).exit.ended == "timeout"
@@ -228,7 +234,7 @@ def test_a_whole_task_is_confined_and_cancel_runs_no_filter(sandboxed, world):
     fake_agent.install(world, f"if run == 2: os.system({arm!r})\ndone()")
     config = (world.repo / ".git/config").read_text()
     world.cli("approve", world.adopt("--quick", name="one").id)
-    assert [check.verdict for check in world.task.checks] == ["passed"]
+    assert [check.verdict for check in world.task.review.checks] == ["passed"]
     assert "changes inside check.sh" in world.cli("approve", world.adopt("--quick").id, ok=False).stdout
     world.cli("cancel", world.task.id)
     assert list(world.folder.rglob("canary")) == [] and (world.repo / ".git/config").read_text() == config

@@ -64,7 +64,6 @@ def use_every_method(site):
 )
 def test_a_repo_in_the_tree_is_reported_and_its_programs_never_run(nested, path, script):
     nested.ok(f"{script}\n{arm(nested, path)}\ngit config -f .gitmodules submodule.vendor.ignore none")
-    nested.worktree.snapshot()
     assert path in [name.rstrip("/") for name in nested.worktree.inner_changes()]
     nested.sh(f"git -C {path} status", nested.tree)
     nested.canary.unlink()  # plain git does run them
