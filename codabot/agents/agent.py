@@ -14,6 +14,7 @@ from typing import Any, ClassVar, Literal
 
 from codabot.agents.base_commit import BaseCommit
 from codabot.config.secrets import child_environment
+from codabot.tasks.agents import AGENT_LABELS
 from codabot.tasks.basics import AgentName, Json, Usage
 from codabot.tasks.errors import CodaError
 from codabot.tasks.records import Grant
@@ -104,17 +105,22 @@ class Agent(ABC):
     """One agent CLI: how to find it, start it and read what it prints."""
 
     name: ClassVar[AgentName]
-    label: ClassVar[str]
-    bundled: ClassVar[tuple[str, str]]
+    bundled: ClassVar[tuple[str, str] | None] = None
     """The package of the `agents` extra that carries the binary, and its path there."""
     install: ClassVar[str]
     sign_in: ClassVar[str]
     final_events: ClassVar[list[str]]
     """The `type` of each line of output after which the run has nothing more to say."""
 
+    @property
+    def label(self) -> str:
+        return AGENT_LABELS[self.name]
+
     def find(self) -> str | None:
         if path := shutil.which(self.name):
             return path
+        if self.bundled is None:
+            return None
         package, inside = self.bundled
         spec = find_spec(package)
         bundled = Path(spec.origin).parent / inside if spec and spec.origin else None

@@ -2,14 +2,17 @@
 
 import time
 from functools import cache
+from importlib import import_module
 
 from codabot.agents.agent import Agent
-from codabot.agents.claude.agent import Claude
-from codabot.agents.codex.agent import Codex
+from codabot.tasks.agents import AGENT_LABELS
 from codabot.tasks.basics import AgentName
 from codabot.tasks.errors import CodaError
 
-AGENTS: dict[AgentName, Agent] = {agent.name: agent for agent in (Claude(), Codex())}
+AGENTS: dict[AgentName, Agent] = {
+    name: import_module(f"codabot.agents.{name}.agent").AGENT for name in AGENT_LABELS
+}
+"""`AGENT` from the package of each name in `codabot/tasks/agents.py`."""
 
 TRUST_SECONDS = 3600
 _signed_in_at: dict[AgentName, float] = {}
@@ -19,7 +22,8 @@ def usable() -> list[AgentName]:
     """Those installed and signed in. Asking takes a moment, so a yes is remembered for a while."""
     installed = [agent for agent in AGENTS.values() if agent.find()]
     if not installed:
-        raise CodaError("Neither Claude Code nor Codex is installed.", AGENTS["claude"].install)
+        first = next(iter(AGENTS.values()))
+        raise CodaError(f"Neither {' nor '.join(AGENT_LABELS.values())} is installed.", first.install)
     now = time.monotonic()
     for agent in installed:
         if now - _signed_in_at.get(agent.name, -TRUST_SECONDS) >= TRUST_SECONDS:

@@ -12,6 +12,7 @@ import click
 
 from codabot.cli import transcripts_admin
 from codabot.cli.terminal import json_option, print_json, print_table, printable, say
+from codabot.tasks.agents import AGENT_LABELS
 from codabot.tasks.basics import utcnow
 from codabot.tasks.errors import NotFound
 from codabot.transcripts import render
@@ -52,7 +53,7 @@ def filters(command: Callable[..., None]) -> Callable[..., None]:
 
     @click.option("--repo", metavar="PATH", help="Only sessions in this repo or folder.")
     @click.option(
-        "--agent", type=click.Choice(["claude", "codex"], case_sensitive=False), help="Only this CLI's."
+        "--agent", type=click.Choice(list(AGENT_LABELS), case_sensitive=False), help="Only this CLI's."
     )
     @click.option("--branch", metavar="NAME", help="Only sessions on this branch.")
     @click.option("--model", metavar="TEXT", help="Only models with this in their name.")

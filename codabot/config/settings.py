@@ -2,7 +2,7 @@
 
 import re
 from datetime import timedelta
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
@@ -45,8 +45,14 @@ class SlackSettings(Section):
         return value
 
 
+if TYPE_CHECKING:
+    RouteTarget = str
+else:
+    RouteTarget = Literal[AgentName, "other"]
+
+
 class Route(Section):
-    agent: Annotated[Literal[AgentName, "other"], AnyCase]
+    agent: Annotated[RouteTarget, AnyCase]
     """`claude`, `codex`, or `other`: whichever doesn't do Work."""
     model: str | None = Field(default=None, pattern=r"^\w[^\s]*$")
     """The model to ask that agent for. The default is the agent's own."""

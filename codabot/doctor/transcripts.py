@@ -12,11 +12,8 @@ from codabot.transcripts.render import count
 
 def examine(context: DoctorContext) -> Iterator[Diagnosis]:
     for agent in AGENTS.values():
-        if agent.find():
-            found, tested = (
-                compatibility.version_in(agent.ask_cli("--version")),
-                compatibility.tested(agent.name),
-            )
+        if agent.find() and (tested := compatibility.tested(agent.name)):
+            found = compatibility.version_in(agent.ask_cli("--version"))
             subject = f"{agent.name} version"
             if found == tested:
                 yield Diagnosis(subject, "ok", f"{found}, as tested")

@@ -5,12 +5,12 @@ from typing import Annotated
 
 from pydantic import Field
 
+from codabot.agents.transcript.text import fit
 from codabot.config import paths
 from codabot.tasks.basics import Json
 from codabot.transcripts import render, sources
 from codabot.transcripts.api import Transcripts
 from codabot.transcripts.records import Filter, TurnKind
-from codabot.transcripts.text import fit
 
 PAGE_CHARACTERS = 30_000
 

@@ -2,13 +2,14 @@
 
 from datetime import timedelta
 
-from codabot.tasks.basics import AgentName, Usage
+from codabot.tasks import agents
+from codabot.tasks.basics import Usage
 from codabot.tasks.entry import Entry
 from codabot.tasks.records import Change, Check, Progress
 from codabot.tasks.task import Task
 from codabot.tasks.workflows import Status, Step
 
-AGENT_LABELS: dict[AgentName, str] = {"claude": "Claude Code", "codex": "Codex"}
+AGENT_LABELS = agents.AGENT_LABELS
 DOING = {
     Step.PLAN: "Planning",
     Step.PREPARE: "Preparing",

@@ -4,11 +4,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
+
+from codabot.tasks.agents import AGENT_LABELS
 
 Json = dict[str, Any]
 
-AgentName = Literal["claude", "codex"]
+if TYPE_CHECKING:
+    AgentName = str
+else:
+    AgentName = Literal[tuple(AGENT_LABELS)]
 
 Source = Literal["orchestrator", "cli", "ui", "slack"]
 

@@ -110,7 +110,7 @@ class Transcripts:
             return query(recorder.committed(), *arguments)
 
     def catch_up(self) -> None:
-        if not (files_in(self.layout.inbox) or self.layout.user_for.exists()):
+        if not (files_in(self.layout.inbox) or self.layout.behind.exists()):
             return None
         deadline = time.monotonic() + self._patience
         while True:

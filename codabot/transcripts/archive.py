@@ -19,27 +19,26 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, TypeVar, cast
+from typing import BinaryIO, NamedTuple, TypeVar
 
 import msgspec
 import zstandard
 
+from codabot.agents.sessions import SESSION_ID
 from codabot.state.disk import locked, private_dir
-from codabot.tasks.basics import AgentName
+from codabot.tasks.agents import AGENT_LABELS
 from codabot.tasks.errors import CodaError
 from codabot.transcripts.layout import Layout, files_in
-from codabot.transcripts.records import SESSION_ID, SessionKey
+from codabot.transcripts.records import SessionKey
 
 T = TypeVar("T")
-AGENTS: tuple[AgentName, ...] = ("claude", "codex")
 CHUNK_BYTES = 4 << 20
 _TAIL_BYTES = 1 << 20
 LARGEST_FILE = 2 * CHUNK_BYTES
 _CHUNK = r"([0-9a-f]{12})-([0-9]{1,9})-([0-9a-f]{8})\.([0-9]{12})-([0-9]{1,7})-([0-9a-f]{24})\.zst"
 _CHUNK_NAME = re.compile(_CHUNK)
-_NAME = re.compile(
-    rf"(?:claude|codex)/{SESSION_ID}/(?:{_CHUNK}|task\.json)|forgotten/(?:claude|codex)/{SESSION_ID}"
-)
+_AGENT = "|".join(AGENT_LABELS)
+_NAME = re.compile(rf"(?:{_AGENT})/{SESSION_ID}/(?:{_CHUNK}|task\.json)|forgotten/(?:{_AGENT})/{SESSION_ID}")
 _FRAME = struct.Struct("<II")
 _SKIPPABLE = 0x184D2A50  # a frame that `zstd -d` passes over
 
@@ -97,7 +96,7 @@ def is_archive_name(name: str) -> bool:
 
 def session_of(name: str) -> SessionKey:
     agent, session = name.removeprefix("forgotten/").split("/")[:2]
-    return SessionKey(cast(AgentName, agent), session)
+    return SessionKey(agent, session)
 
 
 def tombstone(key: SessionKey) -> str:
@@ -259,7 +258,7 @@ class Archive:
 
     @staticmethod
     def _keys(root: Path) -> list[SessionKey]:
-        keys = (SessionKey(agent, name) for agent in AGENTS for name in files_in(root / agent))
+        keys = (SessionKey(agent, name) for agent in AGENT_LABELS for name in files_in(root / agent))
         return [key for key in keys if is_archive_name(tombstone(key))]
 
 

@@ -8,14 +8,13 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from codabot.transcripts import lines, sources
+from codabot.agents import sessions
+from codabot.agents.transcript import lines
+from codabot.agents.transcript.reader import Call, NewTurn, ReaderState
+from codabot.transcripts import sources
 from codabot.transcripts.archive import Archive, Damaged, FileVersion, Origin
-from codabot.transcripts.claude import ClaudeReader
-from codabot.transcripts.codex import CodexReader
-from codabot.transcripts.reader import Call, NewTurn, ReaderState
 from codabot.transcripts.records import SessionKey
 
-READERS: dict[str, type[ClaudeReader | CodexReader]] = {"claude": ClaudeReader, "codex": CodexReader}
 _BATCH_BYTES = 256 << 10
 
 
@@ -111,11 +110,13 @@ class Importer:
         self, key: SessionKey, copy: FileVersion, start: IndexCursor, rules: Rules
     ) -> Iterator[Batch]:
         origin = self._archive.origin(copy)
-        if (subagent := sources.subagent_of(origin.path)) is None:
+        own = sessions.of(key.agent)
+        subagent, reader_type = own.subagent_of(origin.path), own.reader()
+        if subagent is None or reader_type is None:
             size = start.position + sum(map(len, self._archive.read(copy, start.position)))  # finds damage
             yield Batch(key, copy.name, origin, IndexCursor(size, size), [], [])
             return
-        reader = READERS[key.agent](
+        reader = reader_type(
             msgspec.json.decode(start.memory, type=ReaderState), subagent, rules.tool_characters
         )
         position = saved = start.position

@@ -26,7 +26,9 @@ class Note(NamedTuple):
 
 
 def note_run(agent: AgentName, session: str, task: str, step: str, repo: Path) -> None:
-    note = Note(str(agent_homes(agent)[0]), agent, session, task, str(repo), step)
+    if not (homes := agent_homes(agent)):
+        return
+    note = Note(str(homes[0]), agent, session, task, str(repo), step)
     name = "".join(c for c in session[:100] if c.isalnum())
     write_whole(Layout(paths.data_dir()).inbox / f"run-{name}", json.dumps(note._asdict()).encode())
 

@@ -4,11 +4,13 @@ from contextlib import closing
 
 import msgspec
 
-from codabot.transcripts import schema, sources, text
+from codabot.agents import sessions as agent_sessions
+from codabot.agents.transcript import text
+from codabot.agents.transcript.reader import ReaderState
+from codabot.transcripts import schema, sources
 from codabot.transcripts.archive import TaskLink
 from codabot.transcripts.importer import Batch
 from codabot.transcripts.layout import Layout
-from codabot.transcripts.reader import ReaderState
 from codabot.transcripts.records import SessionKey
 
 _COMMIT_TURNS = 8000
@@ -158,7 +160,7 @@ class Index:
         )
         facts = {
             "id": session,
-            "main": int(sources.subagent_of(batch.origin.path) == ""),
+            "main": int(agent_sessions.of(batch.key.agent).subagent_of(batch.origin.path) == ""),
             "cwd": batch.origin.cwd,
             "repo": batch.origin.repo,
             "title": text.one_line(memory.title, _TITLE),

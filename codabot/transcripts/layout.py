@@ -1,9 +1,10 @@
-"""Where the archive and its helpers live, and where the two CLIs write."""
+"""Where the archive and its helpers live, and where the agents write."""
 
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from codabot.agents import sessions
 from codabot.tasks.basics import AgentName
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ class Layout:
         self.index = root / "transcripts.db"
         self.lock = root / "archive.lock"
         """Held by whoever changes the archive or the index."""
-        self.user_for = root / "index-behind"
+        self.behind = root / "index-behind"
         """Exists while the archive may hold something that the index lacks."""
         self.inbox = root / "inbox"
         """A note for each session that a hook or a run wants archived."""
@@ -48,19 +49,11 @@ def files_in(folder: Path | str) -> list[str]:
 
 
 def agent_homes(agent: AgentName) -> list[Path]:
-    """The CLI's own folder first, then others that it has used."""
-    variable, defaults = {
-        "claude": ("CLAUDE_CONFIG_DIR", (".claude", ".config/claude")),
-        "codex": ("CODEX_HOME", (".codex",)),
-    }[agent]
-    named = [part.strip() for part in os.environ.get(variable, "").split(",")]
-    return [Path(part).expanduser().absolute() for part in named if part] or [
-        Path.home() / d for d in defaults
-    ]
+    """The CLI's own folder first, then others that it has used. Empty if it keeps no sessions."""
+    return sessions.of(agent).homes()
 
 
 def everyday_folders() -> list[Path]:
-    claude = [home / "projects" for home in agent_homes("claude")]
-    return claude + [
-        home / name for home in agent_homes("codex") for name in ("sessions", "archived_sessions")
+    return [
+        folder for own in sessions.of_all().values() for home in own.homes() for folder in own.folders(home)
     ]

@@ -4,12 +4,10 @@ import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import cast
 
 from codabot.config import secrets
 from codabot.config.transcripts import TranscriptSettings
 from codabot.state.disk import locked, write_whole
-from codabot.tasks.basics import AgentName
 from codabot.tasks.errors import CodaError
 from codabot.transcripts import import_pool, inbox, schema, sources
 from codabot.transcripts.archive import Archive, Damaged, TaskLink, session_of
@@ -45,8 +43,8 @@ class Recorder:
         with locked(layout.lock, wait=wait):
             if anew:
                 schema.discard(layout.index)
-            behind = layout.user_for.exists()
-            write_whole(layout.user_for, b"")
+            behind = layout.behind.exists()
+            write_whole(layout.behind, b"")
             archive = Archive(layout)
             try:
                 with Index(layout) as index:
@@ -61,7 +59,7 @@ class Recorder:
                         "The transcript index was corrupt.", "Run that again to rebuild it."
                     ) from None
                 raise CodaError(f"{layout.index} can't be written: {error}.", "Is the disk full?") from None
-            layout.user_for.unlink()
+            layout.behind.unlink()
 
     def committed(self) -> sqlite3.Connection:
         """The index, for a query that must see all that was taken so far."""
@@ -96,7 +94,7 @@ class Recorder:
                 if not note.task:
                     self.take(sources.files_of(note.path))
                     continue
-                key = SessionKey(cast(AgentName, note.agent), note.session)
+                key = SessionKey(note.agent, note.session)
                 self.take(sources.locate(key, Path(note.path)), own=True)
                 if self.archive.copies(key):
                     self.archive.link(key, TaskLink(note.task, sources.plain(note.repo), note.step))

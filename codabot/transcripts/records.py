@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple
 
+from codabot.agents import sessions
 from codabot.tasks.basics import AgentName
 
-SESSION_ID = r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}"
-TurnKind = Literal["prompt", "reply", "thinking", "tool_call", "tool_result", "summary", "context"]
+TurnKind = sessions.TurnKind
 Grouping = Literal["day", "month", "repo", "model", "agent", "task"]
 
 
@@ -110,10 +110,9 @@ class Report:
 
 
 def short_id(agent: AgentName, session: str) -> str:
-    """Codex's ids begin with the time, so sessions that start together differ only further on."""
-    return session if len(session) != 36 else session[:8] if agent == "claude" else session[-12:]
+    return sessions.of(agent).short_id(session)
 
 
 def resume_command(agent: AgentName, session: str, cwd: str) -> str:
-    command = f"claude --resume {session}" if agent == "claude" else f"codex resume {session}"
-    return f"cd {shlex.quote(cwd)} && {command}" if cwd.startswith("/") else command
+    command = sessions.of(agent).resume_command(session)
+    return f"cd {shlex.quote(cwd)} && {command}" if command and cwd.startswith("/") else command

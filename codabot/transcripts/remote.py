@@ -3,11 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar, cast
+from typing import TypeVar
 
 from codabot.config.s3 import S3Settings
 from codabot.state.disk import locked, private_dir, write_whole
-from codabot.tasks.basics import AgentName
 from codabot.tasks.errors import CodaError
 from codabot.transcripts.api import Transcripts
 from codabot.transcripts.archive import Archive, Damaged, is_archive_name, session_of, tombstone, verify
@@ -127,7 +126,7 @@ class Remote:
 
 def _key(queued: str) -> SessionKey:
     agent, _, session = queued.partition(".")
-    return SessionKey(cast(AgentName, agent), session)
+    return SessionKey(agent, session)
 
 
 def _groups(items: list[T]) -> Iterator[list[T]]:

@@ -12,14 +12,13 @@ from pathlib import Path
 from stat import S_ISREG
 from typing import NamedTuple
 
+from codabot.agents import sessions
+from codabot.agents.sessions import SESSION_ID
+from codabot.agents.transcript import lines
 from codabot.tasks.basics import AgentName
-from codabot.transcripts import lines
-from codabot.transcripts.records import SESSION_ID, SessionKey
+from codabot.transcripts.records import SessionKey
 
-_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _SAFE_ID = re.compile(SESSION_ID)
-_DATED = re.compile(r"rollout-(\d{4})-(\d\d)-(\d\d)")
-_SIDE_FOLDER = re.compile(rf"/({_UUID.pattern})/(?:subagents|tool-results)/")
 _HEAD_LINES = 500
 
 
@@ -48,7 +47,7 @@ class Source(NamedTuple):
 
 
 def find(places: Iterable[Path]) -> Iterator[Found]:
-    """Transcripts, and the subagent records and long tool outputs that Claude Code keeps beside them."""
+    """Transcripts, and the files that a CLI keeps beside them, such as subagents' records."""
     for place in places:
         for path in _walk(str(place)) if os.path.isdir(place) else [str(place)]:
             try:
@@ -62,12 +61,12 @@ def find(places: Iterable[Path]) -> Iterator[Found]:
 def _walk(folder: str) -> Iterator[str]:
     for parent, folders, names in os.walk(folder):
         folders.sort()
-        beside = _SIDE_FOLDER.search(f"{parent}/")
+        beside = any(own.side_file(f"{parent}/") for own in sessions.of_all().values())
         yield from (f"{parent}/{name}" for name in sorted(names) if beside or name.lower().endswith(".jsonl"))
 
 
 def files_of(transcript: str) -> list[Path]:
-    """A Claude Code transcript and the folder of its subagents."""
+    """The transcript that the plugin's hook names, and the folder of its subagents."""
     return (
         [Path(transcript), Path(transcript.removesuffix(".jsonl"))] if transcript.endswith(".jsonl") else []
     )
@@ -75,12 +74,7 @@ def files_of(transcript: str) -> list[Path]:
 
 def locate(key: SessionKey, home: Path) -> list[Path]:
     """Where a CLI with this folder keeps a session."""
-    if not _SAFE_ID.fullmatch(key.id):
-        return []
-    if key.agent == "claude":
-        return [path for main in home.glob(f"projects/*/{key.id}.jsonl") for path in files_of(str(main))]
-    name = f"rollout-*-{key.id}.jsonl"
-    return [*home.glob(f"sessions/*/*/*/{name}"), *home.glob(f"archived_sessions/{name}")]
+    return sessions.of(key.agent).locate(home, key.id) if _SAFE_ID.fullmatch(key.id) else []
 
 
 def delete(path: Path) -> None:
@@ -91,39 +85,22 @@ def delete(path: Path) -> None:
 
 
 def identify(path: str) -> Source | None:
-    """None if this is no transcript of either CLI."""
-    if side := _SIDE_FOLDER.search(path):
-        project, name = path[: side.start()], plain(path[side.start() + 1 :])
-        main = f"{project}/{side[1]}.jsonl"
-        cwd = _head(main if Path(main).is_file() else path)[2]
-        return Source(SessionKey("claude", side[1]), name, _in_projects(project, name), cwd)
+    """None if this is no agent's transcript."""
+    everyones = sessions.of_all()
+    for owner, own in everyones.items():
+        if side := own.side_file(path):
+            cwd = _head(side.transcript if Path(side.transcript).is_file() else path)[2]
+            folder, name = plain(side.transcript).rpartition("/")[0], plain(side.name)
+            return Source(SessionKey(owner, side.session), name, own.home_path(folder, name), cwd)
     agent, session, cwd = _head(path)
     folder, _, name = plain(path).rpartition("/")
-    stem = name.rsplit(".", 1)[0]
-    named = _UUID.search(stem)
-    if agent == "codex" or (agent is None and named and name.startswith("rollout-")):
-        day = "/".join(dated.groups()) + "/" if (dated := _DATED.match(name)) else ""
-        key = SessionKey("codex", _safe(session or (named[0] if named else stem)))
-        return Source(key, name, f"sessions/{day}{name}", cwd)
-    if named and named[0] == stem:  # a resumed session's first lines may carry the id of the one before
-        session = stem
-    elif agent is None:
+    agent = agent or next((owner for owner, own in everyones.items() if own.has_transcript_name(name)), None)
+    if agent is None:
         return None
+    own = everyones[agent]
     return Source(
-        SessionKey("claude", _safe(session or stem)), name, _in_projects(folder, f"{stem}.jsonl"), cwd
+        SessionKey(agent, _safe(own.session_of(name, session))), name, own.home_path(folder, name), cwd
     )
-
-
-def _in_projects(project: str, name: str) -> str:
-    return f"projects/{plain(project.rpartition('/')[2]) or '-'}/{name}"
-
-
-def subagent_of(home_path: str) -> str | None:
-    """The subagent whose conversation a file holds: empty for the main one, and None if it holds none."""
-    stem, _, ending = home_path.rpartition("/")[2].rpartition(".")
-    if _SIDE_FOLDER.search(home_path):
-        return stem.removeprefix("agent-") if "/subagents/" in home_path and ending == "jsonl" else None
-    return stem.removeprefix("agent-") if stem.startswith("agent-") else ""
 
 
 def _head(path: str) -> tuple[AgentName | None, str, str]:
@@ -136,12 +113,11 @@ def _head(path: str) -> tuple[AgentName | None, str, str]:
             for record in lines.records(line or b""):
                 if "type" not in record:
                     continue
-                if isinstance(payload := record.get("payload"), dict) and "sessionId" not in record:
-                    agent, record = agent or "codex", payload
-                    session = session or (_text(payload.get("id")) if "cwd" in payload else "")
-                elif record.keys() & {"sessionId", "message", "leafUuid"}:
-                    agent, session = agent or "claude", session or _text(record.get("sessionId"))
-                if agent and (cwd := _text(record.get("cwd"))):
+                for owner, own in sessions.of_all().items():
+                    if named := own.recognise(record):
+                        agent, session = agent or owner, session or _text(named[0])
+                        break
+                if agent and (cwd := _text(named[1] if named else record.get("cwd"))):
                     return agent, session, cwd
     return agent, session, ""
 

@@ -10,13 +10,13 @@ import tempfile
 from pathlib import Path
 from typing import get_args
 
+from codabot.agents import sessions
 from codabot.agents.agent import AgentRequest, SandboxPolicy
 from codabot.agents.registry import AGENTS
 from codabot.config.transcripts import HookEvent
 from codabot.demo.agent_env import scripted_environment
 from codabot.demo.model_server import Answer, ModelServer, RawTool, Say, Shell, WriteFile
 from codabot.transcripts import compatibility
-from codabot.transcripts.importer import READERS
 
 SCHEMA = {"type": "object", "properties": {"ok": {"type": "boolean"}}, "required": ["ok"]}
 EVENTS = {
@@ -94,7 +94,7 @@ def _line_types(name, home):
     found = set()
     for path in (home / (".claude/projects" if name == "claude" else ".codex/sessions")).rglob("*.jsonl"):
         for record in map(json.loads, path.read_bytes().splitlines()):
-            if record["type"] in READERS[name].READS:
+            if record["type"] in sessions.of(name).reader().READS:
                 content = record.get("message", {}).get("content")
                 parts = content if isinstance(content, list) else [record.get("payload", {})]
                 found |= {_kind(record, part.get("type")) for part in parts}

@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from codabot.agents.transcript import lines, text
 from codabot.config import paths
-from codabot.transcripts import import_pool, lines, text
+from codabot.transcripts import import_pool
 from tests.transcripts.samples import A, B, claude_file, contents, encode, prompt, reply, tool, write
 
 

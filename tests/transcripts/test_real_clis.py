@@ -77,9 +77,7 @@ def test_with_the_plugin_and_no_bot_claude_is_recorded_and_gets_the_primer(run, 
 
     def settled():
         return (
-            list(layout.archive.rglob("*.zst"))
-            and not files_in(layout.inbox)
-            and not layout.user_for.exists()
+            list(layout.archive.rglob("*.zst")) and not files_in(layout.inbox) and not layout.behind.exists()
         )
 
     with ModelServer(lambda turn: Say("Rounded per line.")) as model:

@@ -42,7 +42,6 @@ DOING = {
 
 class Claude(Agent):
     name = "claude"
-    label = "Claude Code"
     bundled = ("claude_agent_sdk", "_bundled/claude")
     install = "Install it from https://claude.com/claude-code."
     sign_in = "Run `claude auth login` on the machine that runs codabot."
@@ -172,3 +171,6 @@ def _bubblewrap_works(bwrap: str) -> bool:
     """Containers and hardened kernels often have the program but refuse it namespaces."""
     argv = [bwrap, "--ro-bind", "/", "/", "--unshare-net", "--unshare-pid", "--proc", "/proc", "true"]
     return subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, check=False).returncode == 0
+
+
+AGENT = Claude()

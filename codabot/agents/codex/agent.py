@@ -23,7 +23,6 @@ TROUBLES: tuple[tuple[FailureKind, str], ...] = (  # Codex gives errors as prose
 
 class Codex(Agent):
     name = "codex"
-    label = "Codex"
     bundled = ("codex_cli_bin", "bin/codex")
     install = "Install it from https://github.com/openai/codex."
     sign_in = "Run `codex login` on the machine that runs codabot."
@@ -125,3 +124,6 @@ def _without_shell(line: str) -> str:
     except ValueError:
         return line
     return words[2] if len(words) == 3 and words[1] in ("-c", "-lc") else line
+
+
+AGENT = Codex()

@@ -7,6 +7,7 @@ from typing import Literal
 from fastapi import APIRouter, Request
 from fastapi.responses import Response
 
+from codabot.tasks.basics import AgentName
 from codabot.tasks.errors import NotFound
 from codabot.transcripts import render
 from codabot.transcripts.records import Filter
@@ -25,7 +26,7 @@ def sessions(
     request: Request,
     service: ServiceDep,
     q: Words = "",
-    agent: Literal["", "claude", "codex"] = "",
+    agent: AgentName | Literal[""] = "",
     task: Words = "",
     session: Words = "",
     offset: Offset = 0,

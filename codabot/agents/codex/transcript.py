@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
-from codabot.transcripts import text
-from codabot.transcripts.reader import Count, Reader, key_of
+from codabot.agents.transcript import text
+from codabot.agents.transcript.reader import Count, Reader, key_of
 
 _PATCHED = re.compile(r"\*\*\* (?:(?:Add|Update|Delete) File|Move to): ([^\n\\]+)")
 _FAILED = re.compile(r"(?:^Exit code:|^Process exited with code|\bexit_code:) -?[1-9]", re.MULTILINE)

@@ -4,9 +4,9 @@ from typing import Any
 
 import msgspec
 
-from codabot.transcripts import text
-from codabot.transcripts.reader import Count, Reader, key_of
-from codabot.transcripts.records import TurnKind
+from codabot.agents.sessions import TurnKind
+from codabot.agents.transcript import text
+from codabot.agents.transcript.reader import Count, Reader, key_of
 
 _FILE_ARGUMENTS = ("file_path", "notebook_path")
 _NOT_TYPED = (

@@ -8,8 +8,8 @@ from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
 import msgspec
 
-from codabot.transcripts import lines, text
-from codabot.transcripts.records import TurnKind
+from codabot.agents.sessions import TurnKind
+from codabot.agents.transcript import lines, text
 
 Line = TypeVar("Line")
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**40)] | None
