@@ -31,7 +31,7 @@ GATHER_SECONDS = 0.25
 PARTS: dict[str, Callable[[Service], object]] = {
     "codabot.trackers.follower": lambda service: any(s.tracker for s in _repo_settings(service)),
     "codabot.slack.bot": lambda service: service.secrets.get("SLACK_BOT_TOKEN"),
-    "codabot.github.follower": lambda service: any(s.pull_request for s in _repo_settings(service)),
+    "codabot.forges.poller": lambda service: any(s.pull_request for s in _repo_settings(service)),
     "codabot.workers.status": lambda service: service.settings.workers,
     "codabot.runtime.hooks": lambda service: True,
     "codabot.runtime.scheduling": lambda service: True,

@@ -80,7 +80,7 @@ def _syncing(service: Service, repo: Repo, task: Task) -> Iterator[None]:
 
 def _ship(service: Service, repo: Repo, task: Task) -> None:
     if task.status is Status.COMPLETED and task.delivery.ship:
-        from codabot.github.follower import ship_now
+        from codabot.forges.poller import ship_now
 
         if trouble := ship_now(service, repo, task):
             again = f"`codabot retry {task.id}` tries again"

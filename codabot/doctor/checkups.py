@@ -3,7 +3,18 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from codabot.doctor import agents, bot, git, github, repo, sandbox, slack, trackers, transcripts, workers
+from codabot.doctor import (
+    agents,
+    bot,
+    forges,
+    git,
+    repo,
+    sandbox,
+    slack,
+    trackers,
+    transcripts,
+    workers,
+)
 from codabot.doctor.diagnosis import Diagnosis, DoctorContext, failure
 from codabot.tasks.errors import CodaError
 
@@ -18,7 +29,7 @@ CHECKUPS: dict[str, tuple[Checkup, Callable[[DoctorContext], object]]] = {
     "transcripts": (transcripts.examine, lambda context: True),
     "trackers": (trackers.examine, lambda context: context.repo_settings.tracker),
     "workers": (workers.examine, lambda context: context.settings.workers),
-    "github": (github.examine, lambda context: context.repo_settings.pull_request),
+    "github": (forges.examine, lambda context: context.repo_settings.pull_request),
 }
 """By subject: each checkup, and the condition under which it applies."""
 

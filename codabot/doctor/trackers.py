@@ -6,9 +6,10 @@ from itertools import islice
 
 from codabot.config.trackers import StatusMap, TrackerSettings
 from codabot.doctor.diagnosis import Diagnosis, DoctorContext
+from codabot.net.errors import ApiRefused
 from codabot.trackers.connect import connect
 from codabot.trackers.merge import target
-from codabot.trackers.tracker import State, Tracker, TrackerRefused
+from codabot.trackers.tracker import State, Tracker
 
 SAMPLE = 50
 
@@ -33,7 +34,7 @@ def _statuses(subject: str, settings: TrackerSettings, states: Sequence[State]) 
         try:
             if state := target(phase, settings.statuses, states, own_issue=True):
                 moves.append(f"{phase} → {state.name}")
-        except TrackerRefused as error:
+        except ApiRefused as error:
             yield Diagnosis(subject, "failed", error.cause, error.fix)
     yield Diagnosis(subject, "ok", f"{', '.join(moves) or 'Issues are never moved'}.")
     names = [state.name.casefold() for state in states]
@@ -45,6 +46,6 @@ def _statuses(subject: str, settings: TrackerSettings, states: Sequence[State]) 
 def _filter(subject: str, tracker: Tracker) -> Diagnosis:
     try:
         count = len(list(islice(tracker.wanted(), SAMPLE)))
-    except TrackerRefused as error:
+    except ApiRefused as error:
         return Diagnosis(subject, "failed", error.cause, "Correct `tracker.jql` or `tracker.label`.")
     return Diagnosis(subject, "ok", f"Unstarted issues that match: {count}{' or more' * (count == SAMPLE)}.")

@@ -6,9 +6,11 @@ So the bot's memory holds neither a large transcript nor boto3.
 import logging
 import subprocess
 import time
+from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from codabot.config import paths
+from codabot.net.backoff import backoff
 from codabot.service import bot_status
 from codabot.service.service import Service
 from codabot.transcripts import hook, sources
@@ -19,9 +21,9 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 LOOK_SECONDS = 5
-REST_SECONDS = 20
+REST = timedelta(seconds=20)
 """After the archiver has run. It doubles with each failure."""
-LONGEST_REST = 900
+LONGEST_REST = timedelta(minutes=15)
 LONGEST_RUN = 3600
 SCAN_SHARE = 0.002
 """The part of a core that looking through the CLIs' folders may take."""
@@ -62,7 +64,7 @@ class Follower:
         self._failures = self._failures + 1 if trouble else 0
         if not trouble:
             self._archived = self._scanned
-        rest = min(REST_SECONDS * 2 ** min(self._failures, 10), LONGEST_REST)
+        rest = backoff(self._failures + 1, REST, LONGEST_REST).total_seconds()
         self._rest_until = now + time.monotonic() - began + rest
 
     def _has_work(self, now: float) -> bool:

@@ -57,6 +57,11 @@ def changed_since(tasks: Tasks, moment: datetime) -> list[Task]:
     return _tasks(tasks, "WHERE updated_at >= ? ORDER BY updated_at DESC", stamp(moment))
 
 
+def changed_after(tasks: Tasks, event: int) -> list[Task]:
+    """The tasks that have an entry numbered above `event`."""
+    return _tasks(tasks, "WHERE id IN (SELECT plan_id FROM events WHERE id > ?)", event)
+
+
 def due(tasks: Tasks, by: datetime) -> list[Task]:
     return _tasks(tasks, "WHERE due_at <= ? ORDER BY due_at", stamp(by))
 

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from codabot.config.trackers import TrackerSettings
 from codabot.knowledge import document
+from codabot.net.errors import ApiRefused
 from codabot.tasks import events
 from codabot.tasks.issues import Sync, SyncedValue
 from codabot.tasks.task import Task
@@ -13,7 +14,7 @@ from codabot.trackers import wording
 from codabot.trackers.merge import DROPPED
 from codabot.trackers.reconcile import seen, written
 from codabot.trackers.sync_record import SyncRecord
-from codabot.trackers.tracker import RemoteIssue, Tracker, TrackerRefused
+from codabot.trackers.tracker import RemoteIssue, Tracker
 
 RECENT = timedelta(days=1)
 """A tracker that is newly set up gets no issues for work that ended before this."""
@@ -105,7 +106,7 @@ def _create(ledger: SyncRecord, tracker: Tracker, settings: TrackerSettings, now
     )
     try:
         ticket = ledger.write(f"open “{title}”", tracker.create, ledger.token("issue"), title, text)
-    except TrackerRefused:
+    except ApiRefused:
         ledger.change(tried_at=None)
         raise
     if ticket:
@@ -123,7 +124,7 @@ def _linked(ledger: SyncRecord, settings: TrackerSettings, ticket: RemoteIssue) 
 
 def _rejoin(ledger: SyncRecord, tracker: Tracker, settings: TrackerSettings, key: str) -> None:
     if (ticket := tracker.get(key)) is None:
-        raise TrackerRefused(
+        raise ApiRefused(
             f"The plan names {key}, which {tracker.name} doesn't show.", "No other issue is opened."
         )
     ledger.sync = adoption(ticket, settings, ledger.task.title, claim="")

@@ -8,6 +8,8 @@ from datetime import datetime, timedelta
 
 from codabot.config.trackers import TrackerSettings
 from codabot.loop.repo import Repo
+from codabot.net.backoff import backoff
+from codabot.net.errors import ApiRefused, ApiUnavailable
 from codabot.runtime.jobs import Jobs
 from codabot.service import bot_status
 from codabot.service.service import Service
@@ -23,7 +25,6 @@ from codabot.trackers.merge import phase
 from codabot.trackers.reconcile import links, written
 from codabot.trackers.sync_pass import SyncPass
 from codabot.trackers.sync_record import Line
-from codabot.trackers.tracker import TrackerRefused, TrackerUnavailable
 
 log = logging.getLogger(__name__)
 TICK_SECONDS = 5
@@ -89,7 +90,7 @@ class Follower:
         self._only = only
         self._polled_at: datetime | None = None
         self._not_before: datetime | None = None
-        self._retry = FIRST_RETRY
+        self._failures = 0
         self._event = 0
         self._tried: dict[str, object] = {}
         self._elsewhere: dict[str, datetime] = {}
@@ -108,11 +109,9 @@ class Follower:
         except Exception as error:  # whatever it was, trying again at every tick would flood the tracker
             if not isinstance(error, CodaError):
                 log.exception("a sync failed")
-            asked = error.wait if isinstance(error, TrackerUnavailable) else None
-            self._not_before, self._retry = (
-                now + (asked or min(self._retry, every)),
-                min(2 * self._retry, every),
-            )
+            asked = error.wait if isinstance(error, ApiUnavailable) else None
+            self._failures += 1
+            self._not_before = now + (asked or backoff(self._failures, FIRST_RETRY, every))
             self._polled_at, self.trouble = None, str(error)
 
     def _poll(self, settings: TrackerSettings, now: datetime) -> None:
@@ -133,15 +132,14 @@ class Follower:
                             self._service, repo, tracker, settings, now, self._elsewhere, dry_run=False
                         )
                     )
-            except TrackerRefused as error:  # a bad filter; asking again sooner won't help
+            except ApiRefused as error:  # a bad filter; asking again sooner won't help
                 trouble = str(error)
-        self._polled_at, self._retry, self.trouble = now, FIRST_RETRY, trouble
+        self._polled_at, self._failures, self.trouble = now, 0, trouble
 
     def _push(self, settings: TrackerSettings, now: datetime) -> None:
         repo, since = self._repo, self._event
         self._event = queries.last_event(repo.tasks)
-        rows = repo.tasks.select("SELECT DISTINCT plan_id FROM events WHERE id > ?", [since])
-        moved = [repo.tasks.get(task_id) for (task_id,) in rows if self._only in (None, task_id)]
+        moved = [task for task in queries.changed_after(repo.tasks, since) if self._only in (None, task.id)]
         if tasks := [task for task in moved if self._tried.get(task.id) != _news(task)]:
             self._tried |= {task.id: _news(task) for task in tasks}
             with closing(connect_for(self._service, settings)) as tracker, locked(repo.folder / "sync.lock"):

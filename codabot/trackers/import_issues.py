@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from codabot.config.trackers import TrackerSettings
 from codabot.loop.repo import Repo
+from codabot.net.errors import ApiError
 from codabot.service.requests import Request, submit
 from codabot.service.service import Service
 from codabot.state import queries
@@ -21,7 +22,7 @@ from codabot.trackers import create_issue, wording
 from codabot.trackers.claims import Claims
 from codabot.trackers.connect import connect_for
 from codabot.trackers.sync_record import Line
-from codabot.trackers.tracker import Comment, RemoteIssue, Tracker, TrackerError
+from codabot.trackers.tracker import Comment, RemoteIssue, Tracker
 
 CLAIM_MEMORY = timedelta(hours=1)
 """How long another installation's claim is believed without asking again, to spare the rate limit."""
@@ -41,7 +42,7 @@ def plan_issue(service: Service, actor: Actor, repo: Repo, request: Request) -> 
         try:
             ticket = tracker.get(key)
             comments = tracker.comments(ticket.issue) if ticket else []
-        except TrackerError as error:
+        except ApiError as error:
             raise CodaError(
                 f"{key} could not be read, so nothing was started. {error.cause}", error.fix
             ) from None

@@ -10,12 +10,13 @@ from typing import Any
 from urllib.parse import quote
 
 from codabot.config.trackers import TrackerSettings
+from codabot.net.errors import ApiRefused, ApiUnavailable
+from codabot.net.http import HttpClient
 from codabot.tasks.basics import Json
 from codabot.tasks.issues import Issue
 from codabot.trackers.adf_reader import to_markdown
 from codabot.trackers.adf_writer import to_adf
-from codabot.trackers.http import Api
-from codabot.trackers.tracker import Comment, RemoteIssue, Stage, State, TrackerRefused, TrackerUnavailable
+from codabot.trackers.tracker import Comment, RemoteIssue, Stage, State
 
 PROPERTY = "codabot"
 FIELDS = ["summary", "description", "status", "resolution", "project", "issuetype"]
@@ -29,7 +30,7 @@ _ABANDONED = re.compile(r"cancel|won.?t|not do|reject|declin|duplicate|abandon|o
 _USUAL = ("to do", "in progress", "done")
 
 
-class _Missing(TrackerRefused):
+class _Missing(ApiRefused):
     """Jira answered 404."""
 
 
@@ -41,7 +42,8 @@ class Jira:
         self._site = site
         self._url = f"{api_url}/rest/api/3"
         self._settings = settings
-        self._api = Api(self.name, "Basic " + base64.b64encode(f"{email}:{token}".encode()).decode())
+        credentials = base64.b64encode(f"{email}:{token}".encode()).decode()
+        self._api = HttpClient(self.name, "trackers", {"Authorization": f"Basic {credentials}"})
 
     def check(self) -> str:
         project = self._settings.project
@@ -50,14 +52,12 @@ class Jira:
             kind = self._issue_type(project, self._settings.issue_type)
             granted = self._call("GET", "mypermissions", projectKey=project, permissions=PERMISSIONS)
             if lacking := [p["name"] for p in granted["permissions"].values() if not p["havePermission"]]:
-                raise TrackerRefused(
-                    f"In {project}, {name} lacks: {', '.join(lacking)}.", "Ask a Jira admin."
-                )
+                raise ApiRefused(f"In {project}, {name} lacks: {', '.join(lacking)}.", "Ask a Jira admin.")
             fields = self._numbered(f"issue/createmeta/{project}/issuetypes/{kind['id']}", "fields")
             required = [f for f in fields if f["required"] and not f.get("hasDefaultValue")]
             unfilled = [f["name"] for f in required if f["fieldId"] not in FILLED_IN]
         if unfilled and self._settings.create != "never":
-            raise TrackerRefused(
+            raise ApiRefused(
                 f"A new {kind['name']} in {project} needs {', '.join(unfilled)}, which codabot can't fill.",
                 "Give that a default in Jira, choose another `tracker.issue_type`, or set `create: never`.",
             )
@@ -128,10 +128,10 @@ class Jira:
             made = self._call("POST", "issue", {"fields": fields, "properties": [_mark(token)]})
             try:
                 ticket = self.get(made["id"])
-            except TrackerRefused:
+            except ApiRefused:
                 ticket = None
         if ticket is None:
-            raise TrackerUnavailable(f"Jira opened {made['key']}, but does not show it yet.")
+            raise ApiUnavailable(f"Jira opened {made['key']}, but does not show it yet.")
         # Whatever a person has typed since is theirs, and must not pass for what codabot wrote.
         return replace(ticket, title=title, description=to_markdown(fields["description"]))
 
@@ -159,7 +159,7 @@ class Jira:
         with self._api.reading():
             ways = {way["to"]["name"]: way["id"] for way in reversed(self._call("GET", path)["transitions"])}
         if state.name not in ways:
-            raise TrackerRefused(
+            raise ApiRefused(
                 f"Jira has no transition for {ticket.issue.key} from {ticket.state.name} to {state.name}; "
                 f"it can go to: {', '.join(sorted(ways)) or 'nowhere'}.",
                 "Move it by hand, or change `tracker.statuses` in .coda/config.yaml.",
@@ -187,14 +187,14 @@ class Jira:
             kinds: list[Json] = self._call("GET", f"project/{quote(project, safe='')}/statuses")
         except _Missing:
             self._call("GET", "myself")
-            raise TrackerRefused(
+            raise ApiRefused(
                 f"Jira has no project with the key {project} that JIRA_EMAIL can see.",
                 "Correct `tracker.project` in .coda/config.yaml.",
             ) from None
         for kind in kinds:
             if kind["name"].casefold() == name.casefold():
                 return kind
-        raise TrackerRefused(
+        raise ApiRefused(
             f"{project} has no issue type {name}; it has: {', '.join(kind['name'] for kind in kinds)}.",
             "Correct `tracker.issue_type` in .coda/config.yaml.",
         )
@@ -239,7 +239,7 @@ class Jira:
         response = self._api.send(method, f"{self._url}/{path}", body, **params)
         status = response.status_code
         if status == 401 or (path == "myself" and status == 403):
-            raise TrackerUnavailable(
+            raise ApiUnavailable(
                 "Jira does not accept JIRA_EMAIL and JIRA_API_TOKEN.",
                 "Tokens expire: put a new one in ~/.config/coda/.env. "
                 "A scoped token also needs `trackers.jira_api_url`.",
@@ -249,16 +249,14 @@ class Jira:
         if status == 404:
             raise _Missing("Jira can't find the issue.", "Check that it exists, and that you may see it.")
         if status == 409:
-            raise TrackerUnavailable(
-                "Someone else was changing the issue in Jira.", wait=timedelta(seconds=5)
-            )
+            raise ApiUnavailable("Someone else was changing the issue in Jira.", wait=timedelta(seconds=5))
         with self._api.reading():
             answer = response.json() if response.content else {}
             if status < 400:
                 return answer
             reasons = [*answer.get("errorMessages", []), *answer.get("errors", {}).values()]
             reason = " ".join(reasons)[:300].rstrip(".") or f"HTTP {status}"
-        raise TrackerRefused(f"Jira refused: {reason}.", "Run `codabot doctor`.")
+        raise ApiRefused(f"Jira refused: {reason}.", "Run `codabot doctor`.")
 
 
 def _text(value: str) -> str:

@@ -7,10 +7,11 @@ from datetime import timedelta
 from typing import Any
 
 from codabot.config.trackers import TrackerSettings
+from codabot.net.errors import ApiRefused, ApiUnavailable
+from codabot.net.http import HttpClient
 from codabot.tasks.basics import Json
 from codabot.tasks.issues import Issue
-from codabot.trackers.http import Api
-from codabot.trackers.tracker import Comment, RemoteIssue, Stage, State, TrackerRefused, TrackerUnavailable
+from codabot.trackers.tracker import Comment, RemoteIssue, Stage, State
 
 OWN_ID = "c0dab070"
 """How the ids that codabot chooses begin, so that any installation knows the issues that one opened."""
@@ -47,11 +48,11 @@ LINK = "mutation Link($input: AttachmentCreateInput!) { result: attachmentCreate
 COMMENT = "mutation Comment($input: CommentCreateInput!) { result: commentCreate(input: $input) { success } }"
 
 
-class _Missing(TrackerRefused):
+class _Missing(ApiRefused):
     """Linear has nothing with that id."""
 
 
-class _Exists(TrackerRefused):
+class _Exists(ApiRefused):
     """Linear already has something with that id."""
 
 
@@ -62,7 +63,8 @@ class Linear:
     def __init__(self, url: str, key: str, settings: TrackerSettings) -> None:
         self._url = url
         self._settings = settings
-        self._api = Api(self.name, f"Bearer {key}" if key.startswith("lin_oauth_") else key)
+        authorization = f"Bearer {key}" if key.startswith("lin_oauth_") else key
+        self._api = HttpClient(self.name, "trackers", {"Authorization": authorization})
 
     def check(self) -> str:
         with self._api.reading():
@@ -129,9 +131,7 @@ class Linear:
         with self._api.reading():
             ids = [node["id"] for node in self._states(ticket.workflow) if node["name"] == state.name]
         if not ids:
-            raise TrackerRefused(
-                f"{ticket.issue.key}'s team has no state {state.name}.", "Run `codabot doctor`."
-            )
+            raise ApiRefused(f"{ticket.issue.key}'s team has no state {state.name}.", "Run `codabot doctor`.")
         self._change(UPDATE, id=ticket.issue.id, input={"stateId": ids[0]})
 
     def link(self, issue: Issue, url: str, title: str) -> None:
@@ -149,7 +149,7 @@ class Linear:
     def _team(self) -> str:
         if teams := self._call(TEAM, key=self._settings.project)["teams"]["nodes"]:
             return str(teams[0]["id"])
-        raise TrackerRefused(
+        raise ApiRefused(
             f"Linear has no team with the key {self._settings.project} that LINEAR_API_KEY can see.",
             "Correct `tracker.project` in .coda/config.yaml.",
         )
@@ -180,9 +180,7 @@ class Linear:
         with self._api.reading():
             result: Json = self._call(document, **variables)["result"]
             if not result["success"]:
-                raise TrackerRefused(
-                    "Linear did not make the change.", "Check that LINEAR_API_KEY may write."
-                )
+                raise ApiRefused("Linear did not make the change.", "Check that LINEAR_API_KEY may write.")
             return result
 
     def _call(self, document: str, **variables: Any) -> Json:
@@ -191,7 +189,7 @@ class Linear:
         errors = [] if response.status_code == 401 else response.json().get("errors") or []
         codes = {(error.get("extensions") or {}).get("code") for error in errors}
         if response.status_code == 401 or "AUTHENTICATION_ERROR" in codes:
-            raise TrackerUnavailable(
+            raise ApiUnavailable(
                 "Linear does not accept LINEAR_API_KEY.",
                 "Make a key under Settings, Security & access, and put it in ~/.config/coda/.env.",
             )
@@ -201,11 +199,9 @@ class Linear:
             return dict(response.json()["data"])
         message = str(errors[0]["message"])[:300]
         if codes & {"INTERNAL_SERVER_ERROR", "INTERNAL_ERROR", "LOCK_TIMEOUT"}:
-            raise TrackerUnavailable(f"Linear is in trouble ({message}).")
+            raise ApiUnavailable(f"Linear is in trouble ({message}).")
         kinds = {"entity not found": _Missing, "conflict on insert": _Exists}
-        kind = next(
-            (kind for start, kind in kinds.items() if message.lower().startswith(start)), TrackerRefused
-        )
+        kind = next((kind for start, kind in kinds.items() if message.lower().startswith(start)), ApiRefused)
         raise kind(f"Linear refused: {message.rstrip('.')}.", "Run `codabot doctor`.")
 
 

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Literal
 
 from codabot.config.trackers import StatusMap
+from codabot.net.errors import ApiRefused
 from codabot.tasks.task import Task
 from codabot.tasks.workflows import Status
-from codabot.trackers.tracker import Stage, State, TrackerRefused
+from codabot.trackers.tracker import Stage, State
 
 Move = Literal["agree", "push", "pull", "ask"]
 
@@ -43,7 +44,7 @@ def target(
         return next((state for state in states if state.stage == stage), None)
     found = [state for name in names for state in states if state.name.casefold() == name.strip().casefold()]
     if names and not found:
-        raise TrackerRefused(
+        raise ApiRefused(
             f"`tracker.statuses.{phase}` names {' or '.join(names)}, "
             f"but the states are: {', '.join(state.name for state in states)}.",
             "Correct it in .coda/config.yaml.",

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from codabot.config.trackers import TrackerSettings
+from codabot.net.errors import ApiRefused
 from codabot.tasks import events
 from codabot.tasks.basics import Actor
 from codabot.tasks.issues import Conflict, Sync, SyncedValue
@@ -16,7 +17,7 @@ from codabot.tasks.workflows import ENDED, Status
 from codabot.trackers import claims, wording
 from codabot.trackers.merge import DROPPED, Move, merge, phase, target
 from codabot.trackers.sync_record import SyncRecord
-from codabot.trackers.tracker import RemoteIssue, State, Tracker, TrackerRefused
+from codabot.trackers.tracker import RemoteIssue, State, Tracker
 
 CLOSED = ("done", "cancelled")
 
@@ -91,7 +92,7 @@ class Reconciler:
         for name, part in parts.items():
             try:
                 part()
-            except TrackerRefused as error:
+            except ApiRefused as error:
                 self._ledger.complain(name, error)
             else:
                 self._ledger.forgive(name)
@@ -153,7 +154,7 @@ class Reconciler:
         cancels = theirs.startswith("cancelled:")
         try:
             goal = self._goal(ours, base)
-        except TrackerRefused:
+        except ApiRefused:
             if theirs == base.theirs:
                 raise
             goal = None  # a wrong status map must not keep a cancellation from coming back
@@ -190,7 +191,7 @@ class Reconciler:
         )
         try:
             before = target(base.ours, statuses, states, own_issue=own)
-        except TrackerRefused:
+        except ApiRefused:
             before = None
         stage, _, name = base.theirs.partition(":")
         closed_by_person = stage in CLOSED and (before is None or before.name != name)

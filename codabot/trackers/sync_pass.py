@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from functools import cache
 
 from codabot.config.trackers import TrackerSettings
+from codabot.net.errors import ApiRefused
 from codabot.state.tasks import Tasks
 from codabot.tasks.errors import Stale
 from codabot.tasks.task import Task
@@ -14,7 +15,7 @@ from codabot.tasks.workflows import ENDED
 from codabot.trackers import create_issue, wording
 from codabot.trackers.reconcile import Reconciler, has_news, seen
 from codabot.trackers.sync_record import Line, SyncRecord
-from codabot.trackers.tracker import RemoteIssue, Tracker, TrackerRefused
+from codabot.trackers.tracker import RemoteIssue, Tracker
 
 PATIENCE = timedelta(days=1)
 """How long the bot keeps trying for a finished task whose issue is gone or refuses changes."""
@@ -104,13 +105,13 @@ class SyncPass:
         create_issue.remember_wish(ledger)
         try:
             create_issue.open_issue(ledger, self._tracker, self._settings, self._now, insist=self._insist)
-        except TrackerRefused as error:
+        except ApiRefused as error:
             ledger.complain("opening", error)
 
     def _reconcile(self, ledger: SyncRecord, issue_id: str, key: str) -> None:
         try:
             ticket = self._tracker.get(issue_id)
-        except TrackerRefused as error:
+        except ApiRefused as error:
             ledger.complain("reading", error)
             return
         ledger.forgive("reading")

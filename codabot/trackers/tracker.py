@@ -1,30 +1,13 @@
-"""What codabot needs from a tracker, and the ways in which a tracker can say no."""
+"""What codabot needs from a tracker. A call that fails raises ApiRefused or ApiUnavailable."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal, Protocol
 
-from codabot.tasks.errors import CodaError
 from codabot.tasks.issues import Issue
 
 Stage = Literal["todo", "started", "done", "cancelled"]
-
-
-class TrackerError(CodaError):
-    """A call to a tracker failed."""
-
-
-class TrackerRefused(TrackerError):
-    """The tracker turned this call down. Other calls may work."""
-
-
-class TrackerUnavailable(TrackerError):
-    """No call will work for now, and a write may or may not have landed. `wait` is what was asked for."""
-
-    def __init__(self, cause: str, fix: str = "Try again later.", wait: timedelta | None = None) -> None:
-        super().__init__(cause, fix)
-        self.wait = wait
 
 
 @dataclass(frozen=True)
@@ -92,7 +75,7 @@ class Tracker(Protocol):
         """Returns the description as the tracker stored it."""
 
     def move(self, ticket: RemoteIssue, state: State) -> None:
-        """Raises Refused if the workflow has no way there."""
+        """Raises ApiRefused if the workflow has no way there."""
 
     def link(self, issue: Issue, url: str, title: str) -> None:
         """Linking an address again changes nothing."""

@@ -4,8 +4,9 @@ from datetime import timedelta
 
 import pytest
 
+from codabot.net.errors import ApiRefused, ApiUnavailable
 from codabot.tasks.errors import CodaError
-from codabot.trackers.tracker import Comment, State, TrackerRefused, TrackerUnavailable
+from codabot.trackers.tracker import Comment, State
 from tests.trackers.fake_jira import FakeJira
 from tests.trackers.stand_in import only
 
@@ -18,7 +19,7 @@ def test_check_names_the_account(client):
 
 
 def test_an_unknown_project_is_named(client):
-    with pytest.raises(TrackerRefused, match=r"NOPE.*tracker\.project"):
+    with pytest.raises(ApiRefused, match=r"NOPE.*tracker\.project"):
         client(project="nope").check()
 
 
@@ -31,7 +32,7 @@ def test_bad_credentials_never_pass_for_a_deleted_or_absent_issue(site, client):
         lambda: tracker.get(row.key),
         lambda: tracker.find("t", HOUR),
     ):
-        with pytest.raises(TrackerUnavailable, match="does not accept"):
+        with pytest.raises(ApiUnavailable, match="does not accept"):
             call()
 
 
@@ -111,7 +112,7 @@ def test_an_issue_whose_reply_was_lost_is_found_by_its_token(site, client):
     for n in range(4):
         tracker.create(f"other {n}", "Another", "")
     site.fail_once("lost")
-    with pytest.raises(TrackerUnavailable):
+    with pytest.raises(ApiUnavailable):
         tracker.create("token", "Slow login", "")
     site.rows[-1].title = "Renamed since"
     site.transfer(site.rows[-1], "OPS")
@@ -133,14 +134,14 @@ def test_links_and_comments_land_once(site, client):
 
 def test_a_state_that_cannot_be_reached_is_refused(site, client):
     row, tracker = site.open("Slow login"), client()
-    with pytest.raises(TrackerRefused, match="Shipped"):
+    with pytest.raises(ApiRefused, match="Shipped"):
         tracker.move(tracker.get(row.key), State("Shipped", "done"))
     assert row.state == "Todo"
 
 
 def test_a_rate_limit_says_how_long_and_is_not_retried(site, client):
     site.fault, site.retry_after = lambda _: "limited", 90
-    with pytest.raises(TrackerUnavailable, match="rate limit") as caught:
+    with pytest.raises(ApiUnavailable, match="rate limit") as caught:
         client().get("ENG-42")
     assert caught.value.wait.total_seconds() == pytest.approx(90, abs=10)
     assert len(site.requests) == 1
@@ -156,13 +157,13 @@ def test_an_outage_is_not_an_answer(site, client, fault):
         lambda: list(tracker.wanted()),
         lambda: tracker.retitle(issue, "x"),
     ):
-        with pytest.raises(TrackerUnavailable):
+        with pytest.raises(ApiUnavailable):
             call()
 
 
 def test_a_redirect_is_not_followed(site, client):
     site.answer = lambda _: (307, None, {"Location": f"{site.url}/elsewhere"})
-    with pytest.raises(TrackerUnavailable, match="address"):
+    with pytest.raises(ApiUnavailable, match="address"):
         client().check()
     assert len(site.requests) == 1
 
@@ -172,7 +173,7 @@ def test_jira_takes_jql_and_explains_bad_jql(site, client):
     site.open("Wanted", labels=["api"])
     site.open("Other")
     assert [ticket.title for ticket in client(jql="labels = api order by rank").wanted()] == ["Wanted"]
-    with pytest.raises(TrackerRefused, match="'colour' does not exist"):
+    with pytest.raises(ApiRefused, match="'colour' does not exist"):
         list(client(jql="colour = red").wanted())
 
 
@@ -200,12 +201,12 @@ def test_jira_scoped_tokens_call_the_gateway_and_link_to_the_site(site, client):
 
 @only(FakeJira)
 def test_jira_check_finds_what_would_stop_a_write(site, client):
-    with pytest.raises(TrackerRefused, match="no issue type Epic; it has: Bug, Task"):
+    with pytest.raises(ApiRefused, match="no issue type Epic; it has: Bug, Task"):
         client(issue_type="Epic").check()
     site.required = ["Cost centre"]
-    with pytest.raises(TrackerRefused, match="needs Cost centre"):
+    with pytest.raises(ApiRefused, match="needs Cost centre"):
         client().check()
     assert client(create="never").check() == "Key Owner"
     site.denied = {"TRANSITION_ISSUES"}
-    with pytest.raises(TrackerRefused, match="lacks: TRANSITION_ISSUES"):
+    with pytest.raises(ApiRefused, match="lacks: TRANSITION_ISSUES"):
         client().check()

@@ -7,9 +7,9 @@ from collections import defaultdict
 
 import pytest
 
+from codabot.net.errors import ApiUnavailable
 from codabot.tasks import events
 from codabot.tasks.workflows import ENDED, Status
-from codabot.trackers.tracker import TrackerUnavailable
 from tests.trackers.desk import PERSON
 from tests.trackers.fake_jira import FakeJira
 from tests.trackers.fake_linear import FakeLinear
@@ -111,7 +111,7 @@ class Storm:
             return task
 
         self.site.fault, self.desk.tasks.append = fault, unlucky_append
-        with contextlib.suppress(TrackerUnavailable, Crash):
+        with contextlib.suppress(ApiUnavailable, Crash):
             self.calm_sync()
         self.site.fault, self.desk.tasks.append = lambda _: None, append
 

@@ -3,9 +3,9 @@
 import pytest
 
 from codabot.config import secrets
+from codabot.net.errors import ApiUnavailable
 from codabot.tasks.errors import Stale
 from codabot.tasks.workflows import Status
-from codabot.trackers.tracker import TrackerUnavailable
 from tests.trackers.desk import PERSON
 from tests.trackers.fake_jira import FakeJira
 from tests.trackers.stand_in import only
@@ -66,7 +66,7 @@ def test_an_issue_is_still_opened_after_a_long_outage(desk, site):
     desk.complete(desk.start(desk.request()))
     desk.complete(desk.start(desk.request()))
     site.fault = lambda _: "down"
-    with pytest.raises(TrackerUnavailable):
+    with pytest.raises(ApiUnavailable):
         desk.sync()
     site.fault = lambda _: None
     desk.wait(days=3)
@@ -78,7 +78,7 @@ def test_a_lost_reply_makes_no_twin_even_while_search_lags(desk, site):
     site.lagging = True
     task = desk.approve(desk.request())
     site.fail_once("lost", site.is_create)
-    with pytest.raises(TrackerUnavailable):
+    with pytest.raises(ApiUnavailable):
         desk.sync()
     desk.delete_database()
     desk.sync(insist=True)

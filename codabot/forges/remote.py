@@ -1,8 +1,8 @@
-"""What a git remote's address says: its forge, its repo, and whether the user's API serves it."""
+"""What a git remote's address says: its host, its repo and its web site."""
 
 import re
 from dataclasses import dataclass
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 from codabot.git.repository import Repository
 
@@ -23,25 +23,20 @@ NEW_REQUEST = {
 
 @dataclass(frozen=True)
 class Remote:
+    """A repo on another machine. `site` is the address at which people browse its host."""
+
     host: str
     path: str
     site: str
-    on_github: bool
 
-    def link(self, base: str, branch: str) -> str:
+    def link(self, base: str, branch: str, forge_name: str = "") -> str:
         """Where a person opens the pull request, or the repo's own page on a forge that isn't known."""
-        name = "github" if self.on_github else self.host
+        name = forge_name.lower() or self.host
         page = next((page for part, page in NEW_REQUEST.items() if part in name), "")
         return f"{self.site}/{self.path}{page.format(base=quote(base), branch=quote(branch))}"
 
 
-def git_host(api_url: str) -> str:
-    """github.com and GHE.com serve their API from `api.`; an Enterprise Server, from a path."""
-    url = urlsplit(api_url)
-    return str(url.hostname) if url.path else str(url.hostname).removeprefix("api.")
-
-
-def parse(address: str, api_url: str) -> Remote | None:
+def parse(address: str) -> Remote | None:
     """None for a folder on this machine."""
     if (found := _ADDRESS.fullmatch(address.strip())) is None:
         return None
@@ -50,13 +45,12 @@ def parse(address: str, api_url: str) -> Remote | None:
     web = (found["scheme"] or "").lower().startswith("http")
     site = f"{found['scheme'].lower()}://{host}{found['port'] or ''}" if web else f"https://{host}"
     path = found["path"].removesuffix(".git")
-    return Remote(host, path, site, host == git_host(api_url) and path.count("/") == 1)
+    return Remote(host, path, site)
 
 
-def remote_of(git: Repository, api_url: str) -> Remote | None:
-    """The address counts both as `insteadOf` rewrites it and as it is written: either may be an alias."""
+def remotes_of(git: Repository) -> list[Remote]:
+    """The remote's address as `insteadOf` rewrites it, and as it is written. Either may be an alias."""
     if git.remote is None:
-        return None
+        return []
     addresses = (git.git("remote", "get-url", "--push", git.remote), git.setting(f"remote.{git.remote}.url"))
-    remotes = [remote for address in addresses if (remote := parse(address, api_url))]
-    return max(remotes, key=lambda remote: remote.on_github, default=None)
+    return [remote for address in addresses if (remote := parse(address))]

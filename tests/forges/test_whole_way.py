@@ -4,7 +4,7 @@ import pytest
 
 from codabot.demo.model_server import CallTool, WriteFile
 from codabot.demo.slack import STRANGER
-from tests.github.stand_in import TOKEN
+from tests.forges.fake_github import TOKEN
 from tests.support import answers
 from tests.support.waiting import until
 from tests.support.world import CHECK, FIXED, Hold

@@ -63,11 +63,11 @@ class FakeGitHub:
         self.world.git("push", "-q", cwd=clone)
         return sha
 
-    def check(self, name, conclusion, log=None, **output):
+    def check(self, name, conclusion, log=None, suite=1, **output):
         """A check run on the first pull request's head. With a log, it is an Actions job."""
         run = {"id": next(self._ids), "name": name, "head_sha": self._head(self.pulls[0])}
         run |= {"status": "completed" if conclusion else "in_progress", "conclusion": conclusion}
-        run |= {"app": {"slug": "github-actions" if log else "other-ci"}}
+        run |= {"app": {"slug": "github-actions" if log else "other-ci"}, "check_suite": {"id": suite}}
         self.runs.append(run | {"output": dict.fromkeys(("title", "summary", "text")) | output})
         self.logs[run["id"]] = log
         return self.runs[-1]
@@ -192,8 +192,9 @@ class FakeGitHub:
         return Response.json({"mergeable": mergeable} | shown)
 
     def _check_runs(self, request, sha):
-        latest = {run["name"]: run for run in self.runs if run["head_sha"] == sha}
-        return self._page(request, list(latest.values()), "check_runs")
+        """Newest first. A run replaces an earlier one only within its own suite."""
+        latest = {(run["check_suite"]["id"], run["name"]): run for run in self.runs if run["head_sha"] == sha}
+        return self._page(request, sorted(latest.values(), key=lambda run: -run["id"]), "check_runs")
 
     def _statuses(self, request, sha):
         latest = {status["context"]: status for on, status in self.statuses if on == sha}

@@ -5,11 +5,19 @@ import re
 from codabot.git.repository import Repository
 from codabot.loop.answers import clean
 from codabot.loop.task_files import bullets, closing_nothing, one_line
+from codabot.loop.verdict import Judgement
 from codabot.service import wording
+from codabot.tasks.records import Finding
 from codabot.tasks.task import Task
 
 BEGIN, END = "<!-- codabot: rewritten after each follow-up -->", "<!-- /codabot -->"
-LONGEST_TEMPLATE, LONGEST_PLAN, LONGEST_PART = 15_000, 20_000, 6_000
+VERDICT_BEGIN, VERDICT_END = "<!-- codabot's verdict: kept up to date -->", "<!-- /verdict -->"
+PROOFS = {
+    "red_green": "Its tests fail without the rest of the change.",
+    "passes_without": "None: its tests don't fail without the rest of the change.",
+    "no_tests": "None: it changes no test.",
+}
+LONGEST_TEMPLATE, LONGEST_PLAN, LONGEST_PART = 15_000, 20_000, 4_500
 """Together they stay under GitHub's 65,536 characters."""
 _SUMMARY = re.compile(r"^#+ +\W*(summary|description|overview|what|changes)\b.*\n", re.I | re.M)
 _LIVE = re.compile(r"@(?=\S)|&(?=#|commat;|num;)|<(?=!--|/?details)", re.I)
@@ -26,24 +34,36 @@ def title(task: Task) -> str:
     return inert(one_line(task.title if named else f"{key}: {task.title}", 120))
 
 
-def body(task: Task, template: str) -> str:
-    """Under the template's heading for a summary, or else ahead of the template."""
+def body(task: Task, judgement: Judgement, template: str) -> str:
+    """The template, with codabot's part under its heading for a summary, or else ahead of it."""
     template = f"{template[:LONGEST_TEMPLATE].strip()}\n"
     comments = [comment.span() for comment in re.finditer(r"<!--.*?-->", template, re.S)]
     ends = (m.end() for m in _SUMMARY.finditer(template) if not any(a < m.start() < b for a, b in comments))
     at = next(ends, 0)
-    return f"{template[:at]}\n{_own_part(task)}\n\n{template[at:]}".strip()
+    return f"{template[:at]}\n{_own_part(task, judgement)}\n\n{template[at:]}".strip()
 
 
-def refreshed(task: Task, present: str) -> str:
-    """What people wrote around codabot's part stays. If they removed the marks, all of it does."""
+def refreshed(task: Task, judgement: Judgement, present: str) -> str:
+    """The body with codabot's part written anew. If people removed its marks, nothing changes."""
     before, begun, rest = present.partition(BEGIN)
     _, ended, after = rest.partition(END)
-    return f"{before}{_own_part(task)}{after}" if begun and ended else present
+    return f"{before}{_own_part(task, judgement)}{after}" if begun and ended else present
+
+
+def with_verdict(task: Task, judgement: Judgement, present: str) -> str:
+    """The body with only its verdict brought up to date. One from an earlier release is given a verdict."""
+    before, begun, rest = present.partition(VERDICT_BEGIN)
+    shown, ended, after = rest.partition(VERDICT_END)
+    wanted = _verdict_part(task, judgement)
+    if not (begun and ended):
+        return present.replace(BEGIN, f"{BEGIN}\n\n{wanted}", 1)
+    if f"{begun}{shown}{ended}".split() == wanted.split():  # a browser saves other line endings
+        return present
+    return f"{before}{wanted}{after}"
 
 
 def template(git: Repository, commit: str) -> str:
-    """From where GitHub looks for one. `commit` is the base, so an agent can't have written it."""
+    """The repo's pull request template. `commit` is the base, so an agent can't have written it."""
     for folder in (".github/", "./", "docs/"):
         for path in git.git.names("ls-tree", "-z", "--name-only", commit, "--", folder):
             if re.fullmatch(r"(.*/)?pull_request_template(\.md|\.txt)?", path, re.I) and (
@@ -53,22 +73,16 @@ def template(git: Repository, commit: str) -> str:
     return ""
 
 
-def _own_part(task: Task) -> str:
+def _own_part(task: Task, judgement: Judgement) -> str:
     assert task.change is not None
     assert task.plan is not None
-    checks = [f"`{one_line(c.command, 200)}`: {wording.VERDICTS[c.verdict]}" for c in task.review.checks]
-    findings = [
-        f"**{f.severity}** {f.title}{f' (`{f.location}`)' * bool(f.location)}: {one_line(f.detail, 400)}"
-        for f in task.review.findings
-        if f.state == "open"
-    ]
+    findings = [_finding(f) for f in task.review.findings if f.state == "open"]
     note = task.lesson.note if task.lesson else None
     sensitive = ", ".join(f"`{path}`" for path in task.change.sensitive[:20])
     parts = [
         task.plan.summary,
         f"**{'Latest change' if task.follow_ups else 'Change'}:** {task.change.summary}",
         f"**Edits test or CI configuration:** {sensitive}" if sensitive else "",
-        f"**Checks:** {wording.checks(task.review.checks)}\n{bullets(checks)}",
         f"**Review:** {wording.findings(task)}\n{bullets(findings)}",
         f"**Solution note:** {note.title} (`{note.path}`)" if note else "",
     ]
@@ -78,6 +92,7 @@ def _own_part(task: Task) -> str:
     return "\n\n".join(
         [
             BEGIN,
+            _verdict_part(task, judgement),
             *(_fitted(part, LONGEST_PART) for part in parts if part),
             f"<details><summary>The plan, approved by {approver}</summary>",
             _fitted(task.plan.body, LONGEST_PLAN),
@@ -88,9 +103,27 @@ def _own_part(task: Task) -> str:
     )
 
 
+def _verdict_part(task: Task, judgement: Judgement) -> str:
+    """A check's success is shown only where the verdict stands behind it."""
+    results = dict(wording.VERDICTS)
+    if judgement.verdict in ("unverified", "stale"):
+        results |= {"passed": "not verified", "flaky": "not verified"}
+    checks = [f"`{one_line(check.command, 200)}`: {results[check.verdict]}" for check in task.review.checks]
+    parts = [f"**Verdict: {judgement.verdict}.** {judgement.reason}\n{bullets(checks)}"]
+    if judgement.proof:
+        parts.append(f"**Proof:** {PROOFS[judgement.proof]}")
+    return "\n\n".join([VERDICT_BEGIN, *(_fitted(part, LONGEST_PART) for part in parts), VERDICT_END])
+
+
+def _finding(finding: Finding) -> str:
+    location = f" (`{finding.location}`)" if finding.location else ""
+    return f"**{finding.severity}** {finding.title}{location}: {one_line(finding.detail, 400)}"
+
+
 def _fitted(text: str, limit: int) -> str:
     text = inert(text)
     if len(text) <= limit:
         return text
     cut = f"{text[:limit]}…"
-    return cut + "\n```" * (len(re.findall(r"^ *```", cut, re.M)) % 2)
+    in_code_block = len(re.findall(r"^ *```", cut, re.M)) % 2 == 1
+    return f"{cut}\n```" if in_code_block else cut

@@ -2,16 +2,16 @@ from datetime import timedelta
 
 import pytest
 
+from codabot.forges.poller import Poller
 from codabot.git.branch import Branch
 from codabot.git.repository import Repository
-from codabot.github.follower import Follower
 from codabot.loop.task_files import plan_of
 from codabot.service import choices
 from codabot.service.service import Service
 from codabot.tasks import events
 from codabot.tasks.basics import CODABOT, Actor, utcnow
 from codabot.tasks.records import Change
-from tests.github.stand_in import FakeGitHub
+from tests.forges.fake_github import FakeGitHub
 from tests.support.world import CHECK, FIXED
 
 PERSON = Actor("cli", name="maintainer")
@@ -23,14 +23,14 @@ def github(world):
     return FakeGitHub(world)
 
 
-class Desk:
-    """The follower, in this process and on a clock of its own. The test plays the loop's part."""
+class PolledRepo:
+    """The poller, in this process and on a clock of its own. The test plays the loop's part."""
 
     def __init__(self, world):
         self.world = world
         self.service = Service(Repository.around(world.repo))
         self.repo = self.service.repo()
-        self.follower, self.now = Follower(self.service), utcnow()
+        self.poller, self.now = Poller(self.service), utcnow()
 
     @property
     def task(self):
@@ -40,14 +40,14 @@ class Desk:
     def request(self):
         return self.task.delivery.pull_request
 
-    def look(self):
+    def poll(self):
         self.now += timedelta(seconds=10)
-        self.follower.look(self.now)
+        self.poller.poll(self.now)
         return self.request
 
     def restart(self):
-        self.follower.close()
-        self.follower = Follower(self.service)
+        self.poller.close()
+        self.poller = Poller(self.service)
 
     def click(self, label):
         task = self.task
@@ -80,8 +80,8 @@ class Desk:
 
 
 @pytest.fixture
-def desk(world, github, monkeypatch):
+def polled(world, github, monkeypatch):
     monkeypatch.setenv("HOME", str(world.home))
-    desk = Desk(world)
-    yield desk
-    desk.follower.close()
+    polled = PolledRepo(world)
+    yield polled
+    polled.poller.close()

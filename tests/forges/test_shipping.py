@@ -2,19 +2,22 @@
 
 import os
 import time
+from contextlib import closing
 
 import pytest
 
 from codabot.config.settings import GitHubSettings
 from codabot.demo.loopback import Response
 from codabot.doctor.diagnosis import load_context
-from codabot.doctor.github import examine
-from codabot.github import description, remote
+from codabot.doctor.forges import examine
+from codabot.forges import description, remote
+from codabot.forges.connect import Hosting
+from codabot.forges.github.forge import GitHub
 from codabot.loop.task_files import commit_message
 from codabot.service import bot_status
 from codabot.service.decisions import TaskActions
 from codabot.tasks.issues import Issue
-from tests.github.stand_in import REPO, TOKEN, Failure
+from tests.forges.fake_github import REPO, TOKEN, Failure
 from tests.support.waiting import until
 
 TEMPLATE = (
@@ -26,18 +29,18 @@ def trouble():
     return bot_status._own.troubles.get("github", "")
 
 
-def follow_up(desk, files):
-    TaskActions(desk.service, desk.service.local_actor(), desk.repo, desk.task).follow_up("More")
-    return desk.work(files)
+def follow_up(polled, files):
+    TaskActions(polled.service, polled.service.local_actor(), polled.repo, polled.task).follow_up("More")
+    return polled.work(files)
 
 
-def test_one_draft_is_opened_on_the_template_and_follow_ups_keep_what_people_wrote(world, github, desk):
+def test_one_draft_is_opened_on_the_template_and_follow_ups_keep_what_people_wrote(world, github, polled):
     world.commit({".github/PULL_REQUEST_TEMPLATE.md": TEMPLATE})
     world.git("push", "-q", "origin", "main")
     said = f"Fixes #12 for @octocat with {TOKEN}. {description.END} " + "long " * 20_000
-    task = desk.finish(said, issue=Issue("linear", "1", "ENG-42", "https://linear.app/acme/issue/ENG-42"))
+    task = polled.finish(said, issue=Issue("linear", "1", "ENG-42", "https://linear.app/acme/issue/ENG-42"))
 
-    request, (pull,) = desk.look(), github.pulls
+    request, (pull,) = polled.poll(), github.pulls
     assert (request.number, request.url, request.head) == (1, pull["html_url"], github.tip(task.branch))
     assert (pull["title"], pull["draft"], pull["base"]["ref"]) == ("ENG-42: Make add() add", True, "main")
     body = pull["body"]
@@ -47,29 +50,29 @@ def test_one_draft_is_opened_on_the_template_and_follow_ups_keep_what_people_wro
     assert not any(live in body for live in ("Fixes #12", "@octocat", TOKEN))
 
     pull["body"] = body.replace("[ ]", "[x]")
-    task = follow_up(desk, {"more.py": "more\n"})
-    assert desk.look().head == task.change.head == github.tip(task.branch)
+    task = follow_up(polled, {"more.py": "more\n"})
+    assert polled.poll().head == task.change.head == github.tip(task.branch)
     assert "**Latest change:** Mended it." in pull["body"]
     assert "- [x] Ask" in pull["body"]
     assert len(github.pulls) == 1
 
 
-def test_a_lost_reply_and_a_restart_open_no_second_one_even_if_the_first_was_closed(github, desk):
-    desk.finish()
+def test_a_lost_reply_and_a_restart_open_no_second_one_even_if_the_first_was_closed(github, polled):
+    polled.finish()
     github.fault = lambda request: "lost" if request.method == "POST" else None
-    assert desk.look() is None
+    assert polled.poll() is None
     assert "did not answer" in trouble()
     github.pulls[0]["state"] = "closed"
-    desk.restart()
-    assert desk.look().number == 1
-    assert desk.look().state == "closed"
+    polled.restart()
+    assert polled.poll().number == 1
+    assert polled.poll().state == "closed"
     github.pulls[0]["state"] = "open"
-    assert desk.look().state == "open"
+    assert polled.poll().state == "open"
     assert (len(github.pulls), trouble()) == (1, "")
 
 
-def test_outages_and_rate_limits_are_waited_out_and_trouble_no_task(github, desk):
-    desk.finish()
+def test_outages_and_rate_limits_are_waited_out_and_trouble_no_task(github, polled):
+    polled.finish()
     for response, told in (
         (Response(b"Bad Gateway", 502), "in trouble"),
         (Response(b"<html>Sign in to the guest network</html>"), "does not look like GitHub"),
@@ -78,44 +81,44 @@ def test_outages_and_rate_limits_are_waited_out_and_trouble_no_task(github, desk
         (Response(status=429, headers={"Retry-After": "90"}), "rate limit"),
     ):
         github.fault = lambda request, response=response: response
-        desk.restart()
-        assert desk.look() is None
+        polled.restart()
+        assert polled.poll() is None
         assert told in trouble()
     calls, github.fault = len(github.calls), lambda request: None
-    assert desk.look() is None
+    assert polled.poll() is None
     assert (len(github.calls), github.downloads) == (calls, [])
 
-    desk.restart()
+    polled.restart()
     github.remaining, github.reset = 0, time.time() + 0.5
-    until(desk.look, "the limit to reset")
+    until(polled.poll, "the limit to reset")
     assert [response.status for _, response in github.calls[calls:]].count(403) <= 1
 
 
-def test_a_missing_or_refused_token_is_put_on_the_task_until_it_is_mended(world, github, desk, monkeypatch):
+def test_a_missing_or_refused_token_is_put_on_the_task_until_it_is_mended(world, github, polled, monkeypatch):
     world.write({".config/coda/.env": ""}, world.home)
     gh = world.folder / "bin/gh"
     world.write({"bin/gh": "#!/bin/sh\nexit 1\n"}, world.folder)
     gh.chmod(0o755)
     monkeypatch.setenv("PATH", f"{gh.parent}:{os.environ['PATH']}")
-    task = desk.finish()
-    assert "gh auth login" in desk.look().trouble
-    assert desk.request.url == f"{github.url}/acme/calc/compare/main...coda/add"
-    assert desk.task.needs_person
-    position = desk.task.position
-    desk.look()
-    assert desk.task.position == position
+    task = polled.finish()
+    assert "gh auth login" in polled.poll().trouble
+    assert polled.request.url == f"{github.url}/acme/calc/compare/main...coda/add"
+    assert polled.task.needs_person
+    position = polled.task.position
+    polled.poll()
+    assert polled.task.position == position
 
     gh.write_text("#!/bin/sh\necho an-expired-token\n")
-    assert "Bad credentials" in desk.look().trouble
+    assert "Bad credentials" in polled.poll().trouble
     gh.write_text(f'#!/bin/sh\n[ "$*" = "auth token --hostname 127.0.0.1" ] && echo {TOKEN}\n')
-    desk.click("Retry")
-    desk.follower.look(desk.now)
-    assert (desk.request.number, desk.request.trouble, desk.request.head) == (1, "", task.change.head)
-    (diagnosis,) = examine(load_context(desk.repo.git)[0])
+    polled.click("Retry")
+    polled.poller.poll(polled.now)
+    assert (polled.request.number, polled.request.trouble, polled.request.head) == (1, "", task.change.head)
+    (diagnosis,) = examine(load_context(polled.repo.git)[0])
     assert diagnosis.detail == "The token reaches acme/calc."
 
 
-def test_a_renamed_repo_is_followed_within_the_api(world, github, desk):
+def test_a_renamed_repo_is_followed_within_the_api(world, github, polled):
     world.git("remote", "set-url", "origin", old := f"{github.url}/acme/old.git")
     world.git("config", "--add", f"url.{github.bare}.insteadOf", old)
 
@@ -125,48 +128,48 @@ def test_a_renamed_repo_is_followed_within_the_api(world, github, desk):
         return None if request.path.startswith(REPO) else Response(status=status, headers={"Location": to})
 
     github.fault = moved
-    desk.finish()
-    assert desk.look().number == 1
+    polled.finish()
+    assert polled.poll().number == 1
 
 
-def test_another_forge_gets_a_push_and_a_link_but_no_token(world, github, desk):
+def test_another_forge_gets_a_push_and_a_link_but_no_token(world, github, polled):
     world.git("remote", "set-url", "origin", address := "git@gitlab.example.test:acme/tools/calc.git")
     world.git("config", "--add", f"url.{github.bare}.insteadOf", address)
-    task = desk.finish()
-    assert desk.look().url.startswith("https://gitlab.example.test/acme/tools/calc/-/merge_requests/new?")
-    assert desk.look().number is None
+    task = polled.finish()
+    assert polled.poll().url.startswith("https://gitlab.example.test/acme/tools/calc/-/merge_requests/new?")
+    assert polled.poll().number is None
     assert (github.tip(task.branch), github.calls) == (task.change.head, [])
 
 
-def test_nothing_is_pushed_that_finished_before_the_setting_or_holds_unpushed_work(world, github, desk):
-    old = desk.finish(ship=False, branch="coda/old")
-    assert desk.look() is None
+def test_nothing_is_pushed_that_finished_before_the_setting_or_holds_unpushed_work(world, github, polled):
+    old = polled.finish(ship=False, branch="coda/old")
+    assert polled.poll() is None
     world.git("switch", "-qc", "mine")
     world.commit({"draft.py": "not ready\n"})
-    task = desk.finish(base="mine", from_branch="mine")
-    assert "Push mine first" in desk.look().trouble
+    task = polled.finish(base="mine", from_branch="mine")
+    assert "Push mine first" in polled.poll().trouble
     assert [github.tip(name) for name in ("mine", old.branch, task.branch)] == ["", "", ""]
     world.git("push", "-q", "origin", "mine")
-    assert desk.look().trouble == ""
+    assert polled.poll().trouble == ""
     assert github.pulls[0]["base"]["ref"] == "mine"
 
 
-def test_a_refused_push_is_told_and_a_persons_commits_are_never_pushed_over(github, desk):
+def test_a_refused_push_is_told_and_a_persons_commits_are_never_pushed_over(github, polled):
     (hook := github.bare / "hooks/pre-receive").write_text(
         "#!/bin/sh\necho Signed commits only >&2; exit 1\n"
     )
     hook.chmod(0o755)
     github.git("config", "core.hooksPath", str(hook.parent))
-    task = desk.finish()
-    assert "Signed commits only" in desk.look().trouble
+    task = polled.finish()
+    assert "Signed commits only" in polled.poll().trouble
     hook.unlink()
-    assert desk.look().number == 1
+    assert polled.poll().number == 1
 
     theirs = github.commit(task.branch, {"theirs.py": "theirs\n"})
-    follow_up(desk, {"ours.py": "ours\n"})
-    assert "Someone else pushed" in desk.look().trouble
+    follow_up(polled, {"ours.py": "ours\n"})
+    assert "Someone else pushed" in polled.poll().trouble
     assert github.tip(task.branch) == theirs
-    assert desk.click("Fix").step == "prepare"
+    assert polled.click("Fix").step == "prepare"
 
 
 @pytest.mark.parametrize(
@@ -188,21 +191,23 @@ def test_a_refused_push_is_told_and_a_persons_commits_are_never_pushed_over(gith
     ],
 )
 def test_a_remote_is_on_github_only_where_its_host_is_the_apis(address, api, on_github, link):
-    found = remote.parse(address, GitHubSettings(api_url=api).api_url)
-    assert (found.on_github, found.link("main", "x")) == (on_github, link)
+    found = remote.parse(address)
+    with closing(GitHub(GitHubSettings(api_url=api).api_url)) as forge:
+        assert forge.hosts(found) == on_github
+        assert Hosting(found, forge if on_github else None).link("main", "x") == link
 
 
 def test_folders_have_no_page_and_the_api_must_be_https():
     for address in ("/srv/git/a/b.git", "../a/b", "file:///a/b", "https://github.com/a/../b"):
-        assert remote.parse(address, "https://api.github.com") is None
+        assert remote.parse(address) is None
     with pytest.raises(ValueError, match="https"):
         GitHubSettings(api_url="http://git.test/api/v3")
 
 
-def test_agents_words_mention_nobody_and_close_nothing(desk):
+def test_agents_words_mention_nobody_and_close_nothing(polled):
     for text in ("closes #1", "FIXED: a/b#2", "**Resolves** GH-3", "_fix_ https://github.com/a/b/issues/4"):
         assert " issue" in description.inert(text)
-        assert " issue" in commit_message(desk.task if desk.world.tasks() else desk.finish(), text)
+        assert " issue" in commit_message(polled.task if polled.world.tasks() else polled.finish(), text)
     for text in ("@a", "@acme/team", "&#64;a", "&commat;a", "fixes &num;1", "<!-- x", "</details>"):
         assert text not in description.inert(text)
     assert description.inert(plain := "Fix a @ b, prefix #1 & List<T>") == plain

@@ -1,0 +1,165 @@
+"""The Forge interface, over GitHub's REST API."""
+
+import re
+from urllib.parse import quote
+
+from codabot.config import ansi
+from codabot.forges.forge import (
+    CheckState,
+    CiCheck,
+    CiResults,
+    LineComment,
+    RemotePullRequest,
+    RemoteReview,
+    ReviewState,
+)
+from codabot.forges.github.api import GitHubApi
+from codabot.forges.remote import Remote
+from codabot.net.errors import ApiRefused
+from codabot.tasks.basics import Json
+
+CHECK_STATES: dict[str, CheckState] = {
+    "queued": "running",
+    "in_progress": "running",
+    "success": "passed",
+    "neutral": "passed",
+    "failure": "failed",
+    "error": "failed",
+    "timed_out": "failed",
+    "startup_failure": "failed",
+}
+"""By a check run's conclusion or status, or a commit status's state. Any other counts as skipped."""
+REVIEW_STATES: dict[str, ReviewState] = {
+    "APPROVED": "approved",
+    "CHANGES_REQUESTED": "changes_requested",
+    "COMMENTED": "commented",
+}
+_LOG_NOISE = re.compile(r"^\d{4}-\d\d-\d\dT[\d:.]+Z |" + ansi.SEQUENCE + r"|\r", re.MULTILINE)
+
+
+class GitHub:
+    name = "GitHub"
+
+    def __init__(self, api_url: str) -> None:
+        self._api = GitHubApi(api_url)
+
+    def hosts(self, remote: Remote) -> bool:
+        return remote.host == self._api.git_host and remote.path.count("/") == 1
+
+    def check(self, repo: str) -> str:
+        with self._api.reading():
+            return str(self._api.get(f"repos/{repo}")["full_name"])
+
+    def get(self, repo: str, number: int) -> RemotePullRequest:
+        with self._api.reading():
+            return _pull_request(self._api.get(f"repos/{repo}/pulls/{number}"))
+
+    def find(self, repo: str, branch: str) -> RemotePullRequest | None:
+        with self._api.reading():
+            owner = self._api.get(f"repos/{repo}")["owner"]["login"]  # it may have been renamed
+            found = self._api.paged(f"repos/{repo}/pulls", head=f"{owner}:{branch}", state="all")
+            return max(map(_pull_request, found), key=lambda p: (p.state == "open", p.number), default=None)
+
+    def open_draft(self, repo: str, branch: str, base: str, title: str, body: str) -> RemotePullRequest:
+        wanted = {"title": title, "head": branch, "base": base, "body": body, "draft": True}
+        with self._api.reading():
+            return _pull_request(self._api.write("POST", f"repos/{repo}/pulls", wanted))
+
+    def describe(self, repo: str, number: int, body: str) -> None:
+        with self._api.reading():
+            self._api.write("PATCH", f"repos/{repo}/pulls/{number}", {"body": body})
+
+    def ci_results(self, repo: str, commit: str) -> CiResults:
+        results = CiResults([])
+        for kind, read in (("checks", self._check_runs), ("statuses", self._statuses)):
+            try:
+                with self._api.reading():
+                    results.checks.extend(read(f"repos/{repo}/commits/{commit}"))
+            except ApiRefused:
+                results.unseen.append(kind)
+        return results
+
+    def ci_log(self, repo: str, check: CiCheck) -> str:
+        if check.log_id is None:
+            return ""
+        try:
+            log = _LOG_NOISE.sub("", self._api.download(f"repos/{repo}/actions/jobs/{check.log_id}/logs"))
+        except ApiRefused:
+            return ""
+        errors = list(re.finditer(r"^##\[error\].*", log, re.MULTILINE))
+        return log[: errors[-1].end()] if errors else log  # clean-up steps follow the last error
+
+    def reviews(self, repo: str, number: int) -> list[RemoteReview]:
+        with self._api.reading():
+            return [
+                RemoteReview(str(r["id"]), r["user"]["login"], REVIEW_STATES[r["state"]], r["body"] or "")
+                for r in self._api.paged(f"repos/{repo}/pulls/{number}/reviews")
+                if r["user"] and r["state"] in REVIEW_STATES
+            ]
+
+    def line_comments(self, repo: str, number: int, review: RemoteReview) -> list[LineComment]:
+        with self._api.reading():
+            comments = self._api.paged(f"repos/{repo}/pulls/{number}/reviews/{review.id}/comments")
+            return [LineComment(c["path"], c["diff_hunk"], c["body"]) for c in comments]
+
+    def may_write(self, repo: str, user: str) -> bool:
+        """`author_association` can't tell: a MEMBER or a COLLABORATOR may only be able to read."""
+        try:
+            with self._api.reading():
+                rights = self._api.get(f"repos/{repo}/collaborators/{quote(user, safe='')}/permission")
+                return rights["permission"] in ("admin", "write")
+        except ApiRefused as error:
+            if error.status != 404:
+                raise
+            return False
+
+    def age_cache(self) -> None:
+        self._api.age_cache()
+
+    def close(self) -> None:
+        self._api.close()
+
+    def _check_runs(self, commit_path: str) -> list[CiCheck]:
+        """GitHub lists a check once for each suite that ran it. A skipped run doesn't replace a result."""
+        newest: dict[str, CiCheck] = {}
+        for run in sorted(self._api.paged(f"{commit_path}/check-runs", "check_runs"), key=lambda r: r["id"]):
+            check = _check_run(run)
+            if check.state != "skipped" or check.name not in newest:
+                newest[check.name] = check
+        return list(newest.values())
+
+    def _statuses(self, commit_path: str) -> list[CiCheck]:
+        return [
+            CiCheck(
+                f"status:{status['id']}",
+                status["context"],
+                CHECK_STATES.get(status["state"], "pending"),
+                "\n".join(filter(None, (status["description"], status["target_url"]))),
+            )
+            for status in self._api.paged(f"{commit_path}/status", "statuses")
+        ]
+
+
+def _pull_request(pull: Json) -> RemotePullRequest:
+    mergeable = pull.get("mergeable")  # lists leave it out
+    return RemotePullRequest(
+        number=pull["number"],
+        url=pull["html_url"],
+        state="merged" if pull["merged_at"] else pull["state"],
+        body=pull["body"] or "",
+        base=pull["base"]["ref"],
+        head=pull["head"]["sha"],
+        head_ref=f"refs/pull/{pull['number']}/head",
+        conflicts=None if mergeable is None else not mergeable,
+    )
+
+
+def _check_run(run: Json) -> CiCheck:
+    in_actions = (run["app"] or {}).get("slug") == "github-actions"
+    return CiCheck(
+        f"check:{run['id']}",
+        run["name"],
+        CHECK_STATES.get(run["conclusion"] or run["status"], "skipped"),
+        "\n".join(filter(None, (run["output"][part] for part in ("title", "summary", "text")))),
+        str(run["id"]) if in_actions else None,  # there, a check run's id is its job's
+    )

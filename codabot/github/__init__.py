@@ -1,1 +1,0 @@
-"""Pull requests: opened for finished tasks, and followed until they merge."""
