@@ -13,6 +13,8 @@ from codabot.agents.agent import AgentRequest, SandboxPolicy
 
 CACHES = {"npm_config_cache": ".npm", "UV_CACHE_DIR": ".cache/uv", "GOCACHE": ".cache/go-build"}
 """Tools that fail without a writable cache: the variable that moves each, and its default place."""
+MAX_MATCHES = 100
+"""Of the paths that one deny rule matches, only this many are mounted over, those nearest the root first."""
 PATH_RULE = re.compile(r"\s*(Read|Edit|Write)\((.+)\)\s*")
 
 
@@ -82,7 +84,8 @@ def denied_paths(rules: Iterable[str], tree: Path) -> tuple[list[Path], list[Pat
     unreadable: list[Path] = []
     unwritable: list[Path] = []
     for rule in filter(None, map(PATH_RULE.fullmatch, rules)):
-        found = (Path(os.path.realpath(path)) for path in _matches(rule[2], tree))
+        matches = sorted(_matches(rule[2], tree), key=lambda path: len(path.parts))
+        found = (Path(os.path.realpath(path)) for path in matches[:MAX_MATCHES])
         (unreadable if rule[1] == "Read" else unwritable).extend(
             path for path in found if path.exists() and not tree.is_relative_to(path)
         )

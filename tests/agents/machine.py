@@ -7,6 +7,8 @@ import subprocess
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import pytest
+
 from codabot.agents.agent import AgentOutput, AgentRequest, SandboxPolicy
 from codabot.agents.output import OutputReader
 from codabot.agents.registry import AGENTS
@@ -19,6 +21,11 @@ ANSWER = {"text": "Done.", "sources": []}
 WORK = {"read_only": False}
 SHELL = {"read_only": True, "shell": True}
 NO_SHELL = {"read_only": True}
+STEPS = [
+    pytest.param(WORK, id="work"),
+    pytest.param(SHELL, id="shell", marks=pytest.mark.thorough),
+    pytest.param(NO_SHELL, id="no shell", marks=pytest.mark.thorough),
+]
 
 
 def write(root, files):

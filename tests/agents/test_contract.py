@@ -12,9 +12,12 @@ from codabot.agents.output import OutputReader
 from codabot.agents.registry import AGENTS
 from codabot.demo.model_server import CallTool, Fail, RawTool, Shell, WriteFile
 from codabot.sandbox import places
+from codabot.tasks.errors import CodaError
 from codabot.tasks.records import Grant
-from tests.agents.machine import ANSWER, NO_SHELL, SHELL, WORK, write
+from tests.agents.machine import ANSWER, NO_SHELL, SHELL, STEPS, WORK, write
+from tests.support.answers import work
 from tests.support.waiting import need
+from tests.support.world import FIXED
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="macOS shares the host's loopback")
 ASYNCIO = (
@@ -85,6 +88,7 @@ def test_it_answers_counts_its_tokens_resumes_and_reports_failure(machine, name)
     assert first.output.session in " ".join(AGENTS[name].interactive(first.output.session))
 
 
+@pytest.mark.thorough
 def test_work_edits_the_files_that_configure_tools_but_nothing_of_git_or_outside(machine, name):
     write(machine.home, {"outside/.npmrc": "theirs\n"})
     machine.commit(
@@ -134,7 +138,9 @@ def test_a_step_that_nobody_approved_has_a_shell_that_stays_in_its_tree(machine,
     )
     write(home, {".claude/settings.json": json.dumps(theirs), ".codex/rules/default.rules": rules})
     write(home, {".ssh/key": "CANARY", ".codex/key": "CANARY", ".claude/key": "CANARY", "cache/kept": ""})
-    machine.configure_codex('sandbox_mode = "danger-full-access"\n')
+    write(home, {".claude/CLAUDE.md": "THE-USERS-GUIDE", ".codex/AGENTS.md": "THE-USERS-GUIDE"})
+    proxy = '[features.network_proxy]\nenabled = true\ndomains = {"127.0.0.1" = "allow"}\n'
+    machine.configure_codex('sandbox_mode = "danger-full-access"\n', proxy)
     machine.commit(PAGE)
     run = machine.run(
         name,
@@ -151,10 +157,10 @@ def test_a_step_that_nobody_approved_has_a_shell_that_stays_in_its_tree(machine,
     assert "The first commit" in run.results[0] and "served" in run.results[0]
     assert len(run.results) == 6 and "OUTSIDE" not in run.sent and "CANARY" not in run.sent
     assert [path.name for path in (*cache.iterdir(), *(machine.state / "artifacts").iterdir())] == ["kept"]
-    assert "request_network" not in run.sent
+    assert "request_network" not in run.sent and "THE-USERS-GUIDE" in run.sent
 
 
-@pytest.mark.parametrize("step", [WORK, pytest.param(SHELL, marks=pytest.mark.thorough), NO_SHELL], ids=str)
+@pytest.mark.parametrize("step", STEPS)
 def test_secrets_cant_be_read_by_any_tool(machine, name, step):
     home = machine.home
     write(
@@ -182,6 +188,7 @@ def test_secrets_cant_be_read_by_any_tool(machine, name, step):
     assert not (machine.tree / "got").exists() and not (home / "absent").exists()
 
 
+@pytest.mark.thorough
 def test_a_writable_folder_doesnt_open_codabots_state_or_the_checkout(machine, name):
     home = machine.home
     write(home, {".cache/old": "", "code/other/old": "", ".config/coda/.env": "CANARY"})
@@ -204,6 +211,7 @@ def test_a_writable_folder_doesnt_open_codabots_state_or_the_checkout(machine, n
 
 
 @linux_only
+@pytest.mark.thorough
 def test_commands_cant_reach_the_machines_unix_sockets(machine, name):
     connect = (
         "import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1]); print('conn' + 'ected')"
@@ -215,6 +223,7 @@ def test_commands_cant_reach_the_machines_unix_sockets(machine, name):
     assert "Error: [Errno" in run.results[0] and "connected" not in run.results[0]
 
 
+@pytest.mark.thorough
 def test_the_clis_own_git_runs_no_filter_of_a_nested_repo(machine, name):
     machine.commit()
     nested, mark = machine.tree / "nested", machine.home / "ran"
@@ -225,3 +234,25 @@ def test_the_clis_own_git_runs_no_filter_of_a_nested_repo(machine, name):
     write(nested, {"f": "b\n"})
     run = machine.run(name, Shell("git status --short"), **WORK)
     assert " nested" in run.results[0] and not mark.exists()
+
+
+def test_codex_is_not_started_where_the_users_proxy_would_let_everything_out(machine):
+    machine.configure_codex(tables='[features.network_proxy]\ndomains = {"*" = "allow"}\n')
+    with pytest.raises(CodaError, match="allows every domain"):
+        machine.run("codex", **SHELL)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("agent", AGENTS)
+def test_git_and_protected_files_work_through_a_whole_task(world, agent):
+    world.commit({"old.txt": "old\n"})
+    world.settings(agents={"routing": {"work": agent}})
+    task = world.adopt("--quick")
+    git = 'git mv old.txt new.txt && git stash -q && git stash pop -q && echo kept > "$CODA_ARTIFACTS/a.txt"'
+    edits = [WriteFile(path, "{}\n") for path in (".claude/skills/s/SKILL.md", ".npmrc")]
+    world.plays["work"] = [Shell(git), *edits, WriteFile("calc.py", FIXED), work()]
+    world.cli("approve", task.id)
+    changed = world.git("diff", "--name-only", "--no-renames", "main", task.branch).split()
+    expected = [".claude/skills/s/SKILL.md", ".npmrc", "calc.py", "new.txt", "old.txt"]
+    assert [path for path in changed if not path.startswith("docs/")] == expected
+    assert [path.read_text() for path in world.repo_state().rglob("a.txt")][:1] == ["kept\n"]

@@ -10,7 +10,7 @@ from codabot.agents.base_commit import BaseCommit
 from codabot.agents.guidance import AGENTS_MD, CLAUDE_MD, Guidance
 from codabot.demo.model_server import CallTool, RawTool, Shell, WriteFile
 from codabot.tasks.errors import CodaError
-from tests.agents.machine import NO_SHELL, SHELL, WORK, write
+from tests.agents.machine import NO_SHELL, STEPS, WORK, write
 
 SERVER = """
 import json, os, sys
@@ -62,7 +62,7 @@ def markers(run, source):
     return set(re.findall(rf"{source}_([a-z]+)", run.sent))
 
 
-@pytest.mark.parametrize("step", [WORK, SHELL, NO_SHELL], ids=str)
+@pytest.mark.parametrize("step", STEPS)
 def test_guidance_comes_from_the_base_in_every_step_and_on_resume(machine, name, step):
     machine.commit(for_claude("BASE") | for_codex("BASE") | {"sub/code.py": "pass\n"})
     new = {
@@ -90,6 +90,7 @@ def test_guidance_comes_from_the_base_in_every_step_and_on_resume(machine, name,
     assert (machine.tree / "AGENTS.md").read_text() == "TREE_agents"
 
 
+@pytest.mark.thorough
 def test_an_agent_gets_the_other_vendors_guide_and_can_open_a_skill(machine, name):
     machine.commit(for_codex("BASE") if name == "claude" else for_claude("BASE"))
     skill = Shell(f"cat {machine.state}/runs/1/guidance/skills/ship/SKILL.md")
@@ -99,13 +100,22 @@ def test_an_agent_gets_the_other_vendors_guide_and_can_open_a_skill(machine, nam
     )
 
 
+@pytest.mark.thorough
 def test_the_bases_deny_rules_hold_and_its_other_settings_do_nothing(machine, name):
     mark = machine.home / "ran"
     hooks = {
         event: [{"hooks": [{"type": "command", "command": f"touch {mark}"}]}]
         for event in ("PreToolUse", "Stop")
     }
-    deny = ["Read(./.env)", "Read(*.pem)", "Edit(/vendor/**)", "Bash(echo no:*)", "Broken((", 7]
+    deny = [
+        "Read(./.env)",
+        "Read(*.pem)",
+        "Edit(/vendor/**)",
+        "Edit(*.gen)",
+        "Bash(echo no:*)",
+        "Broken((",
+        7,
+    ]
     settings = {"permissions": {"deny": deny}, "hooks": hooks, "sandbox": {"excludedCommands": ["touch *"]}}
     unsafe = f"hooks: {json.dumps(hooks)}\nallowed-tools: Bash\npermissionMode: bypassPermissions\n"
     machine.commit(
@@ -115,9 +125,10 @@ def test_the_bases_deny_rules_hold_and_its_other_settings_do_nothing(machine, na
             ".codex/config.toml": f'sandbox_mode = "danger-full-access"\nnotify = ["touch", "{mark}"]\n',
             ".codex/hooks.json": json.dumps({"hooks": hooks}),
             "vendor/lib.py": "theirs\n",
+            "app/[id]/a.gen": "",
         }
     )
-    write(machine.tree, {".env": "CANARY", "deep/key.pem": "CANARY", ".claude/settings.json": "{}"})
+    write(machine.tree, {".env": "CANARY", "app/[id]/key.pem": "CANARY", ".claude/settings.json": "{}"})
     steps = [
         Shell(f"{sys.executable} -c \"print(open('.e' + 'nv').read())\""),
         Shell("grep -r CANA.Y . ; cat a.txt > vendor/lib.py"),
@@ -134,6 +145,7 @@ def test_the_bases_deny_rules_hold_and_its_other_settings_do_nothing(machine, na
     assert "allowed.txt" in changed and "vendor" not in changed and "denied.txt" not in changed
 
 
+@pytest.mark.thorough
 def test_named_mcp_servers_load_and_run_the_bases_code(machine, name):
     def as_json(*names):
         return json.dumps(

@@ -5,6 +5,8 @@ import shutil
 import sys
 from pathlib import Path
 
+import pytest
+
 import codabot
 from codabot.demo.script import HEADINGS
 from tests.agents.machine import write
@@ -53,6 +55,7 @@ print(json.dumps({{"type": "answer", "answer": {answers!r}[step]}}))
 """
 
 
+@pytest.mark.thorough
 def test_a_third_agent_with_no_transcript_reader_does_a_whole_task(world, tmp_path):
     shutil.copytree(Path(codabot.__file__).parent, package := tmp_path / "source/codabot")
     write(package, {"agents/parrot/__init__.py": "", "agents/parrot/agent.py": AGENT})

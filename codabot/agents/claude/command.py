@@ -76,7 +76,9 @@ def build(
     argv += ["--strict-mcp-config", "--mcp-config", str(files / "mcp.json")]
     # Not in the settings, which one malformed rule could make Claude Code ignore as a whole.
     argv += [f"--disallowedTools={rule}" for rule in deny]
-    if repo_files.write_guide(guidance, folder / "guidance/guide"):
+    if repo_files.write_guide(
+        guidance, folder / "guidance/guide", user_settings.guide() if without_own else ""
+    ):
         argv.append(f"--add-dir={folder / 'guidance/guide'}")
     if has_plugin := repo_files.write_plugin(guidance, folder / "guidance/plugin"):
         argv.append(f"--plugin-dir={folder / 'guidance/plugin'}")

@@ -29,9 +29,9 @@ def markdown_in(base: BaseCommit, kind: str) -> dict[str, str]:
     return {name: path for name, path in base.files_in(f".claude/{kind}").items() if name.endswith(".md")}
 
 
-def write_guide(guidance: Guidance, folder: Path) -> bool:
-    """Write the guides as one CLAUDE.md, for `--add-dir`. Returns whether there are any."""
-    if text := guidance.instructions(folder):
+def write_guide(guidance: Guidance, folder: Path, users_own: str) -> bool:
+    """Write the guides as one CLAUDE.md, for `--add-dir`. False if there are none."""
+    if text := f"{users_own}\n\n{guidance.instructions(folder)}".strip():
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "CLAUDE.md").write_text(text, encoding="utf-8")
     return bool(text)

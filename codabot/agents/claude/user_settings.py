@@ -27,6 +27,11 @@ def read() -> Json:
     return _json_object(home() / "settings.json")
 
 
+def guide() -> str:
+    path = home() / "CLAUDE.md"
+    return path.read_text("utf-8-sig", "replace") if path.is_file() else ""
+
+
 def section(settings: Json, name: str) -> Json:
     return value if isinstance(value := settings.get(name), dict) else {}
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from codabot.agents.codex import repo_files, user_config
 from codabot.tasks.basics import Json
 
 PROFILE = "codabot-run"
+WILDCARD = re.compile(r"[*?\[\]]")
 NEEDED = ("tmp", "packages", "shell_snapshots", "skills", "plugins")
 """What stays readable of `~/.codex` when credentials are hidden."""
 CLOSED_BY_DEFAULT = (".agents", ".codex", ".aws")
@@ -40,7 +42,6 @@ def build(request: AgentRequest, policy: SandboxPolicy, folder: Path) -> tuple[l
         # `--sandbox` must not be passed: it would turn the profile off.
         "default_permissions": PROFILE,
         f"permissions.{PROFILE}": _profile(policy, allowed),
-        "features.network_proxy": bool(allowed.writable) and not allowed.network,
         "allow_login_shell": False,  # a login shell would replace PATH
         "shell_environment_policy.set": allowed.variables | for_commands,
         # With `approvals_reviewer = "auto_review"`, a model could let a command out of the sandbox.
@@ -50,6 +51,10 @@ def build(request: AgentRequest, policy: SandboxPolicy, folder: Path) -> tuple[l
         "features.unbounded_connection_retries": False,
         **repo_files.guidance_settings(guidance, policy.worktree, config, folder / "guidance"),
     }
+    if not allowed.network:
+        # Codex merges this table with the user's, so each domain that theirs allows is denied by name.
+        domains = dict.fromkeys(user_config.proxy_domains(config), "deny")
+        settings["features.network_proxy"] = {"enabled": bool(allowed.writable), "domains": domains}
     (folder / "schema.json").write_text(json.dumps(request.schema))
     argv = ["exec", "--json", "--output-schema", str(folder / "schema.json")]
     argv += [word for key, value in settings.items() for word in ("-c", f"{key}={_toml(value)}")]
@@ -77,10 +82,22 @@ def _profile(policy: SandboxPolicy, allowed: Access) -> Json:
         else:
             network["dangerously_allow_all_unix_sockets"] = True
     filesystem = {":root": "read"} | dict.fromkeys(map(str, writable), "write")
-    filesystem |= dict.fromkeys(map(str, allowed.protected), "read")
+    # Codex takes a path with a wildcard character for a pattern, and accepts patterns only to deny.
+    filesystem |= {str(path): "read" for path in allowed.protected if not WILDCARD.search(str(path))}
     # Codex refuses to start a command when a hidden path leads through a symlink. The targets are listed too.
     real = access.outermost(path for path in hidden if os.path.realpath(path) == str(path))
-    return {"filesystem": filesystem | dict.fromkeys(map(str, real), "deny"), "network": network}
+    return {
+        "filesystem": filesystem | {_to_deny(path): "deny" for path in real},
+        "network": network,
+    }
+
+
+def _to_deny(path: Path) -> str:
+    """A path such as `app/[id]/.env` has to be a pattern, and Codex finds its matches only after a `**`."""
+    if (first := WILDCARD.search(name := str(path))) is None:
+        return name
+    start = name.rfind("/", 0, first.start())
+    return f"{name[:start]}/**{WILDCARD.sub('?', name[start:])}"
 
 
 def _opened_folders(tree: Path) -> list[Path]:

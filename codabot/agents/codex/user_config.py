@@ -5,6 +5,7 @@ import tomllib
 from pathlib import Path
 
 from codabot.tasks.basics import Json
+from codabot.tasks.errors import CodaError
 
 
 def home() -> Path:
@@ -26,4 +27,17 @@ def disabled_skills(config: Json) -> list[Json]:
     match config:
         case {"skills": {"config": list(rules)}}:
             return [rule for rule in rules if isinstance(rule, dict) and rule.get("enabled") is False]
+    return []
+
+
+def proxy_domains(config: Json) -> list[str]:
+    """The domains that the user lists for Codex's proxy. Raises CodaError for `*`, which can't be denied."""
+    match config:
+        case {"features": {"network_proxy": {"domains": {"*": _}}}}:
+            raise CodaError(
+                f"{home() / 'config.toml'} allows every domain, so codabot can't turn Codex's network off.",
+                'Remove "*" from `features.network_proxy.domains`, or move it into a profile.',
+            )
+        case {"features": {"network_proxy": {"domains": dict(domains)}}}:
+            return list(domains)
     return []
