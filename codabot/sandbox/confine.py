@@ -42,6 +42,9 @@ def wrap(argv: list[str], policy: Policy, workspace: Path) -> Wrapped:
     if policy.level == "strict":
         variables |= dict.fromkeys(_SOCKET_VARIABLES)
         variables |= {"TMPDIR": str(policy.scratch), "TMPPREFIX": f"{policy.scratch}/zsh"}
+        variables["CHROME_CONFIG_HOME"] = str(
+            policy.scratch
+        )  # Chromium won't start unless it can write there
     greet = ["/bin/sh", "-c", f'printf %s "{GREETING}" && exec "$@"', "sh"]
     sandbox = [_backend.program() or NAME, *_backend.arguments(policy, workspace)]
     return Wrapped([*sandbox, *greet, *argv], variables)
