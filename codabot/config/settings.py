@@ -211,6 +211,10 @@ class RepoSettings(Section):
     """Commands that must pass before Review."""
     sandbox: Annotated[Literal["guard", "strict"], AnyCase] = "guard"
     """How `setup` and the checks are confined: `guard` or `strict`."""
+    proof: bool = True
+    """Run the checks with a change's tests and without the rest of it. Turn it off for a slow suite."""
+    test_files: Words = []
+    """More patterns for test files, in gitignore's syntax. `!` marks a file as no test."""
     parallel_checks: bool = False
     """Let several tasks run this repo's checks at once."""
     fix_rounds: int = Field(default=2, ge=0, le=20)

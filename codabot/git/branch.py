@@ -1,21 +1,25 @@
 """A task's branch. Commits are made from trees, so no hook runs and no half-made one is left."""
 
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from codabot.git.command import GitError, GitTimeout
-from codabot.git.repository import Repository
+from codabot.git.repository import OWN_IDENTITY, Repository
 from codabot.tasks.errors import CodaError
 
-_STAND_IN = {"NAME": "codabot", "EMAIL": "codabot@localhost"}
-_NO_IDENTITY = {f"GIT_{who}_{what}": v for who in ("AUTHOR", "COMMITTER") for what, v in _STAND_IN.items()}
 _SIGNING_FIX = "Unlock your signing key, or set `git: {sign: false}` in your settings."
 
 
+class BranchMoved(CodaError):
+    """Someone else moved the branch between codabot's look at it and its own move, which was not made."""
+
+
 class Branch:
-    """`worktree` is the one folder in which the branch may be checked out while it moves."""
+    """A branch that only moves by compare-and-swap.
+
+    `worktree` is the one folder in which the branch may be checked out while it moves.
+    """
 
     def __init__(
         self, repository: Repository, name: str, worktree: Path, sign: bool | None, sign_seconds: float
@@ -37,15 +41,23 @@ class Branch:
             if folder != self._worktree:
                 raise CodaError(f"{self.name} is checked out in {folder}.", "Switch that to another branch.")
 
-    def move(self, sha: str) -> None:
-        self.refuse_if_in_use()
-        self.git("update-ref", "-m", "codabot", self.ref, sha)
+    def move(self, sha: str, *, replacing: str | None) -> None:
+        """Move it only if it is still at `replacing`, or with None only if it doesn't exist."""
+        self._update(replacing, "-m", "codabot", self.ref, sha)
 
-    def delete(self) -> None:
-        self.refuse_if_in_use()
-        self.git("update-ref", "-d", self.ref)
+    def delete(self, *, at: str) -> None:
+        self._update(at, "-d", self.ref)
 
-    def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
+    def _update(self, expected: str | None, *arguments: str) -> None:
+        self.refuse_if_in_use()
+        try:
+            self.git("update-ref", *arguments, expected or "")
+        except GitError:
+            if self.tip != expected:
+                raise BranchMoved(f"{self.name} was moved by someone else just now.", "Try again.") from None
+            raise
+
+    def commit(self, tree: str, parents: Sequence[str], message: str, *, replacing: str | None) -> str:
         sign = self._sign
         if sign is None:
             sign = self.repository.setting("commit.gpgsign", "--type=bool") == "true"
@@ -56,32 +68,32 @@ class Branch:
             raise CodaError("Signing a commit hung, probably on a passphrase prompt.", _SIGNING_FIX) from None
         except GitError as error:
             raise CodaError(error.cause, _SIGNING_FIX if sign else "") from None
-        self.move(sha)
+        self.move(sha, replacing=replacing)
         return sha
 
     def identity(self) -> Mapping[str, str]:
         """Variables that name a committer where the user has set none."""
         known = self.git.succeeds("-c", "user.useConfigOnly=true", "var", "GIT_COMMITTER_IDENT")
-        return {} if known else _NO_IDENTITY
+        return {} if known else OWN_IDENTITY
 
-    def commit_files(self, parent: str, files: Mapping[str, str | None], message: str) -> str:
-        """Commit texts, or None for a removal, on top of `parent`. With no change, no commit is made."""
+    def commit_files(
+        self, parent: str, files: Mapping[str, str | None], message: str, *, replacing: str | None = None
+    ) -> str:
+        """Commit texts, or None for a removal, on top of `parent`. With no change, no commit is made.
+
+        If the branch exists, it must be at `replacing`, which by default is `parent`.
+        """
         self._refuse_links(parent, [path for path, text in files.items() if text is not None])
-        with tempfile.TemporaryDirectory(prefix="coda-") as scratch:
-            index = {"GIT_INDEX_FILE": f"{scratch}/index"}
-            self.git("read-tree", parent, variables=index)
-            rows = [
-                f"0 {'0' * len(parent)}\t{path}\0"
-                if text is None
-                else f"100644 {self.git('hash-object', '-w', '--stdin', stdin=text)}\t{path}\0"
-                for path, text in files.items()
-            ]
-            self.git("update-index", "-z", "--index-info", stdin="".join(rows), variables=index)
-            tree = self.git("write-tree", variables=index)
+        replacing = (replacing or parent) if self.tip else None
+        entries = {
+            path: None if text is None else f"100644 {self.git('hash-object', '-w', '--stdin', stdin=text)}"
+            for path, text in files.items()
+        }
+        tree = self.repository.tree_with(parent, entries)
         if tree != self.repository.resolve(f"{parent}^{{tree}}"):
-            return self.commit(tree, [parent], message)
+            return self.commit(tree, [parent], message, replacing=replacing)
         if self.tip != parent:
-            self.move(parent)
+            self.move(parent, replacing=replacing)
         return parent
 
     def _refuse_links(self, commit: str, paths: list[str]) -> None:

@@ -2,7 +2,10 @@
 
 import os
 import re
+import subprocess
+import tempfile
 import threading
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -10,6 +13,9 @@ from pathlib import Path
 from codabot.git.command import Git, GitError
 from codabot.git.lookups import Lookups
 from codabot.tasks.errors import CodaError
+
+_OWN = {"NAME": "codabot", "EMAIL": "codabot@localhost"}
+OWN_IDENTITY = {f"GIT_{who}_{what}": value for who in ("AUTHOR", "COMMITTER") for what, value in _OWN.items()}
 
 
 @dataclass(frozen=True)
@@ -176,12 +182,55 @@ class Repository:
         rows = (row.split("\t", 2) for row in self.git.names("diff-tree", "-r", "-z", "--numstat", old, new))
         return [FileChange(path, int(a.replace("-", "0")), int(r.replace("-", "0"))) for a, r, path in rows]
 
-    def diff(self, old: str, new: str, without: list[str]) -> str:
+    def entries_changed(self, old: str, new: str) -> dict[str, str | None]:
+        """Each file that differs, with its mode and blob in `new`, or None if that lacks it."""
+        rows = self.git.names("diff-tree", "-r", "-z", "--no-renames", old, new)
+        fields = ((row.split(), path) for row, path in zip(rows[::2], rows[1::2], strict=True))
+        return {
+            path: None if state == "D" else f"{mode} {blob}" for (_, mode, _, blob, state), path in fields
+        }
+
+    def tree_with(self, commit: str, entries: Mapping[str, str | None]) -> str:
+        """A commit's tree with some files replaced, each given as its mode and blob, or None to remove it."""
+        removed = f"0 {'0' * len(commit)}"
+        ordered = sorted(entries.items(), key=lambda item: item[1] is not None)
+        with tempfile.TemporaryDirectory(prefix="coda-") as scratch:
+            index = {"GIT_INDEX_FILE": f"{scratch}/index"}
+            self.git("read-tree", commit, variables=index)
+            rows = "".join(f"{entry or removed}\t{path}\0" for path, entry in ordered)
+            self.git("update-index", "-z", "--replace", "--index-info", stdin=rows, variables=index)
+            return self.git("write-tree", variables=index)
+
+    def commit_aside(self, tree: str, parents: Sequence[str], message: str = "Snapshot") -> str:
+        """An unsigned commit of codabot's own, which is on no branch."""
+        arguments = ("commit-tree", "--no-gpg-sign", *(f"-p{parent}" for parent in parents), tree)
+        return self.git(*arguments, stdin=message, variables=OWN_IDENTITY)
+
+    def diff(self, old: str, new: str, without: list[str], limit: int = -1) -> str:
+        """With a `limit`, only that many bytes of it are read."""
         excluded = [f":(top,literal,exclude){path}" for path in without]
-        patch = self.git(
-            "diff-tree", "-r", "-p", "-M", "--no-ext-diff", "--no-textconv", old, new, "--", *excluded
+        arguments = (
+            "diff-tree",
+            "-r",
+            "-p",
+            "-M",
+            "--no-ext-diff",
+            "--no-textconv",
+            old,
+            new,
+            "--",
+            *excluded,
         )
-        return patch.encode(errors="replace").decode()
+        if limit < 0:
+            return self.git(*arguments).encode(errors="replace").decode()
+        with self.git.start(arguments, stderr=subprocess.DEVNULL) as process:
+            assert process.stdout is not None
+            patch = process.stdout.read(limit)
+            if len(patch) == limit:
+                process.kill()
+        if process.returncode and len(patch) < limit:
+            raise GitError(f"Git can't compare {old} with {new}.")
+        return patch.decode(errors="replace")
 
     def subjects(self, commit: str, count: int = 12) -> list[str]:
         return _subjects(self.git, self.resolve(commit) or commit)[:count]

@@ -1,8 +1,9 @@
-"""A step that an agent does. It takes three turns: start a run, collect it, and judge what it said."""
+"""A step that an agent does. It is called three times: to start a run, to collect it, and to judge it."""
 
 import contextlib
 import json
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Generic, TypeVar
 
@@ -12,30 +13,47 @@ from codabot.agents.agent import AgentOutput, AgentRequest
 from codabot.agents.output import OutputReader
 from codabot.agents.registry import AGENTS
 from codabot.config.secrets import redact
-from codabot.git.worktree import remove_tree
-from codabot.loop import budget, prompting, recovery, routing
+from codabot.git.worktree import Worktree, remove_tree
+from codabot.loop import artifacts, base, budget, prompting, recovery, routing, trees
 from codabot.loop.context import StepContext
 from codabot.loop.host import Job
+from codabot.loop.shell import Outcome
 from codabot.runner import process
 from codabot.runner.process import Exit
 from codabot.state.disk import private_dir
 from codabot.tasks import events
 from codabot.tasks.basics import CODABOT, AgentName, Usage
 from codabot.tasks.errors import CodaError
-from codabot.tasks.records import Block, Progress, Run, RunStatus, Session
+from codabot.tasks.records import Progress, Run, RunStatus, Session
 from codabot.transcripts import inbox
 
 A = TypeVar("A", bound=BaseModel)
-IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
+MOST_ARTIFACT_IMAGES = 8
+
+
+@dataclass(frozen=True)
+class Workplace:
+    """The tree that an agent is about to run in."""
+
+    worktree: Worktree
+    files: str
+    """For Work, the git tree of its files as the agent finds them."""
+    is_set_up: bool
+    setup_failure: Outcome | None = None
 
 
 class AgentStep(ABC, Generic[A]):
-    read_only: ClassVar[bool] = True
+    read_only: ClassVar[bool] = False
+    has_shell: ClassVar[bool] = True
     shape: type[A]
 
     @abstractmethod
-    def enter(self, context: StepContext) -> None:
-        """Make the worktree ready."""
+    def enter(self, context: StepContext) -> Workplace:
+        """Make the agent's tree ready."""
+
+    def files(self, context: StepContext) -> list[str]:
+        """The paths of any artifacts that its prompt names."""
+        return []
 
     @abstractmethod
     def prompt(self, context: StepContext) -> str: ...
@@ -60,23 +78,24 @@ class AgentStep(ABC, Generic[A]):
             context.record(events.TaskWaiting(wait=wait))
             return
         agent, model = self._choose(context)
-        self.enter(context)
-        task, worktree = context.task, context.worktree
+        place = self.enter(context)
+        task, worktree = context.task, place.worktree
         assert task.step is not None
         session = task.sessions.get(task.step)
-        resume = (
-            session.id if session and (session.agent, session.cwd) == (agent, str(worktree.path)) else None
-        )
+        resume = session.id if session and session.agent == agent else None
+        shown = [] if resume else [path for path in self.files(context) if artifacts.is_image(path)]
         call = AgentRequest(
             agent=agent,
             schema=self.shape.model_json_schema(),
             read_only=self.read_only,
+            shell=self.read_only and self.has_shell,
+            base=base.trusted_commit(context),
             model=model,
             resume=resume,
             checks=context.settings.checks,
-            grants=task.grants,
+            grants=[] if self.read_only else task.grants,
             readable=_readable(context),
-            images=_images(context, resumed=resume is not None),
+            images=[*_images(context, resumed=resume is not None), *shown[:MOST_ARTIFACT_IMAGES]],
             max_dollars=budget.dollars_left(allowances),
         )
         run = Run(
@@ -85,22 +104,28 @@ class AgentStep(ABC, Generic[A]):
             agent=agent,
             started_at=context.engine.clock(),
             head=worktree.head,
-            tree=worktree.snapshot(),
+            tree=place.files,
             messages=len(task.inbox),
             resumed=resume is not None,
+            folder=str(worktree.path.relative_to(context.repo.folder.resolve())) if self.read_only else "",
         )
         folder = context.repo.run_folder(run.id)
         remove_tree(folder)  # left by a crash before its entry
+        setup = context.settings.setup if place.is_set_up else []
         job = Job(
             context.seconds(str(context.step.role)),
             call,
             silence=context.seconds("silence"),
             variables=context.variables,
-            setup=None if self.read_only else context.settings.setup if worktree.reached("setup") else [],
+            setup=setup if self.has_shell else None,
             setup_limit=context.seconds("setup"),
+            sandbox=context.settings.sandbox,
         )
-        job.write(folder, prompting.fill("resume", task=task) if resume else self.prompt(context))
-        context.record(events.AgentStarted(run=run))
+        prompt = prompting.fill("resume", task=task) if resume else self.prompt(context)
+        if place.setup_failure:
+            prompt += "\n\n" + prompting.fill("setup_failed", failure=place.setup_failure)
+        job.write(folder, prompt)
+        context.record(events.AgentStarted(run))
 
     def _choose(self, context: StepContext) -> tuple[AgentName, str | None]:
         task, usable = context.task, context.engine.host.agents(context.git)
@@ -117,11 +142,6 @@ class AgentStep(ABC, Generic[A]):
             recovery.start_over(
                 context, "The worktree was removed, so Work starts again from the last commit."
             )
-        elif self.read_only and self._undo_changes(context, run):
-            reason = f"{AGENTS[run.agent].label} changed the worktree during a read-only step."
-            context.block(
-                Block(f"{reason} That is undone, and its answer is not used.", "Retry to run it again.")
-            )
         elif report.answer is not None:
             try:
                 answer = self.shape.model_validate(report.answer)
@@ -133,12 +153,24 @@ class AgentStep(ABC, Generic[A]):
         elif not (ended.ok and report.trouble is None and self.finish_without_answer(context, report)):
             recovery.recover(context, run, ended, report)
 
-    def _undo_changes(self, context: StepContext, run: Run) -> bool:
-        worktree = context.worktree
-        if not worktree.exists or (worktree.head, worktree.snapshot()) == (run.head, run.tree):
-            return False
-        worktree.restore(run.head, run.tree)
-        return True
+
+class ReadingStep(AgentStep[A]):
+    """A step whose agent changes nothing. It runs in a throwaway tree, where it may try things out."""
+
+    read_only = True
+
+    def commit(self, context: StepContext) -> str:
+        """The commit that it reads."""
+        assert context.task.change is not None
+        return context.task.change.head
+
+    def enter(self, context: StepContext) -> Workplace:
+        tree = trees.borrow(context, "agents", "read", self.commit(context), set_up=self.has_shell)
+        return Workplace(tree.worktree, "", tree.failure is None, tree.failure)
+
+
+def _tree_of(context: StepContext, run: Run) -> Worktree:
+    return trees.at(context.repo, run.folder) if run.folder else context.worktree
 
 
 def collect(context: StepContext, run: Run) -> None:
@@ -146,10 +178,12 @@ def collect(context: StepContext, run: Run) -> None:
     folder = private_dir(context.repo.run_folder(run.id))
     output, allowances = OutputReader(AGENTS[run.agent], folder), budget.allowances(context)
 
+    worktree = _tree_of(context, run)
+
     def watch() -> bool:
         report = output.catch_up()
         activity = report.activity or process.tail(folder / "doing")  # a host may say why it is quiet
-        activity = redact(activity[:2000].replace(f"{context.worktree.path}/", ""))
+        activity = redact(activity[:2000].replace(f"{worktree.path}/", ""))
         context.repo.report(context.task.id, Progress(" ".join(activity.split())[:200], report.so_far))
         over = budget.reached(allowances, report.so_far) is not None
         return context.should_stop() or over or report.trouble == "sign_in"
@@ -159,7 +193,7 @@ def collect(context: StepContext, run: Run) -> None:
     elif context.should_stop():
         process.request_stop(folder)
     try:
-        ended = context.engine.host.run(folder, context.worktree, watch)
+        ended = context.engine.host.run(folder, worktree, watch)
     except CodaError as error:  # it couldn't start
         (folder / "stderr").write_text(str(error))
         process.write_exit(folder, ended := Exit(127, "exited", undone=True))
@@ -177,7 +211,7 @@ def _record_end(context: StepContext, run: Run, ended: Exit, report: AgentOutput
     total = report.total or before + report.so_far
     session = None
     if report.session and (report.responded or earlier):
-        session = Session(run.agent, report.session, str(context.worktree.path), total)
+        session = Session(run.agent, report.session, str(_tree_of(context, run).path), total)
     status: RunStatus = "timeout" if ended.ended in ("timeout", "stalled") else "failed"
     if report.answer is not None or (folder / "question.json").exists():  # asking is no failure
         status = "completed"
@@ -212,10 +246,18 @@ def _images(context: StepContext, *, resumed: bool) -> list[str]:
     said = "\n".join(task.inbox if resumed else task.told + task.inbox)
     kept = map(str, context.repo.attachments.glob("*/*")) if said else ()
     later = sorted(path for path in kept if path in said)
-    return [path for path in [*task.attachments * (not resumed), *later] if path.lower().endswith(IMAGES)]
+    return [path for path in (later if resumed else [*task.attachments, *later]) if artifacts.is_image(path)]
 
 
 def _readable(context: StepContext) -> list[str]:
     """Folders outside the worktree that the prompt may point to."""
     notes = (context.repo.root / folder for folder in context.settings.knowledge.indexed)
-    return [str(path) for path in (*notes, context.repo.unmerged_notes, context.repo.attachments)]
+    return [
+        str(path)
+        for path in (
+            *notes,
+            context.repo.unmerged_notes,
+            context.repo.attachments,
+            context.repo.artifacts_of(context.task.id),
+        )
+    ]

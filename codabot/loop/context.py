@@ -12,12 +12,13 @@ from codabot.git.branch import Branch
 from codabot.git.worktree import Worktree
 from codabot.loop.host import Host
 from codabot.loop.repo import Repo
+from codabot.loop.task_settings import settings_for
 from codabot.tasks import events
 from codabot.tasks.basics import CODABOT, utcnow
 from codabot.tasks.errors import Stale
 from codabot.tasks.records import Block, Progress
 from codabot.tasks.task import Task
-from codabot.tasks.workflows import STEPS, StepInfo
+from codabot.tasks.workflows import STEPS, Step, StepInfo
 
 
 class Detached(Exception):
@@ -62,7 +63,7 @@ class StepContext:
     @cached_property
     def settings(self) -> RepoSettings:
         """Read when first needed, so that a broken file blocks a step but can't keep a run from stopping."""
-        return self.repo.settings
+        return settings_for(self.repo, self.task)
 
     @cached_property
     def branch(self) -> Branch:
@@ -105,5 +106,5 @@ class StepContext:
         if (size := self.repo.tasks.path(self.task.id).stat().st_size) != self._journal_size:
             now, self._journal_size = self.repo.tasks.get(self.task.id), size
             moved = now.step_position != self.task.step_position
-            self._overtaken = moved or bool(now.steering or now.wait) or now.step == "release"
+            self._overtaken = moved or bool(now.steering or now.wait) or now.step is Step.RELEASE
         return self._overtaken

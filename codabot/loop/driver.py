@@ -6,8 +6,9 @@ import logging
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from codabot.git.branch import BranchMoved
 from codabot.git.included import remember_secrets
-from codabot.loop import agent_step, workspace
+from codabot.loop import agent_step, changes, task_settings, trees, workspace
 from codabot.loop.answers import clean
 from codabot.loop.context import Detached, Interrupted, LoopContext, StepContext
 from codabot.loop.repo import Repo
@@ -34,6 +35,7 @@ RUNNERS: dict[Step, Callable[[StepContext], None]] = {
     Step.BRAINSTORM: brainstorm_ask.BrainstormStep(),
     Step.ASK: brainstorm_ask.AskStep(),
     Step.RELEASE: finish.release,
+    Step.VERIFY: checks.verify,
 }
 
 
@@ -47,16 +49,20 @@ def driving(repo: Repo, task_id: str, *, wait: bool = False) -> Iterator[None]:
 def drive(engine: LoopContext, repo: Repo, task_id: str) -> None:
     """Return when the task has ended or waits, or codabot is exiting."""
     with driving(repo, task_id), repo.git.lookups.batched(), contextlib.suppress(Detached):
-        first = True
+        step_position = None
         while not engine.exiting.is_set():
             task = repo.tasks.get(task_id)
-            if task.due_at is None or (task.wait and task.due_at > engine.clock()):
+            resting = task.due_at is None or (task.wait is not None and task.due_at > engine.clock())
+            running = task.run is not None and task.run.status == "running"
+            if not running and (resting or step_position not in (None, task.step_position)):
+                trees.give_back(repo, task_id)
+            if resting:
                 break
             context = StepContext(engine, repo, task)
             context.doing("")
-            if first:
+            if step_position is None:
                 remember_secrets(repo.git)
-                first = False
+            step_position = task.step_position
             _take(context)
         repo.report(task_id, Progress())
 
@@ -68,7 +74,9 @@ def release_to_user(engine: LoopContext, repo: Repo, task_id: str) -> tuple[Task
         context = StepContext(engine, repo, repo.tasks.get(task_id))
         if context.task.run and context.task.run.status == "running":
             agent_step.collect(context, context.task.run)
+        trees.give_back(repo, task_id)
         workspace.open_on_branch(context)
+        workspace.follow_branch(context)
         context.worktree.mark("prepared")
         return repo.tasks.get(task_id), context.worktree.path
 
@@ -82,7 +90,7 @@ def _take(context: StepContext) -> None:
     position = context.task.position
     try:
         _advance(context)
-    except Interrupted:
+    except (Interrupted, BranchMoved):  # the step starts again from what is there now
         pass
     except Detached:
         raise
@@ -93,6 +101,10 @@ def _take(context: StepContext) -> None:
         if now.step is Step.RELEASE or (now.run and now.run.status == "running"):
             raise  # nothing here can be blocked; it is tried again later
         with contextlib.suppress(Stale):
+            if now.step is Step.VERIFY:  # a completed task is never blocked
+                context.notice(f"It could not be verified. {_explain(error, now.id).reason}")
+                context.record(events.VerifyDone())
+                return
             context.record(events.TaskBlocked(_explain(error, now.id), keep_run=True))
 
 
@@ -110,8 +122,16 @@ def _advance(context: StepContext) -> None:
         context.record(events.TaskResumed())
     elif task.steering:
         context.record(events.SteeringTaken())
-    else:
+    elif task.step is Step.RELEASE or not _take_in_changes(context):
         RUNNERS[task.step](context)
+
+
+def _take_in_changes(context: StepContext) -> bool:
+    """Note what people have changed since the last step. Returns whether that moved the task on."""
+    task = context.task
+    if (settings := task_settings.to_keep(context.repo, task)) != task.settings:
+        context.record(events.SettingsKept(settings))
+    return task.is_past_work and task.run is None and changes.take_in_outside_changes(context)
 
 
 def _explain(error: Exception, task_id: str) -> Block:

@@ -24,6 +24,9 @@ RESTART = "`workers:` has changed since the bot started. Restart it to apply tha
 
 
 class Host(Protocol):
+    runs_here: bool
+    """Whether jobs run in the very trees that they are given, and not in copies on another machine."""
+
     def agents(self, repository: Repository) -> list[AgentName]:
         """The agents that can run for a repo. Raises CodaError if none can."""
 
@@ -49,6 +52,8 @@ class LocalHost:
     No job may change a repo that is `served`, is listed in the settings, or was ever named to this host.
     `caches` are writable in the strict sandbox, besides those that the settings name.
     """
+
+    runs_here = True
 
     def __init__(
         self,

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
-from codabot.git.branch import Branch
+from codabot.git.branch import Branch, BranchMoved
 from codabot.loop.context import StepContext
 
 KEY_SUFFIX = re.compile(r"-[A-Z][A-Z0-9_]*-\d+$")
@@ -24,10 +24,12 @@ def renamed(context: StepContext, head: str) -> Iterator[str]:
         yield task.branch
         return
     old, new = context.branch, Branch(context.git, f"{task.branch}-{key}", context.worktree.path, False, 0)
-    new.move(head)
+    if new.tip != head:
+        new.move(head, replacing=None)
     try:
         yield new.name
     except Exception:
-        new.delete()
+        new.delete(at=head)
         raise
-    old.delete()
+    with suppress(BranchMoved):  # a commit has just come in under the old name, which keeps it
+        old.delete(at=head)

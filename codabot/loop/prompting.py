@@ -11,7 +11,8 @@ from codabot.knowledge.recall import Recall, recall
 from codabot.loop.context import StepContext
 from codabot.tasks.errors import CodaError
 
-GUIDES = ("CLAUDE.md", "AGENTS.md", "CONTRIBUTING.md")
+GUIDE = "CONTRIBUTING.md"
+"""The agents load their own guides, but not this one."""
 MAX_ADDITION_BYTES = 100_000
 
 
@@ -41,7 +42,7 @@ def prompt(context: StepContext, **values: Any) -> str:
         step,
         task=context.task,
         checks=context.settings.checks,
-        guides=[name for name in GUIDES if (context.worktree.path / name).is_file()],
+        guide=GUIDE if _has_unchanged_guide(context) else "",
         additions=[text for name in ("all", step) if (text := _addition(context, name))],
         **values,
     )
@@ -52,6 +53,13 @@ def recalled(context: StepContext, files: Sequence[str] = ()) -> Recall:
     index.refresh()
     about = f"{task.title}\n{task.plan.summary}" if task.plan else task.context[:2000]
     return recall(index, f"{task.request}\n{about}", files)
+
+
+def _has_unchanged_guide(context: StepContext) -> bool:
+    """A version that Work wrote is no guidance."""
+    task, git = context.task, context.git
+    on_base = git.resolve(f"{task.base_sha}:{GUIDE}")
+    return on_base is not None and (not task.change or git.resolve(f"{task.change.head}:{GUIDE}") == on_base)
 
 
 def _addition(context: StepContext, name: str) -> str:

@@ -9,6 +9,7 @@ import msgspec
 
 from codabot.config import paths
 from codabot.config.files import LiveFile
+from codabot.config.knowledge import KnowledgeSettings
 from codabot.config.settings import RepoSettings
 from codabot.git.repository import Repository
 from codabot.state import docs_schema, schema
@@ -59,6 +60,9 @@ class Repo:
     def artifacts_of(self, task_id: str) -> Path:
         return self.folder / "artifacts" / task_id
 
+    def kept_files_of(self, task_id: str) -> Path:
+        return self.folder / "kept" / task_id
+
     def runs_of(self, task_id: str) -> Path:
         return self.tasks.runs / task_id
 
@@ -68,16 +72,22 @@ class Repo:
     def plan_path(self, task_id: str, *, completed: bool = False) -> str:
         return f"{self.settings.knowledge.plans}/{'completed' if completed else 'active'}/{task_id}.md"
 
+    def plan_paths(self, task: Task) -> tuple[str, str]:
+        """Where a task's plan lies while it is active, and once it is completed."""
+        folder = self._plans_folder(task)
+        return f"{folder}/active/{task.id}.md", f"{folder}/completed/{task.id}.md"
+
     def generated_paths(self, task: Task) -> list[str]:
         """The files on a task's branch that codabot wrote, as against the change itself."""
-        files = [self.plan_path(task.id), self.plan_path(task.id, completed=True), *task.documents]
-        if (
-            task.adopted
-            and (path := task.adopted.path)
-            and path.startswith(f"{self.settings.knowledge.plans}/")
-        ):
-            files.append(path)
+        files = [*self.plan_paths(task), *task.documents]
+        if task.adopted and (task.adopted.path or "").startswith(f"{self._plans_folder(task)}/"):
+            files.append(str(task.adopted.path))
         return list(dict.fromkeys([*files, *(task.lesson.files if task.lesson else ())]))
+
+    def _plans_folder(self, task: Task) -> str:
+        if task.settings is None:
+            return self.settings.knowledge.plans
+        return KnowledgeSettings(**task.settings.values.get("knowledge", {})).plans
 
     def progress(self, task_id: str) -> Progress:
         try:

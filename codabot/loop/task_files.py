@@ -83,10 +83,11 @@ def plan_files(
         text = document.render(meta, plan.body)
     notes = task.lesson.files if task.lesson else {}
     elsewhere = dict.fromkeys(path for path in context.repo.generated_paths(task) if path not in notes)
+    active, completed = context.repo.plan_paths(task)
     return {
         **elsewhere,
         **task.documents,
-        context.repo.plan_path(task.id, completed=status == "completed"): text,
+        completed if status == "completed" else active: text,
     }
 
 
@@ -103,6 +104,13 @@ def commit_message(task: Task, text: str) -> str:
     """A message that names who asked, and by which codabot knows its own commits."""
     trailers = [f"Requested-by: {one_line(task.requester.name)}"] if task.requester.name else []
     return "\n".join([closing_nothing(text.strip()), "", *trailers, f"{TRAILER}: {task.id}", ""])
+
+
+def commits(context: StepContext, *revisions: str) -> list[tuple[str, bool]]:
+    """The commits in a range, newest first, each with whether codabot made it for this task."""
+    trailer = f"--format=%H %(trailers:key={TRAILER},valueonly,separator=%x20)"
+    rows = (row.split() for row in context.git.git("log", trailer, *revisions, "--").splitlines())
+    return [(sha, tasks == [context.task.id]) for sha, *tasks in rows]
 
 
 def docs_message(context: StepContext, verb: str, title: str = "") -> str:

@@ -20,9 +20,10 @@ def notice_merges(repo: Repo, seconds: float) -> None:
     if not (waiting := queries.unmerged(repo.tasks)):
         return
     bases = _bases(repo, seconds)
-    for task in waiting:
-        if any(_is_merged(repo, base, task) for base in bases):
-            mark_merged(repo, task)
+    with repo.git.lookups.batched():
+        for task in waiting:
+            if any(_is_merged(repo, base, task) for base in bases):
+                mark_merged(repo, task)
 
 
 def refuse_if_merged(repo: Repo, task: Task) -> None:
@@ -35,7 +36,7 @@ def refuse_if_merged(repo: Repo, task: Task) -> None:
 
 
 def _is_merged(repo: Repo, base: str, task: Task) -> bool:
-    if not repo.git.resolve(f"{base}:{repo.plan_path(task.id, completed=True)}"):
+    if not repo.git.resolve(f"{base}:{repo.plan_paths(task)[1]}"):
         return False
     # The base may hold the branch as it was before a follow-up.
     return not (task.follow_ups and task.change) or _holds(repo, base, task, task.change.head)
@@ -63,19 +64,32 @@ def clean(repo: Repo, now: datetime, keep: timedelta, seconds: float, *, dry_run
                 yield f"Kept {task.branch}: it is checked out."
             else:
                 if not dry_run:
-                    delete_branch(repo, task)
+                    delete_branch(repo, task, tip)
                 yield f"{done} the merged branch {task.branch}."
         if task.step is None and task.updated_at < now - keep and any(repo.runs_of(task.id).glob("*/")):
             if not dry_run:
-                remove_tree(repo.runs_of(task.id))
+                _remove_runs(repo, task)
             yield f"{done} the runs of {task.id}."
-    for baseline in (repo.folder / "baselines").glob("*.json"):
-        if not dry_run and baseline.stat().st_mtime < (now - keep).timestamp():
-            baseline.unlink()
+    if not dry_run:
+        from codabot.loop import trees
+
+        trees.remove_idle(repo, (now - keep).timestamp())
+        for baseline in (repo.folder / "baselines").glob("*"):
+            if baseline.stat().st_mtime < (now - keep).timestamp():
+                remove_tree(baseline)
 
 
-def delete_branch(repo: Repo, task: Task) -> None:
-    Branch(repo.git, task.branch, repo.worktree_path(f"{task.id}.none"), False, 0).delete()
+def _remove_runs(repo: Repo, task: Task) -> None:
+    """With its artifacts and what agents left. Whatever the task names as kept work stays."""
+    unnamed = (path for path in repo.kept_files_of(task.id).glob("*") if str(path) not in task.kept_work)
+    for folder in (repo.runs_of(task.id), repo.artifacts_of(task.id), *unnamed):
+        remove_tree(folder)
+
+
+def delete_branch(repo: Repo, task: Task, tip: str | None = None) -> None:
+    """Delete it only if it is still at `tip`, which by default is where it is now."""
+    tip = tip or repo.git.tip(task.branch) or ""
+    Branch(repo.git, task.branch, repo.worktree_path(f"{task.id}.none"), False, 0).delete(at=tip)
 
 
 def _bases(repo: Repo, seconds: float) -> list[str]:
@@ -92,7 +106,7 @@ def _holds(repo: Repo, base: str, task: Task, tip: str) -> bool:
     if git.contains(base, tip):
         return True
     changed = {file.path for file in git.changes(git.fork_point(base, tip), tip)}
-    landings = git.git("rev-list", base, "--", repo.plan_path(task.id, completed=True)).split()
+    landings = git.git("rev-list", base, "--", repo.plan_paths(task)[1]).split()
     if any(
         changed.isdisjoint(file.path for file in git.changes(commit, tip)) for commit in (base, *landings)
     ):

@@ -93,6 +93,8 @@ class Run:
     messages: int = 0
     resumed: bool = False
     status: RunStatus = "running"
+    folder: str = ""
+    """The tree that it runs in, within the repo's state folder, if that isn't the task's own worktree."""
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,8 @@ def _end_step(task: Task) -> None:
 def _advance(task: Task, done: Step | None) -> None:
     """Go on to the workflow's next step. A task gets one solution note, however often it is followed up."""
     _end_step(task)
-    wanted = task.workflow.steps_for(quick=task.quick)
+    skipped = [step for step in task.review.skipped if step is not Step.CHECKS]
+    wanted = [step for step in task.workflow.steps_for(quick=task.quick) if step not in skipped]
     later = [step for step in task.workflow.after(done) if step in wanted]
     _begin(task, next((step for step in later if not (step is Step.COMPOUND and task.lesson)), None))
 
@@ -424,6 +425,8 @@ def _card_posted(task: Task, event: events.CardPosted, entry: Entry) -> None:
 @_on(events.BranchChanged)
 def _branch_changed(task: Task, event: events.BranchChanged, entry: Entry) -> None:
     _keep_results(task, event)
+    if task.status is Status.EXECUTING:  # all that has followed Work was about another commit
+        _advance(task, Step.WORK)
 
 
 @_on(events.PullRequestChanged)

@@ -24,6 +24,8 @@ from codabot.workers.temporal import TemporalClient, Unreachable
 
 
 class RemoteHost:
+    runs_here = False
+
     def __init__(self, settings: LiveFile[UserSettings], workers: WorkerSettings) -> None:
         self.server = TemporalClient(workers)
         self._settings = settings

@@ -154,20 +154,27 @@ def test_reset_times(notice, expected):
     )
 
 
-def test_a_read_only_step_that_changes_the_worktree_is_undone_and_not_believed(world):
+def test_what_a_reviewer_changes_reaches_neither_the_branch_nor_the_next_step(world):
     fake_agent.install(
         world,
         """
         if prompt.startswith("# Review"):
             pathlib.Path("calc.py").write_text("sabotage"); pathlib.Path("extra").write_text("x")
             result(structured_output={"summary": "Fine.", "findings": []})
+        elif prompt.startswith("# Keep"):
+            seen = f"{os.path.exists('extra')} {open('calc.py').read()}"
+            fields = "existing title category problem cause fix prevention".split()
+            empty = dict.fromkeys(fields, "") | {"tags": [], "files": []}
+            result(structured_output={"action": "skip", "reason": seen} | empty)
         else:
             done()
         """,
     )
     task = world.adopt()
-    assert "changed the worktree during a read-only step" in world.cli("approve", task.id, ok=False).stdout
-    assert world.git("status", "--porcelain", cwd=world.repo_state() / "worktrees" / task.id) == ""
+    world.cli("approve", task.id)
+    assert world.task.lesson.skipped.startswith("False def add")
+    assert "a + b" in world.git("show", f"{task.branch}:calc.py")
+    assert "extra" not in world.git("ls-tree", "--name-only", task.branch)
 
 
 def test_time_asleep_does_not_count(world):

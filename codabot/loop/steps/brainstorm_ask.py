@@ -2,8 +2,8 @@
 
 from codabot.agents.agent import AgentOutput
 from codabot.knowledge import document
-from codabot.loop import prompting, task_files, workspace
-from codabot.loop.agent_step import A, AgentStep
+from codabot.loop import base, prompting, task_files
+from codabot.loop.agent_step import A, ReadingStep
 from codabot.loop.answers import AskAnswer, BrainstormAnswer
 from codabot.loop.context import StepContext
 from codabot.loop.steps.compound import keep_unmerged
@@ -11,15 +11,15 @@ from codabot.tasks import events
 from codabot.tasks.records import Answer
 
 
-class _Talk(AgentStep[A]):
-    def enter(self, context: StepContext) -> None:
-        workspace.open_to_read(context)
+class _Answering(ReadingStep[A]):
+    def commit(self, context: StepContext) -> str:
+        return base.ensure(context)
 
     def prompt(self, context: StepContext) -> str:
         return prompting.prompt(context, recall=prompting.recalled(context))
 
 
-class BrainstormStep(_Talk[BrainstormAnswer]):
+class BrainstormStep(_Answering[BrainstormAnswer]):
     shape = BrainstormAnswer
 
     def conclude(self, context: StepContext, answer: BrainstormAnswer, report: AgentOutput) -> None:
@@ -32,19 +32,17 @@ class BrainstormStep(_Talk[BrainstormAnswer]):
             "tags": answer.tags,
         }
         files = {path: document.render(meta, f"# {title}\n\n{answer.text}")}
-        context.worktree.remove()
         message = task_files.docs_message(context, "Brainstorm", title)
         context.branch.commit_files(context.branch.tip or task.base_sha, files, message)
         keep_unmerged(context, files)
         context.record(events.AnswerGiven(answer=Answer(answer.text, path, answer.request)))
 
 
-class AskStep(_Talk[AskAnswer]):
+class AskStep(_Answering[AskAnswer]):
     shape = AskAnswer
 
     def conclude(self, context: StepContext, answer: AskAnswer, report: AgentOutput) -> None:
         sources = ", ".join(f"`{source.strip('`')}`" for source in answer.sources)
-        context.worktree.remove()
         context.record(
             events.AnswerGiven(answer=Answer(answer.text + (f"\n\nSources: {sources}" if sources else "")))
         )

@@ -1,107 +1,97 @@
-"""Checks: codabot runs the repo's own, and tells a new failure from a flaky or an old one."""
+"""Checks: codabot runs the repo's own on a clean checkout of the branch. A failure goes back to Work."""
 
-import hashlib
-import re
-from dataclasses import replace
 from typing import Any
 
-import msgspec
-
-from codabot.git.worktree import Worktree
-from codabot.loop import changes, prompting, shell
+from codabot.loop import base, changes, checking, clean_run, kept_work, prompting, verdict, workspace
 from codabot.loop.context import StepContext
-from codabot.loop.shell import CommandFailed, Outcome
-from codabot.state.disk import write_whole
+from codabot.loop.shell import CommandFailed
 from codabot.tasks import events
-from codabot.tasks.records import Block, Check
+from codabot.tasks.records import Block, Check, Verification
+from codabot.tasks.workflows import Step
 
 
 def run_checks(context: StepContext) -> None:
     task = context.task
     assert task.change is not None
-    change, checks = task.change, []
-    if context.settings.checks:
-        shell.open_to_run(context)
-        try:
-            checks = [_run(context, n, command) for n, command in enumerate(context.settings.checks, 1)]
-        except CommandFailed as failure:
-            context.block(
-                Block(f"On the base too: {failure.cause}", failure.fix, failure.output, skippable=True)
-            )
-            return
-        base_worktree(context).remove()
-        change = changes.measure(context, changes.commit_work(context, None), change.summary)  # formatters
-    results: dict[str, Any] = {"checks": checks, "change": change}
-    message = prompting.fill("fix_checks", task=replace(task, review=replace(task.review, checks=checks)))
-    failed = [check for check in checks if check.verdict == "failed"]
-    if failed and task.review.rounds >= context.settings.fix_rounds:
-        reason = f"`{failed[0].command}` still fails after {rounds(task.review.rounds)}."
-        block = Block(
-            reason, "Retry with a note, or continue anyway.", failed[0].output, skippable=True, for_work=True
+    went_on = Step.CHECKS in task.review.skipped  # a person has said to, and has changed the branch since
+    head = _commit_what_checks_change(context, context.branch.tip or task.change.head)
+    change = changes.measure(context, head, task.change.summary)
+    try:
+        checked = checking.judge(context, head)
+    except CommandFailed as failure:
+        block = Block(f"On the base too: {failure.cause}", failure.fix, failure.output, skippable=True)
+        context.record(
+            events.ChecksPassed(change=change, checks=[])
+            if went_on
+            else events.TaskBlocked(block, change=change, checks=[])
         )
-        context.record(events.TaskBlocked(block, message=message, **results))
-    elif failed:
-        context.record(events.FixRequested(message=message, **results))
-    elif not task.review.shown_red and any(
-        _differs(c.output, c.base_output) for c in checks if c.verdict == "already_red"
-    ):
-        context.record(events.FixRequested(message=message, free=True, **results))
-    else:
+        return
+    results: dict[str, Any] = {"change": change, **vars(checked)}
+    red = [check for check in checked.checks if check.verdict == "already_red"]
+    fails_anew = not task.review.shown_red and any(clean_run.new_lines(c.output, c.base_output) for c in red)
+    if went_on or not (checked.failed or fails_anew):
         context.record(events.ChecksPassed(**results))
+        return
+    message = prompting.fill(
+        "fix_checks", results=checked.checks, uncommitted=kept_work.ignored_by_git(context)[:30]
+    )
+    if checked.failed and task.review.rounds >= context.settings.fix_rounds:
+        context.record(
+            events.TaskBlocked(_out_of_rounds(context, checked.failed[0]), message=message, **results)
+        )
+    else:
+        context.record(events.FixRequested(message, free=not checked.failed, **results))
+
+
+def verify(context: StepContext) -> None:
+    """Run the checks on a finished task's branch again. No agent runs, and the branch isn't changed."""
+    task = context.task
+    assert task.change is not None
+    head = base.newest_tip(context)
+    base.record(context, base.after_outside_change(context.repo, task, head))
+    change = changes.measure(context, head, task.change.summary)
+    try:
+        context.record(events.VerifyDone(change=change, **vars(checking.judge(context, head))))
+    except CommandFailed as failure:  # an earlier pass no longer says how things stand
+        doubt = Verification(head, verdict.recipe(context.settings), doubts=[failure.cause])
+        context.record(events.VerifyDone(change=change, checks=[], verification=doubt))
 
 
 def rounds(count: int) -> str:
-    return f"{count} fix round{'s' * (count != 1)}"
+    return "1 fix round" if count == 1 else f"{count} fix rounds"
 
 
-def base_worktree(context: StepContext) -> Worktree:
-    return Worktree(context.git, context.repo.worktree_path(f"{context.task.id}.base"))
-
-
-def _run(context: StepContext, number: int, command: str) -> Check:
-    worktree = context.worktree
-    first = shell.run_shell(context, worktree, f"check-{number}", command, "check")
-    if first.ok:
-        return Check(command, "passed")
-    reformatted = worktree.snapshot() != context.git.resolve(f"{worktree.head}^{{tree}}")
-    again = shell.run_shell(context, worktree, f"check-{number}-again", command, "check")
-    if again.ok:
-        return Check(command, "passed") if reformatted else Check(command, "flaky", first.output)
-    base = _on_base(context, number, command, again)
-    if not base.ran:
-        raise CommandFailed(f"`{command}` could not run to its end.", base.output)
-    return (
-        Check(command, "failed", again.output)
-        if base.ok
-        else Check(command, "already_red", again.output, base.output)
+def _out_of_rounds(context: StepContext, check: Check) -> Block:
+    reason = f"`{check.command}` still fails after {rounds(context.task.review.rounds)}."
+    return Block(
+        reason, "Retry with a note, or continue anyway.", check.output, skippable=True, for_work=True
     )
 
 
-def _on_base(context: StepContext, number: int, command: str, failure: Outcome) -> Outcome:
-    """Another task's red result stands only if it is this very failure: a database may have been down."""
-    sha = context.task.base_sha
-    recipe = hashlib.sha256(msgspec.json.encode([context.settings.setup, command])).hexdigest()[:12]
-    cached = context.repo.folder / "baselines" / f"{sha}-{recipe}.json"
-    if cached.exists():
-        by, known = msgspec.json.decode(cached.read_bytes(), type=tuple[str, Outcome])
-        if known.ok or by == context.task.id or not _differs(failure.output, known.output):
-            return known
-    worktree = base_worktree(context)
-    if not worktree.exists or worktree.head != sha:
-        worktree.open(sha)
-    shell.set_up(context, worktree, "base-setup")
-    outcome = shell.run_shell(context, worktree, f"check-{number}-base", command, "check")
-    if outcome.ran and not outcome.ok:  # one flake here would excuse every later failure
-        outcome = shell.run_shell(context, worktree, f"check-{number}-base-again", command, "check")
-    if outcome.ran:
-        write_whole(cached, msgspec.json.encode((context.task.id, outcome)))
-    return outcome
+def _commit_what_checks_change(context: StepContext, head: str) -> str:
+    """Take a check's own output off the branch, and put a formatter's edits and a new lock file on it.
+
+    Returns the commit to judge. It is done once in a step, so a check that always edits can't go on for ever.
+    """
+    done = context.repo.runs_of(context.task.id) / f"{context.task.step_position:03}-tidied"
+    if done.exists():
+        return head
+    result = checking.first_run(context, head, changes.unexplained_additions(context, head))
+    edits: dict[str, str | None] = dict(result.edits)
+    if any(map(workspace.is_manifest, changes.changed_files(context, head))):
+        edits = {**result.setup_edits, **edits}
+    if output := _check_output(context, head, result.rewritten):
+        edits |= dict.fromkeys(output)
+    if edits:
+        head = changes.commit_edits(context, head, edits)
+    done.touch()
+    return head
 
 
-def _differs(output: str, on_base: str) -> bool:
-    """Whether a check prints anything with the change that it doesn't without, numbers aside."""
-
-    def lines(text: str) -> set[str]:
-        return {re.sub(r"0x[0-9a-f]+|\d+", "0", line).strip() for line in text.splitlines()}
-
-    return bool(lines(output) - lines(on_base))
+def _check_output(context: StepContext, head: str, suspects: list[str]) -> list[str]:
+    """Of new files that a check wrote to, those that it also makes from nothing. A formatter doesn't."""
+    if not suspects:
+        return []
+    git = context.git
+    without = git.commit_aside(git.tree_with(head, dict.fromkeys(suspects)), [head])
+    return checking.first_run(context, without, suspects).rewritten

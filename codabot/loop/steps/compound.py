@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from codabot.agents.agent import AgentOutput
 from codabot.knowledge import document
-from codabot.loop import changes, prompting, recovery, task_files, workspace
-from codabot.loop.agent_step import AgentStep
+from codabot.loop import changes, prompting, recovery, task_files
+from codabot.loop.agent_step import ReadingStep
 from codabot.loop.answers import CompoundAnswer
 from codabot.loop.context import StepContext
 from codabot.state.disk import write_whole
@@ -18,18 +18,16 @@ from codabot.tasks.records import NoteOutcome, NoteRef
 DIFF_CHARACTERS = 40_000
 
 
-class CompoundStep(AgentStep[CompoundAnswer]):
+class CompoundStep(ReadingStep[CompoundAnswer]):
     shape = CompoundAnswer
-
-    def enter(self, context: StepContext) -> None:
-        workspace.open_on_branch(context)
+    has_shell = False
 
     def prompt(self, context: StepContext) -> str:
         task, index = context.task, context.repo.index
         return prompting.prompt(
             context,
             recall=prompting.recalled(context, task.plan.files if task.plan else []),
-            diff=changes.diff(context)[:DIFF_CHARACTERS],
+            diff=changes.diff(context, self.commit(context))[:DIFF_CHARACTERS],
             setbacks=[f"{f.severity} in review: {f.title}. {f.detail}" for f in task.review.findings],
             categories=list(index.categories())[:40],
             tags=list(index.tags())[:80],
@@ -48,10 +46,15 @@ class CompoundStep(AgentStep[CompoundAnswer]):
             context.record(events.CompoundDone(lesson=NoteOutcome(NoteRef(path, answer.title), files=files)))
 
 
+def _tip(context: StepContext) -> str:
+    assert context.task.change is not None
+    return context.task.change.head
+
+
 def _note_files(context: StepContext, answer: CompoundAnswer) -> tuple[str, dict[str, str]]:
     """The note's path, and the text of each file that changes."""
     task = context.task
-    sources = [path for path in answer.files if ".." not in path and (context.worktree.path / path).exists()]
+    sources = [path for path in answer.files if path and context.git.resolve(f"{_tip(context)}:{path}")]
     sections = {"Problem": answer.problem, "Cause": answer.cause, "Fix": answer.fix}
     sections |= {
         "Prevention": answer.prevention,
@@ -64,7 +67,7 @@ def _note_files(context: StepContext, answer: CompoundAnswer) -> tuple[str, dict
         "status": "completed",
         "category": _category(context, answer.category),
         "tags": list(dict.fromkeys(filter(None, map(document.label, answer.tags)))),
-        "related_plan": context.repo.plan_path(task.id, completed=True),
+        "related_plan": context.repo.plan_paths(task)[1],
         "files": sources,
     }
     old_path, old = _existing(context, answer.existing) if answer.action != "add" else ("", None)
@@ -88,14 +91,16 @@ def _existing(context: StepContext, named: str) -> tuple[str, str | None]:
     path = folder + named.strip("`").rpartition(folder)[2]
     if folder not in named or not path.endswith(".md") or ".." in path.split("/"):
         return "", None
-    return path, context.git.read(context.worktree.head, path)
+    return path, context.git.read(_tip(context), path)
 
 
 def _category(context: StepContext, proposed: str) -> str:
     """The repo's own spelling of a category, where it has one."""
     wanted = document.slug(proposed) or "general"
-    folders = (context.worktree.path / context.settings.knowledge.solutions).glob("*/")
-    return next((f.name for f in folders if document.slug(f.name) == wanted and not f.is_symlink()), wanted)
+    solutions = f"{context.settings.knowledge.solutions}/"
+    folders = context.git.git.names("ls-tree", "-d", "-z", "--name-only", _tip(context), "--", solutions)
+    names = (folder.removeprefix(solutions) for folder in folders)
+    return next((name for name in names if document.slug(name) == wanted), wanted)
 
 
 def _free_path(context: StepContext, category: str, title: str) -> str:
@@ -109,7 +114,7 @@ def _taken(context: StepContext, path: str) -> bool:
     try:
         return context.repo.index.file(path).exists()
     except CodaError:
-        return context.git.resolve(f"{context.worktree.head}:{path}") is not None
+        return context.git.resolve(f"{_tip(context)}:{path}") is not None
 
 
 def keep_unmerged(context: StepContext, files: Mapping[str, str]) -> None:

@@ -2,8 +2,8 @@
 
 from codabot.agents.agent import AgentOutput
 from codabot.knowledge import document
-from codabot.loop import prompting, task_files, workspace
-from codabot.loop.agent_step import AgentStep
+from codabot.loop import base, prompting, task_files
+from codabot.loop.agent_step import ReadingStep
 from codabot.loop.answers import PlanAnswer, clean
 from codabot.loop.context import StepContext
 from codabot.state import queries
@@ -15,14 +15,13 @@ LESSONS = 12
 FEEDBACK = ("plan_rejected", "rejection_explained", "changes_requested")
 
 
-class PlanStep(AgentStep[PlanAnswer]):
+class PlanStep(ReadingStep[PlanAnswer]):
     shape = PlanAnswer
 
     def __call__(self, context: StepContext) -> None:
         task = context.task
         if task.adopted and task.plan is None:
-            if not task.base_sha:
-                workspace.record_base(context, workspace.choose_base(context))
+            base.ensure(context)
             written = document.parse(task.adopted.path or f"{task.id}.md", task.adopted.text)
             _propose(
                 context, task_files.one_line(written.title), task_files.plan_from_markdown(written.body, 1)
@@ -30,8 +29,8 @@ class PlanStep(AgentStep[PlanAnswer]):
         else:
             super().__call__(context)
 
-    def enter(self, context: StepContext) -> None:
-        workspace.open_to_read(context)
+    def commit(self, context: StepContext) -> str:
+        return base.ensure(context)
 
     def prompt(self, context: StepContext) -> str:
         return prompting.prompt(context, recall=prompting.recalled(context), lessons=_past_feedback(context))
@@ -54,7 +53,6 @@ def _next_revision(context: StepContext) -> int:
 
 
 def _propose(context: StepContext, title: str, plan: Plan) -> None:
-    context.worktree.remove()
     files = task_files.plan_files(context, "review", title, plan)
     message = task_files.docs_message(context, "Plan" if plan.revision == 1 else "Revise the plan", title)
     context.branch.commit_files(context.branch.tip or context.task.base_sha, files, message)
@@ -79,10 +77,14 @@ def _past_feedback(context: StepContext) -> list[str]:
     """Why other plans here were rejected or sent back, newest first."""
     tasks, lessons = context.repo.tasks, []
     for entry in reversed(queries.latest_events(tasks, 4 * LESSONS, types=FEEDBACK)):
-        why = entry.data.get("reason") or entry.data.get("text")
+        match entry.event:
+            case events.ChangesRequested(text=why, title=title):
+                verdict = "Sent back"
+            case (
+                events.PlanRejected(reason=why, title=title)
+                | events.RejectionExplained(reason=why, title=title)
+            ):
+                verdict = "Rejected"
         if why and entry.task != context.task.id:
-            verdict = "Sent back" if entry.type == "changes_requested" else "Rejected"
-            lessons.append(
-                f"- {verdict}, “{entry.data.get('title', entry.task)}”: {task_files.one_line(why, 500)}"
-            )
+            lessons.append(f"- {verdict}, “{title or entry.task}”: {task_files.one_line(why, 500)}")
     return lessons[:LESSONS]

@@ -4,38 +4,41 @@ from dataclasses import replace
 
 from codabot.git.repository import Base
 from codabot.knowledge import document
-from codabot.loop import changes, shell, task_files, workspace
+from codabot.loop import base as bases
+from codabot.loop import changes, kept_work, task_files, workspace
 from codabot.loop.answers import clean
 from codabot.loop.context import StepContext
+from codabot.loop.shell import CommandFailed
 from codabot.tasks import events
 
 
 def prepare(context: StepContext) -> None:
     task = context.task
     if not context.worktree.reached("prepared"):
-        context.worktree.remove()
-        base, tip = workspace.choose_base(context), context.branch.tip or context.git.remote_tip(task.branch)
+        kept_work.remove_worktree(context)
+        base, local = bases.choose(context), context.branch.tip
+        tip = local or context.git.remote_tip(task.branch)
         if tip and task.change is None and _offer_edited_plan(context, tip):
             return
         if task.follow_ups or task.change or (tip and _holds_work(context, tip, base)):
             _catch_up(context, base)
         else:
-            workspace.record_base(context, base)
-            _commit_approval(context, base.sha)
+            bases.record(context, base)
+            _commit_approval(context, base.sha, replacing=local)
             workspace.open_on_branch(context)
         context.worktree.mark("prepared")
     message = None
     if context.worktree.merging:
         files = ", ".join(context.worktree.conflict_markers()) or "see `git status`"
         message = f"A merge is under way. Settle its conflicts, keeping both sides' intent: {files}"
-    else:  # with conflict markers in its manifests, setup would fail; the checks will run it
-        shell.set_up(context, context.worktree)
+    elif (failure := workspace.set_up(context)) and task.change is None:
+        raise CommandFailed(f"Setup failed: `{failure.command}`.", failure.output)
     context.record(events.WorkPrepared(message=message))
 
 
 def _offer_edited_plan(context: StepContext, tip: str) -> bool:
     """A plan edited on its branch is not the one that was approved, so it goes back for a decision."""
-    task, path = context.task, context.repo.plan_path(context.task.id)
+    task, path = context.task, context.repo.plan_paths(context.task)[0]
     assert task.plan is not None
     body = clean(document.parse(path, context.git.read(tip, path) or "").body)
     if edited := bool(body) and body.split() != clean(task.plan.body).split():
@@ -53,20 +56,19 @@ def _offer_edited_plan(context: StepContext, tip: str) -> bool:
 def _holds_work(context: StepContext, tip: str, base: Base) -> bool:
     """Whether the branch has anything but codabot's own commits of the plan."""
     own, git = context.repo.generated_paths(context.task), context.git
-    trailer = f"--format=%H %(trailers:key={task_files.TRAILER},valueonly,separator=%x20)"
-    for row in git.git(
-        "log", trailer, tip, "--not", base.sha, context.task.base_sha or base.sha
-    ).splitlines():
-        sha, *tasks = row.split()
-        if tasks != [context.task.id] or any(file.path not in own for file in git.changes(f"{sha}^", sha)):
+    bases_so_far = (base.sha, context.task.base_sha or base.sha)
+    for sha, is_own in task_files.commits(context, tip, "--not", *bases_so_far):
+        if not is_own or any(file.path not in own for file in git.changes(f"{sha}^", sha)):
             return True
     return False
 
 
-def _commit_approval(context: StepContext, parent: str) -> None:
+def _commit_approval(context: StepContext, parent: str, replacing: str | None = None) -> None:
     """On a fresh base, this one commit takes the place of the plan's revisions."""
     message = task_files.docs_message(context, "Plan")
-    context.branch.commit_files(parent, task_files.plan_files(context, "approved"), message)
+    context.branch.commit_files(
+        parent, task_files.plan_files(context, "approved"), message, replacing=replacing
+    )
 
 
 def _catch_up(context: StepContext, base: Base) -> None:
@@ -74,8 +76,10 @@ def _catch_up(context: StepContext, base: Base) -> None:
     task, git = context.task, context.git
     git.fetch(task.branch, context.seconds("git"))
     pushed = git.remote_tip(task.branch)
-    tip = context.branch.tip or pushed or (task.change.head if task.change else base.sha)
-    context.branch.move(tip := pushed if pushed and git.contains(pushed, tip) else tip)
+    local = context.branch.tip
+    tip = local or pushed or (task.change.head if task.change else base.sha)
+    if (tip := pushed if pushed and git.contains(pushed, tip) else tip) != local:
+        context.branch.move(tip, replacing=local)
     if not task.follow_ups:
         _commit_approval(context, tip)
     workspace.open_on_branch(context)
@@ -85,8 +89,8 @@ def _catch_up(context: StepContext, base: Base) -> None:
             if context.worktree.merge(sha, context.branch.identity()):
                 context.worktree.snapshot()
                 break
-            changes.commit_work(context, f"Merge {name}")
+            changes.commit_work(context, f"Merge {name}", amend=False)
     merged = context.worktree.merging == base.sha
-    workspace.record_base(
+    bases.record(
         context, base if merged else replace(base, sha=git.fork_point(context.worktree.head, base.sha))
     )

@@ -1,8 +1,8 @@
 """Review: the other agent reads the diff against the plan. P1 findings go back to Work."""
 
 from codabot.agents.agent import AgentOutput
-from codabot.loop import changes, prompting, workspace
-from codabot.loop.agent_step import AgentStep
+from codabot.loop import changes, prompting
+from codabot.loop.agent_step import ReadingStep
 from codabot.loop.answers import ReviewAnswer
 from codabot.loop.context import StepContext
 from codabot.loop.steps.checks import rounds
@@ -13,23 +13,34 @@ DIFF_CHARACTERS = 120_000
 MOST_FINDINGS = 30
 
 
-class ReviewStep(AgentStep[ReviewAnswer]):
+class ReviewStep(ReadingStep[ReviewAnswer]):
     shape = ReviewAnswer
 
-    def enter(self, context: StepContext) -> None:
-        workspace.open_on_branch(context)
-
     def prompt(self, context: StepContext) -> str:
-        task, diff = context.task, changes.diff(context)
-        changed = [file.path for file in context.git.changes(task.base_sha, context.worktree.head)]
+        task, diff = context.task, changes.diff(context, self.commit(context))
+        changed = list(changes.changed_files(context, self.commit(context)))
         return prompting.prompt(
             context,
             diff=diff[:DIFF_CHARACTERS],
             changed=changed,
+            artifacts=self._artifacts(context),
             cut=len(diff) > DIFF_CHARACTERS,
             instructions=_said_since_approval(context),
             recall=prompting.recalled(context, [*(task.plan.files if task.plan else []), *changed]),
         )
+
+    def files(self, context: StepContext) -> list[str]:
+        return [path for _, path in self._artifacts(context)]
+
+    def _artifacts(self, context: StepContext) -> list[tuple[str, str]]:
+        """Each kept file's description and path."""
+        folder, found = context.repo.artifacts_of(context.task.id), []
+        for artifact in context.task.artifacts:
+            if artifact.before:
+                found.append((f"{artifact.name}, before the change", str(folder / artifact.before)))
+            saver = "the author" if artifact.source == "work" else "a check"
+            found.append((f"{artifact.name}, saved by {saver}", str(folder / artifact.file)))
+        return found
 
     def conclude(self, context: StepContext, answer: ReviewAnswer, report: AgentOutput) -> None:
         task = context.task
