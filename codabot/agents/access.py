@@ -65,6 +65,17 @@ def run_files(policy: SandboxPolicy) -> Path:
     return folder
 
 
+def ignore_mounts(policy: SandboxPolicy, patterns: Iterable[str]) -> None:
+    """Have the agent's git ignore what a sandbox mounts in the tree, or `git stash -u` would fail on it.
+
+    codabot's own commit doesn't use this list, so it still takes whatever the agent writes there.
+    """
+    if policy.private_git:
+        (policy.private_git / "info").mkdir(exist_ok=True)
+        with (policy.private_git / "info/exclude").open("a") as file:
+            file.writelines(f"\n/{pattern}\n" for pattern in patterns)
+
+
 def around(folder: Path, avoided: Sequence[Path]) -> Iterator[Path]:
     """The largest parts of a folder that hold none of the `avoided` paths.
 

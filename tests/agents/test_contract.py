@@ -5,15 +5,19 @@ import json
 import os
 import socket
 import sys
+from pathlib import Path
 
 import pytest
 
+from codabot.agents import sessions
 from codabot.agents.output import OutputReader
 from codabot.agents.registry import AGENTS
 from codabot.demo.model_server import CallTool, Fail, RawTool, Shell, WriteFile
 from codabot.sandbox import places
 from codabot.tasks.errors import CodaError
 from codabot.tasks.records import Grant
+from codabot.transcripts import sources
+from codabot.workers import sessions as worker_sessions
 from tests.agents.machine import ANSWER, NO_SHELL, SHELL, STEPS, WORK, write
 from tests.support.answers import work
 from tests.support.waiting import need
@@ -46,7 +50,7 @@ def everyday_work(machine, name, monkeypatch, **request):
         f"{sys.executable} serve.py curl -s": "served",
         "mine": "from-the-bots-path",
         "zsh -c 'cat > here.txt <<END\n$((6 * 7))\nEND' && cat here.txt": "42",
-        "git mv a.txt moved.txt && echo x > b.txt && git stash -q && git stash pop -q --index"
+        "git mv a.txt moved.txt && echo x > b.txt && git stash -qu && git stash pop -q --index"
         " && git checkout -- b.txt && git add -A && git status --short": "R  a.txt -> moved.txt",
         f"echo kept > {machine.state}/artifacts/proof && cat {machine.state}/artifacts/proof": "kept",
     }
@@ -77,11 +81,23 @@ def test_headless_chromium_draws_a_page_of_the_agents_own_server(machine, name):
     assert "drawn42" in run.results[0]
 
 
+def send_session_to_a_new_machine(machine, name, session):
+    """Leave only what a worker would be sent. The archive must tell whose the files are."""
+    own, parcel = sessions.of(name), worker_sessions.gather(name, session)
+    for home in own.homes()[:1]:
+        found = list(sources.find(own.folders(home)))
+        assert {sources.identify(one.path).key for one in found} == {(name, session)}
+        for one in found:
+            Path(one.path).unlink()
+    worker_sessions.install(name, session, parcel, machine.tree)
+
+
 def test_it_answers_counts_its_tokens_resumes_and_reports_failure(machine, name):
     first = machine.run(name, WriteFile("new.txt", "new\n"), prompt="The first prompt", **NO_SHELL)
     assert (first.output.answer, first.output.trouble) == (ANSWER, None)
     assert first.output.total.output > 0 and not (machine.tree / "new.txt").exists()
     assert list(OutputReader(AGENTS[name], first.folder).transcript())
+    send_session_to_a_new_machine(machine, name, first.output.session)
     second = machine.run(name, Fail(500), resume=first.output.session, **NO_SHELL)
     assert second.turns[0].prompts == ["The first prompt", "Go"]
     assert (second.output.answer, second.output.trouble) == (None, "passing")
@@ -256,3 +272,23 @@ def test_git_and_protected_files_work_through_a_whole_task(world, agent):
     expected = [".claude/skills/s/SKILL.md", ".npmrc", "calc.py", "new.txt", "old.txt"]
     assert [path for path in changed if not path.startswith("docs/")] == expected
     assert [path.read_text() for path in world.repo_state().rglob("a.txt")][:1] == ["kept\n"]
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("name", ["claude"], indirect=True)
+def test_the_users_own_claude_settings_dont_open_codabots_state_or_the_checkout(machine, name):
+    theirs = {"permissions": {"allow": ["Edit", "Write"]}, "sandbox": {"filesystem": {"allowWrite": ["~/"]}}}
+    write(machine.home, {".claude/settings.json": json.dumps(theirs)})
+    machine.commit()
+    write(machine.state, {"tasks/journal": ""})
+    closed = [machine.state / "tasks/journal", machine.state / "tasks/new", machine.checkout / "new"]
+    opened = [machine.home / "new", machine.tree / "new"]
+    edits = [WriteFile(path, "changed\n") for path in closed[1:]]
+    machine.run(name, machine.appending([*closed, *opened]), *edits, **WORK)
+    assert [path for path in (*closed, *opened) if path.exists() and "changed" in path.read_text()] == opened
+
+
+def test_claude_has_no_shell_for_a_plan_where_it_has_no_sandbox(machine, monkeypatch):
+    monkeypatch.setattr(type(AGENTS["claude"]), "has_sandbox", lambda _: False)
+    tools = machine.run("claude", **SHELL).turns[0].tools
+    assert "Read" in tools and not {"Bash", "Write", "Edit"} & set(tools)

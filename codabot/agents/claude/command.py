@@ -21,7 +21,7 @@ WORK_TOOLS = f"{SHELL_TOOLS},NotebookEdit,WebFetch,WebSearch"
 """Not those that schedule later work, leave the worktree, or ask a person in a way that nobody would see."""
 PLACEHOLDERS = (
     ".bash_profile .bashrc .gitconfig .gitmodules .idea .mcp.json .profile .ripgreprc"
-    " .vscode .zprofile .zshrc"
+    " .vscode .zprofile .zshrc .claude/*"
 )
 """While a command runs, the Linux sandbox mounts something over each of these that the tree lacks."""
 NEEDED = ("shell-snapshots", "session-env", "skills", "plugins", "projects", "local")
@@ -64,8 +64,10 @@ def build(
     if without_own:
         settings |= {key: own[key] for key in user_settings.ACCOUNT_KEYS if key in own}
         deny += map(str, user_settings.section(own, "permissions").get("deny") or [])
-    if has_shell and policy.private_git:
-        _ignore_placeholders(policy.worktree, policy.private_git)
+    if has_shell:
+        access.ignore_mounts(
+            policy, (name for name in PLACEHOLDERS.split() if not (policy.worktree / name).exists())
+        )
 
     # These two may hold the user's tokens, which a command line would show to everyone.
     (files / "settings.json").write_text(json.dumps(settings))
@@ -158,15 +160,6 @@ def _unix_sockets(policy: SandboxPolicy) -> Json:
 def _read_only(policy: SandboxPolicy, allowed: Access) -> list[Path]:
     """`policy.read_only`, less what this run writes to: a deny rule beats every allow rule."""
     return [part for path in policy.read_only for part in access.around(path, allowed.writable)]
-
-
-def _ignore_placeholders(tree: Path, private_git: Path) -> None:
-    """Keep them out of the agent's `git status` and `git add -A`."""
-    (private_git / "info").mkdir(exist_ok=True)
-    with (private_git / "info/exclude").open("a") as file:
-        file.writelines(f"\n/{name}" for name in PLACEHOLDERS.split() if not (tree / name).exists())
-        # The names in `.claude` change from version to version. codabot's own commit doesn't use this list.
-        file.write("\n/.claude/*\n")
 
 
 def _names(paths: Iterable[Path]) -> list[str]:

@@ -70,7 +70,8 @@ def _profile(policy: SandboxPolicy, allowed: Access) -> Json:
     writable, hidden = list(allowed.writable), list(allowed.hidden)
     network: Json = {"enabled": bool(writable)}
     if writable:
-        writable += _opened_folders(policy.worktree)
+        writable += (opened := _opened_folders(policy.worktree))
+        access.ignore_mounts(policy, (folder.name for folder in opened if not any(folder.iterdir())))
     if writable and not (allowed.network and policy.network):
         hidden += access.host_sockets()
     if writable and not allowed.network:
