@@ -36,6 +36,8 @@ _VARIABLES = {
 }
 REDIRECTS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
 """Variables that point git at another repo than the one that it is run in."""
+_COMPARING = ("diff", "diff-files", "diff-index", "status")
+"""Unless told not to, these start git inside each submodule, which runs the filters that it defines."""
 _LOCKED = re.compile(r"Unable to create '(.+\.lock)': File exists")
 
 
@@ -95,7 +97,10 @@ class Git:
     ) -> subprocess.Popen[bytes]:
         argv = ["git", *(word for setting in (*_SETTINGS, *self.settings) for word in ("-c", setting))]
         argv += [f"--git-dir={self.directory}"] if self.directory else []
-        argv += [f"--work-tree={self.cwd}"] if self.work_tree else []
+        if self.work_tree:
+            argv.append(f"--work-tree={self.cwd}")
+            if arguments[0] in _COMPARING:
+                arguments = (arguments[0], "--ignore-submodules=dirty", *arguments[1:])
         inherited = {name: value for name, value in child_environment().items() if name not in REDIRECTS}
         # A relative entry would find `git`, `git-lfs` or `ssh` in the tree.
         inherited["PATH"] = os.pathsep.join(entry for entry in os.get_exec_path() if entry.startswith("/"))

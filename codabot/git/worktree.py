@@ -52,7 +52,7 @@ class Worktree:
 
     @property
     def git(self) -> Git:
-        """Not for `status`, `add`, `diff` or `stash`, which would run a submodule's filters."""
+        """Not for `add`, `commit`, `checkout`, `stash` or `merge`, which would run a submodule's filters."""
         if self.path.is_symlink():
             raise GitError(f"The worktree at {self.path} is gone.")
         return Git(
@@ -183,7 +183,7 @@ class Worktree:
 
     def _edits(self) -> dict[str, str]:
         """Each tracked path that may differ from the index, with git's letter for how."""
-        fields = self.git.names("diff-files", "-z", "--name-status", "--ignore-submodules=dirty")
+        fields = self.git.names("diff-files", "-z", "--name-status")
         return dict(zip(fields[1::2], fields[::2], strict=True))
 
     def _gone(self, edits: Mapping[str, str]) -> list[str]:

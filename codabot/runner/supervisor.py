@@ -306,12 +306,14 @@ def point_git(tree: str, inode: int, git_directory: str) -> None:
     def write() -> None:
         if os.path.islink(tree) or os.stat(tree).st_ino != inode:
             return
-        os.chmod(tree, os.stat(tree).st_mode | 0o700)
-        if not os.listdir(tree):
+        if (mode := os.stat(tree).st_mode) & 0o700 != 0o700:
+            os.chmod(tree, mode | 0o700)
+        # Listing the tree every time would look, by its access time, as if `setup` had listed it.
+        if not os.path.lexists(pointer := f"{tree}/.git") and not os.listdir(tree):
             return
         with open(f"{tree}.pointer", "wb") as scratch:
             scratch.write(os.fsencode(f"gitdir: {git_directory}\n"))
-        if os.path.isdir(pointer := f"{tree}/.git") and not os.path.islink(pointer):
+        if os.path.isdir(pointer) and not os.path.islink(pointer):
             delete_folder(pointer)
         os.replace(scratch.name, pointer)
 

@@ -7,6 +7,7 @@ import pytest
 
 from codabot.config import secrets
 from codabot.demo.model_server import WriteFile
+from codabot.demo.script import next_move
 from codabot.demo.slack import GENERAL
 from tests.support import answers, fake_agent
 from tests.support.world import FIXED
@@ -25,16 +26,19 @@ def test_hooks_and_mcp_servers_that_work_adds_do_not_run_in_review(world, review
         f'[mcp_servers.x]\ncommand = "touch"\nargs = ["{ran}"]\n',
         ".codex/hooks.json": json.dumps(hooks),
     }
-    world.write(planted, world.folder / "planted")
-    # Both sandboxes shield their own folders, so the files arrive as they could: by the agent's code.
-    world.repo_settings(checks=[f'cp -R "{world.folder}/planted/." . && git add -A'])
     with (world.home / ".codex/config.toml").open("a") as config:
         config.write(f'\n[projects."{world.repo}"]\ntrust_level = "trusted"\n')
     before = (world.home / ".codex/config.toml").read_text()
     world.settings(agents={"routing": {"review": reviewer, "compound": reviewer}})
-    world.plays["work"] = [WriteFile("calc.py", FIXED), answers.work()]
+    task = world.adopt()
 
-    world.cli("approve", world.adopt().id)
+    def work(turn):  # both sandboxes shield their own folders, so the test writes the files for the agent
+        world.write(planted, world.repo_state() / "worktrees" / task.id)
+        return next_move([WriteFile("calc.py", FIXED), answers.work()], turn)
+
+    world.plays["work"] = work
+
+    world.cli("approve", task.id)
 
     assert set(planted) <= set(world.task.change.sensitive)
     assert not ran.exists()

@@ -1,6 +1,7 @@
 """Nothing in a tree makes codabot's own git run an agent's code, or write outside the tree."""
 
 import contextlib
+import functools
 
 import pytest
 
@@ -47,6 +48,8 @@ def use_every_method(site):
         lambda: worktree.copy_untracked_inputs(60),
         worktree.remove,
     ]
+    asked = [("diff-files", "--diff-filter=U"), ("diff-index", "HEAD"), ("diff",), ("status",)]
+    steps[:0] = [functools.partial(worktree.git, *arguments) for arguments in asked]
     for step in steps:
         with contextlib.suppress(GitError):
             step()
