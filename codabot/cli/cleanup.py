@@ -18,12 +18,17 @@ def rebuild() -> None:
     """Make `state.db` again from the journals and the repo's files."""
     from codabot.service.plan_discovery import find_plans
 
-    repo = open_service().repo()
+    service = open_service()
+    service.store.set_aside_if_damaged()
+    repo = service.repo()
     repo.tasks.rebuild()
     found = find_plans(repo)
     repo.index.refresh()
-    tasks = wording.count(len(queries.ids_containing(repo.tasks, "")), "task")
+    damaged = repo.tasks.damaged()
+    tasks = wording.count(len(queries.ids_containing(repo.tasks, "")) - len(damaged), "task")
     terminal.say(f"Rebuilt {repo.database.path}: {tasks}, {found} of them newly found in the repo's plans.")
+    for problem in damaged.values():
+        terminal.say(problem, stderr=True, fg="yellow")
 
 
 @click.command()

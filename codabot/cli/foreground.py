@@ -67,7 +67,7 @@ def _syncing(service: Service, repo: Repo, task: Task) -> Iterator[None]:
     if not task.workflow.changes_code or repo.settings.tracker is None:
         yield
         return
-    from codabot.trackers.follower import sync_in_background
+    from codabot.trackers.poller import sync_in_background
 
     with sync_in_background(service, repo, task.id) as follower:
         yield

@@ -1,41 +1,13 @@
-"""`recall`, `lint` and `mcp`, and how search results look in a terminal."""
+"""`recall`, `lint` and `mcp`."""
 
 import sys
-from collections.abc import Sequence
-from functools import cache
-from typing import TYPE_CHECKING
 
 import click
 
 from codabot.cli import terminal
+from codabot.cli.search_output import show_indexing
 from codabot.config import paths, secrets
 from codabot.tasks.errors import CodaError
-
-if TYPE_CHECKING:
-    from codabot.knowledge.search import Hit
-
-LONG_BUILD = 500
-
-
-def show_indexing(done: int, total: int) -> None:
-    if total >= LONG_BUILD and sys.stderr.isatty():
-        line = "" if done == total else f"Indexing documents: {done:,} of {total:,}"
-        click.echo(f"\r\x1b[K{line}", nl=False, err=True)
-    elif total >= LONG_BUILD:
-        _say_once(f"Indexing {total:,} documents…")
-
-
-@cache
-def _say_once(text: str) -> None:
-    terminal.say(text, stderr=True)
-
-
-def print_hits(hits: "Sequence[Hit]") -> None:
-    for number, hit in enumerate(hits):
-        terminal.say("\n" * (number > 0) + hit.title, bold=True)
-        terminal.say(f"  {hit.path} · {hit.labels}", fg="cyan")
-        parts = enumerate(map(terminal.printable, hit.parts))
-        click.echo("  " + "".join(click.style(p, fg="yellow", bold=True) if n % 2 else p for n, p in parts))
 
 
 @click.command("recall", context_settings={"ignore_unknown_options": True})
@@ -107,9 +79,11 @@ def lint(fix: bool, as_json: bool) -> None:
         )
     else:
         for p in problems:
-            terminal.say(f"{p.path}:{p.line}: {'fixed: ' * p.fixed}{p.message} [{p.rule}]", dim=p.fixed)
-        summary = [f"Fixed {len(problems) - len(left):,}."] * fix
-        summary.append(f"{count(len(left), 'problem')}{' left' * fix}." if left else "No problems.")
+            terminal.say(
+                f"{p.path}:{p.line}: {'fixed: ' if p.fixed else ''}{p.message} [{p.rule}]", dim=p.fixed
+            )
+        summary = [f"Fixed {len(problems) - len(left):,}."] if fix else []
+        summary.append(f"{count(len(left), 'problem')}{' left' if fix else ''}." if left else "No problems.")
         if fixable := sum(bool(problem.mend) for problem in left):
             summary.append(f"`codabot lint --fix` mends {fixable:,}.")
         terminal.say(" ".join(summary), bold=True)

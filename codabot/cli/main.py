@@ -1,7 +1,6 @@
 """The `codabot` command. A module is imported only when one of its commands runs."""
 
 import errno
-import importlib
 import sys
 from typing import Any
 
@@ -9,27 +8,69 @@ import click
 
 from codabot.tasks.errors import CodaError
 
-TERMINAL_COMMANDS = {
-    "start": "start",
-    "setup": "setup",
-    "doctor": "doctor",
-    "demo": "demo",
-    "init": "init",
-    "take": "take",
-    "rebuild": "cleanup",
-    "clean": "cleanup",
-    "completion": "completion",
-    "recall": "knowledge",
-    "lint": "knowledge",
-    "mcp": "knowledge",
-    "transcripts": "transcripts",
-    "sync": "sync",
-    "open": "page",
-    "worker": "worker",
-    "service": "service",
-    "deploy": "deploy",
-}
-"""Each terminal-only command, and the module of `codabot.cli` that defines it."""
+TERMINAL_COMMANDS = (
+    "start",
+    "setup",
+    "doctor",
+    "demo",
+    "init",
+    "take",
+    "rebuild",
+    "clean",
+    "completion",
+    "recall",
+    "lint",
+    "mcp",
+    "transcripts",
+    "sync",
+    "open",
+    "worker",
+    "service",
+    "deploy",
+)
+"""The commands that Slack doesn't have. `_load` imports each."""
+
+
+def _load(name: str) -> click.Command:
+    command: click.Command
+    match name:
+        case "start":
+            from codabot.cli.start import start as command
+        case "setup":
+            from codabot.cli.setup import setup as command
+        case "doctor":
+            from codabot.cli.doctor import doctor as command
+        case "demo":
+            from codabot.cli.demo import demo as command
+        case "init":
+            from codabot.cli.init import init as command
+        case "take":
+            from codabot.cli.take import take as command
+        case "rebuild":
+            from codabot.cli.cleanup import rebuild as command
+        case "clean":
+            from codabot.cli.cleanup import clean as command
+        case "completion":
+            from codabot.cli.completion import completion as command
+        case "recall":
+            from codabot.cli.knowledge import recall as command
+        case "lint":
+            from codabot.cli.knowledge import lint as command
+        case "mcp":
+            from codabot.cli.knowledge import mcp as command
+        case "transcripts":
+            from codabot.cli.transcripts import transcripts as command
+        case "sync":
+            from codabot.cli.sync import sync as command
+        case "open":
+            from codabot.cli.page import open_ as command
+        case "worker":
+            from codabot.cli.worker import worker as command
+        case "service":
+            from codabot.cli.service import service as command
+        case "deploy":
+            from codabot.cli.deploy import deploy as command
+    return command
 
 
 class Commands(click.Group):
@@ -43,8 +84,7 @@ class Commands(click.Group):
             from codabot.cli.verbs import command_for
 
             return command_for(cmd_name)
-        module = importlib.import_module(f"codabot.cli.{TERMINAL_COMMANDS[cmd_name]}")
-        return next(c for c in vars(module).values() if isinstance(c, click.Command) and c.name == cmd_name)
+        return _load(cmd_name)
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]

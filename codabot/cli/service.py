@@ -53,13 +53,19 @@ def install(only_print: bool) -> None:
     from codabot.state.disk import private_dir, write_whole
 
     manager, repo = for_this_system(), repo_if_any()
-    if not (files.load(paths.user_settings_file(), UserSettings).repos or repo):
+    served = [listed.path for listed in files.load(paths.user_settings_file(), UserSettings).repos]
+    if repo:
+        served.append(repo.root)
+    if not served:
         raise CodaError("There is no repo to serve.", "Run this in one, or list some under `repos:`.")
     folders = [folder for folder in os.get_exec_path() if Path(folder).is_absolute()]
     variables = {"PATH": os.pathsep.join(dict.fromkeys(folders))}
     variables |= {name: os.environ[name] for name in RECORDED if os.environ.get(name)}
     argv = [*CODABOT, "service", "run", *(["--repo", str(repo.root)] if repo else [])]
+    warnings = list(manager.access_warnings(served))
     if only_print:
+        for warning in warnings:
+            terminal.say(f"{warning.detail} {warning.fix}", stderr=True, fg="yellow")
         click.echo(manager.describe(argv, variables), nl=False)
         return
     if any(part.startswith("archive-v") for part in Path(sys.prefix).parts):
@@ -75,7 +81,7 @@ def install(only_print: bool) -> None:
     manager.start()
     terminal.say(f"Wrote {manager.file}. Waiting for the service…")
     _wait_until_settled(manager)
-    found = show([*_examine(manager), *lost])
+    found = show([*_examine(manager), *lost, *warnings])
     terminal.say(f"\nRestart it with `{manager.restart_command}`. Agents keep running meanwhile.")
     sys.exit(any(diagnosis.status == "failed" for diagnosis in found))
 

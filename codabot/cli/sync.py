@@ -30,7 +30,7 @@ def sync(dry_run: bool, keep: tuple[str, str] | None, as_json: bool) -> None:
 
     The running bot does this by itself. With no bot, issues that become plans are planned in the foreground.
     """
-    from codabot.trackers.follower import sync_all
+    from codabot.trackers.poller import sync_all
 
     service = open_service()
     repo = service.repo()

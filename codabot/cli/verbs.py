@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from codabot.cli import terminal
-from codabot.cli.knowledge import print_hits, show_indexing
+from codabot.cli.search_output import print_hits, show_indexing
 from codabot.cli.wiring import build_service
 from codabot.git.repository import Repository
 from codabot.service.service import Service

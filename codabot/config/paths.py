@@ -44,11 +44,12 @@ def from_home(path: Path) -> str:
     return f"~/{path.relative_to(Path.home())}" if path.is_relative_to(Path.home()) else str(path)
 
 
-def repo_key(root: Path) -> str:
-    """A short name for a checkout that two checkouts with one folder name don't share."""
+def repo_key(root: Path, attempt: int = 0) -> str:
+    """A short name for a checkout's path. A repo keeps the first one it was given: see `state.identity`."""
     name = "".join(c if c.isascii() and c.isalnum() else "-" for c in root.name)[:30].strip("-")
-    return f"{name or 'repo'}-{hashlib.sha256(os.fsencode(root)).hexdigest()[:8]}"
+    hashed = f"{root}\0{attempt}" if attempt else root
+    return f"{name or 'repo'}-{hashlib.sha256(os.fsencode(hashed)).hexdigest()[:8]}"
 
 
-def repo_state_dir(root: Path) -> Path:
-    return state_dir() / "repos" / repo_key(root)
+def repo_state_dir(key: str) -> Path:
+    return state_dir() / "repos" / key

@@ -41,6 +41,10 @@ class Manager(ABC):
     def persistence(self) -> Iterator[Diagnosis]:
         """Whether the service outlasts a logout and a reboot."""
 
+    def access_warnings(self, repos: Sequence[Path]) -> Iterator[Diagnosis]:
+        """Which of the repos the system may keep a service from reading."""
+        return iter(())
+
     def _run(self, *argv: str, check: bool = True) -> str:
         try:
             done = subprocess.run(argv, input="", capture_output=True, text=True, timeout=90, check=False)
@@ -127,6 +131,7 @@ def _quoted(word: str) -> str:
 
 class Launchd(Manager):
     LABEL = "local.codabot"
+    PROTECTED_FOLDERS = ("Documents", "Desktop", "Downloads")
     refused = "This needs you to be logged in at this Mac's screen. Log in, and try again."
 
     def __init__(self) -> None:
@@ -136,6 +141,19 @@ class Launchd(Manager):
         self._target = f"{self._domain}/{self.LABEL}"
         self.logs = f"tail {self._output}"
         self.restart_command = f"launchctl kickstart -k {self._target}"
+
+    def access_warnings(self, repos: Sequence[Path]) -> Iterator[Diagnosis]:
+        for repo in dict.fromkeys(repo.resolve() for repo in repos):
+            for name in self.PROTECTED_FOLDERS:
+                # A Mac's disk usually ignores letter case.
+                if Path(str(repo).lower()).is_relative_to(str((Path.home() / name).resolve()).lower()):
+                    yield Diagnosis(
+                        "repo",
+                        "warning",
+                        f"{repo} is under ~/{name}, which macOS may keep a service from reading.",
+                        f"Move the repo elsewhere, or give {Path(sys.executable).resolve()} Full Disk Access"
+                        " in System Settings, under Privacy & Security.",
+                    )
 
     def describe(self, argv: Sequence[str], variables: Mapping[str, str]) -> str:
         job = {

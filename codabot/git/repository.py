@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+from codabot.config import paths
 from codabot.git.command import Git, GitError
 from codabot.git.lookups import Lookups
 from codabot.tasks.errors import CodaError
@@ -42,7 +43,10 @@ class Repository:
 
     @classmethod
     def around(cls, folder: Path) -> "Repository":
-        """The repo that a folder is in. From a linked worktree, that is its main checkout."""
+        """The repo that a folder is in. From a linked worktree, that is its main checkout.
+
+        A bare `.git` has none, so its worktree on the default branch stands in, or else this one.
+        """
         try:
             found = Git(None, folder)(
                 "rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir"
@@ -54,7 +58,17 @@ class Repository:
                 f"{folder.absolute()} is not in a git repo.", "Run this in your repo, or pass `--repo PATH`."
             ) from None
         root, directory = (Path(line).resolve() for line in found.split("\n"))
-        return cls(directory.parent if directory.name == ".git" else root, directory)
+        if directory.name != ".git" or root == directory.parent:
+            return cls(root, directory)
+        main = cls(directory.parent, directory)
+        if main.setting("core.bare", "--type=bool") != "true":
+            return main
+        state = paths.state_dir().resolve()
+        theirs = {
+            p: d for p, d in sorted(main.worktrees().items()) if p.is_dir() and not p.is_relative_to(state)
+        }
+        on_default = [path for path, d in theirs.items() if _read(d / "HEAD") == _read(directory / "HEAD")]
+        return cls(next(iter(on_default), root if root in theirs else next(iter(theirs), root)), directory)
 
     @classmethod
     def checkout_around(cls, folder: Path) -> "Repository":

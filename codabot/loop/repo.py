@@ -12,6 +12,7 @@ from codabot.config.files import LiveFile
 from codabot.config.knowledge import KnowledgeSettings
 from codabot.config.settings import RepoSettings
 from codabot.git.repository import Repository
+from codabot.loop.repo_key import claim_key
 from codabot.state import docs_schema, schema
 from codabot.state.database import SharedDatabase
 from codabot.state.disk import private_dir
@@ -30,8 +31,8 @@ class Repo:
         self.git = git
         self.root = git.root
         self.name = git.root.name
-        self.key = paths.repo_key(git.root)
-        self.folder = private_dir(paths.repo_state_dir(git.root))
+        self.key = claim_key(git)
+        self.folder = private_dir(paths.repo_state_dir(self.key))
         self.unmerged_notes = self.folder / "unmerged"
         self.attachments = self.folder / "attachments"
         self.settings_file = LiveFile(paths.repo_settings_file(git.root), RepoSettings)
@@ -41,6 +42,7 @@ class Repo:
             [schema.migrations, docs_schema.migrations],
             self.folder / "db.lock",
             schema.FORMAT,
+            within=git.root,
         )
         self.tasks = Tasks(self.key, self.folder, self.database, wakeup.ring)
 

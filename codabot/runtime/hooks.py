@@ -13,6 +13,7 @@ from codabot.loop.repo import Repo
 from codabot.runner import process
 from codabot.runner.process import Command, Watch
 from codabot.runtime.event_cursor import EventCursor
+from codabot.runtime.faults import contained
 from codabot.runtime.jobs import Jobs
 from codabot.service import bot_status
 from codabot.service.service import Service
@@ -32,7 +33,7 @@ class _Exiting(Exception):
 
 
 def attach(service: Service, jobs: Jobs) -> None:
-    feed = EventCursor(service, "hooks")
+    cursor = EventCursor(service, "hooks")
 
     def watch() -> bool:
         if jobs.stopping.is_set():
@@ -42,11 +43,15 @@ def attach(service: Service, jobs: Jobs) -> None:
     def run_hooks() -> None:
         if bot_status.trouble("hooks", mistake := _misnamed(service.settings.hooks)) and mistake:
             log.warning("%s", mistake)
-        with contextlib.suppress(_Exiting):
-            for repo, entry in feed:
-                hooks = service.settings.hooks
-                if commands := [*hooks.get(entry.type, []), *hooks.get("*", [])]:
-                    _run_all(repo, entry, commands, watch)
+        for repo in service.repos:
+            with (
+                contained(f"hooks {repo.key}", f"{repo.name}'s hooks are held up."),
+                contextlib.suppress(_Exiting),
+            ):
+                for entry in cursor.new_in(repo):
+                    hooks = service.settings.hooks
+                    if commands := [*hooks.get(entry.type, []), *hooks.get("*", [])]:
+                        _run_all(repo, entry, commands, watch)
 
     jobs.every(300, run_hooks, on_change=True)
 

@@ -2,8 +2,10 @@
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC
+from functools import partial
 
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
@@ -17,7 +19,10 @@ SHORT_THREADS = 12
 
 
 class Jobs:
-    def __init__(self) -> None:
+    """`on_failure` is told of each error that a repeated job raises."""
+
+    def __init__(self, on_failure: Callable[[Exception], None] = lambda error: None) -> None:
+        self.on_failure = on_failure
         self.stopping = threading.Event()
         self.scheduler = BackgroundScheduler(
             executors={
@@ -28,11 +33,24 @@ class Jobs:
             timezone=UTC,
         )
         self._on_change: list[Callable[[], None]] = []
-        self._threads: list[threading.Thread] = []
+        self._threads: dict[threading.Thread, threading.Event] = {}
+        self._local = threading.local()
+
+    @contextmanager
+    def all_or_none(self) -> Iterator[None]:
+        """Hold back what this thread registers in the block, and start it only if the block succeeds."""
+        held: list[Work] = []
+        self._local.held = held
+        try:
+            yield
+        finally:
+            del self._local.held
+        for start in held:
+            start()
 
     def soon(self, work: Work, executor: str = "default") -> None:
         if not self.stopping.is_set():
-            self.scheduler.add_job(work, executor=executor)
+            self._register(partial(self.scheduler.add_job, work, executor=executor))
 
     def every(self, seconds: float, work: Work, *, on_change: bool = False) -> Callable[[], None]:
         """Run now, and then at this interval; with `on_change`, also when any journal grows.
@@ -40,9 +58,9 @@ class Jobs:
         Runs never overlap. Returns a function that asks for one more.
         """
         job = _Coalesced(self, work)
-        self.scheduler.add_job(job.run, "interval", seconds=seconds, max_instances=2)
+        self._register(partial(self.scheduler.add_job, job.run, "interval", seconds=seconds, max_instances=2))
         if on_change:
-            self._on_change.append(job.request)
+            self._register(partial(self._on_change.append, job.request))
         job.request()
         return job.request
 
@@ -50,10 +68,17 @@ class Jobs:
         for request in self._on_change:
             request()
 
-    def thread(self, name: str, work: Callable[[threading.Event], object]) -> None:
-        """For a loop that blocks. It is given the event that asks it to end."""
-        self._threads.append(threading.Thread(target=work, args=(self.stopping,), name=name, daemon=True))
-        self._threads[-1].start()
+    def thread(self, name: str, work: Callable[[threading.Event], object]) -> threading.Event:
+        """Run a loop that blocks. It is given the event that asks it to end, which is returned too."""
+        stop = threading.Event()
+        thread = threading.Thread(target=work, args=(stop,), name=name, daemon=True)
+
+        def start() -> None:
+            thread.start()
+            self._threads[thread] = stop
+
+        self._register(start)
+        return stop
 
     def start(self) -> None:
         self.scheduler.start()
@@ -61,12 +86,20 @@ class Jobs:
     def stop(self) -> None:
         self.stopping.set()
         self.scheduler.shutdown(wait=False)
+        for stop in self._threads.values():
+            stop.set()
         for thread in self._threads:
             thread.join(2)
 
+    def _register(self, start: Work) -> None:
+        if hasattr(self._local, "held"):
+            self._local.held.append(start)
+        else:
+            start()
+
 
 class _Coalesced:
-    """However many requests come during a run, one more run follows it."""
+    """A job whose runs never overlap. However many requests come during a run, one more run follows it."""
 
     def __init__(self, jobs: Jobs, work: Work) -> None:
         self._jobs = jobs
@@ -88,8 +121,10 @@ class _Coalesced:
         while True:
             try:
                 self._work()
-            except Exception:
+            except Exception as error:
                 log.exception("a job failed, and will be run again")
+                with suppress(Exception):
+                    self._jobs.on_failure(error)
             with self._lock:
                 self._running, self._wanted = self._wanted and not self._jobs.stopping.is_set(), False
                 if not self._running:

@@ -13,6 +13,7 @@ from codabot.config.settings import TimeLimits
 from codabot.git.repository import Repository
 from codabot.git.worktree import Worktree, remove_tree
 from codabot.loop.host import Host, Job
+from codabot.loop.repo_key import key_of
 from codabot.runner import process
 from codabot.state.disk import private_dir
 from codabot.tasks.errors import CodaError
@@ -50,7 +51,7 @@ class DryRun:
         return Result("passed" if ended.ok else "failed", ended.seconds, output, changed)
 
     def check(self, command: str) -> Result:
-        turnstile = str(paths.repo_state_dir(self._worktree.repository.root) / "checks.lock")
+        turnstile = str(paths.repo_state_dir(key_of(self._worktree.repository)) / "checks.lock")
         first, output, changed = self._run(command, self._limits.check.total_seconds(), turnstile)
         if first.ok or first.ended != "exited" or first.code in COULD_NOT_RUN:
             return Result("passed" if first.ok else "failed", first.seconds, output, changed)
@@ -89,7 +90,7 @@ class DryRun:
 @contextlib.contextmanager
 def scratch(repository: Repository, commit: str, copy: list[str], seconds: float) -> Iterator[Worktree]:
     """A throwaway worktree, with the checkout's files that `copy` or `.worktreeinclude` names."""
-    folder = Path(tempfile.mkdtemp(prefix="init-", dir=private_dir(paths.repo_state_dir(repository.root))))
+    folder = Path(tempfile.mkdtemp(prefix="init-", dir=private_dir(paths.repo_state_dir(key_of(repository)))))
     worktree = Worktree(repository, folder / "worktree")
     try:
         worktree.open(commit)

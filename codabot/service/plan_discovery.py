@@ -9,7 +9,7 @@ from codabot.loop.answers import clean
 from codabot.loop.issue_branch import KEY_SUFFIX
 from codabot.loop.repo import Repo
 from codabot.loop.task_files import one_line, plan_from_markdown
-from codabot.service.requests import LARGEST_PLAN_BYTES
+from codabot.service.task_request import LARGEST_PLAN_BYTES
 from codabot.state.disk import private_dir
 from codabot.tasks import events
 from codabot.tasks.basics import CODABOT
@@ -24,7 +24,7 @@ Found = tuple[str, str, str | None]
 
 
 def find_plans(repo: Repo) -> int:
-    """Nothing that a file says counts as an approval, so every unfinished plan waits for one."""
+    """Returns how many tasks were made. An unfinished plan waits for approval, whatever its file says."""
     found = 0
     try:
         for path, text, tip in (

@@ -3,7 +3,6 @@
 import hashlib
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,38 +12,21 @@ from codabot.loop.repo import Repo
 from codabot.loop.task_files import one_line
 from codabot.service import access
 from codabot.service.service import Service
+from codabot.service.task_request import LARGEST_PLAN_BYTES, Request
 from codabot.state import queries
 from codabot.state.disk import write_whole
 from codabot.tasks import events
 from codabot.tasks.basics import Actor, utcnow
 from codabot.tasks.errors import CodaError
-from codabot.tasks.issues import Issue, Sync
 from codabot.tasks.records import Adopted, SlackLocation
 from codabot.tasks.task import Task
-from codabot.tasks.workflows import Kind, Status
+from codabot.tasks.workflows import Status
+
+__all__ = ["Request", "adopt", "keep_attachments", "require_text", "submit"]
 
 LONGEST_REQUEST = 20_000
 LONGEST_CONTEXT = 100_000
-LARGEST_PLAN_BYTES = 200_000
 LONGEST_QUEUE = 200
-
-
-@dataclass(frozen=True)
-class Request:
-    """`text` is the person's own words. `context` is other people's, and is quoted to the agent."""
-
-    text: str
-    kind: Kind = "change"
-    context: str = ""
-    attachments: Mapping[str, bytes] = field(default_factory=dict)
-    documents: Mapping[str, str] = field(default_factory=dict)
-    quick: bool = False
-    from_branch: str | None = None
-    place: SlackLocation | None = None
-    title: str = ""
-    """What to call the task until it has a plan, if not the first line of `text`."""
-    issue: Issue | None = None
-    sync: Sync | None = None
 
 
 def require_text(text: str, missing: str) -> str:

@@ -12,7 +12,7 @@ from codabot.loop.repo import Repo
 from codabot.service import access
 from codabot.service.requests import Request, require_text, submit
 from codabot.service.service import Service
-from codabot.state import queries
+from codabot.state import identity, queries
 from codabot.tasks.basics import Actor
 from codabot.tasks.errors import CodaError, NotFound
 from codabot.tasks.records import SlackLocation
@@ -62,7 +62,10 @@ def change(service: Service, actor: Actor, action: str, part: str, now: datetime
         if action == "resume" and schedule.paused:  # what it missed while paused is not made up
             AlertStore(service.store).set_mark(schedule.key, now)
         at, changed = schedules.index(schedule), schedule.model_copy(update={"paused": action == "pause"})
-        schedules[at : at + 1] = [] if action == "remove" else [changed]
+        if action == "remove":
+            del schedules[at]
+        else:
+            schedules[at] = changed
     return changed
 
 
@@ -72,7 +75,8 @@ def next_run(service: Service, schedule: Schedule, since: datetime) -> datetime 
 
 
 def repo_of(service: Service, schedule: Schedule) -> Repo | None:
-    return next((repo for repo in service.repos if repo.root == schedule.repo.resolve()), None)
+    root = schedule.repo.resolve() if schedule.repo.exists() else identity.moved_to(schedule.repo)
+    return next((repo for repo in service.repos if repo.root == root), None)
 
 
 def unfinished(repo: Repo, schedule: Schedule) -> Task | None:
@@ -82,19 +86,20 @@ def unfinished(repo: Repo, schedule: Schedule) -> Task | None:
 
 def run_due(service: Service, now: datetime) -> None:
     """However many runs a schedule has missed, it makes one plan; and none while its last task is open."""
-    ledger = AlertStore(service.store)
+    alerts = AlertStore(service.store)
     for schedule in service.schedules:
-        checked = ledger.mark(schedule.key)
+        checked = alerts.mark(schedule.key)
         if checked and not ((due := next_run(service, schedule, checked)) and due <= now):
             continue
         if checked and not schedule.paused:
             try:
                 _start(service, schedule, f"{schedule.key}{checked.timestamp()}")
-            except CodaError as error:
+            except (CodaError, OSError) as error:
+                cause = error.cause if isinstance(error, CodaError) else error.strerror
                 log.warning("%s", text := f"The schedule {schedule.id} made no plan. {error}")
                 person = service.people.user_for(_actor(schedule))
-                ledger.add(Alert(f"{schedule.key}{now:%F}:{error.cause}", person, "trouble", now, text=text))
-        ledger.set_mark(schedule.key, now)
+                alerts.add(Alert(f"{schedule.key}{now:%F}:{cause}", person, "trouble", now, text=text))
+        alerts.set_mark(schedule.key, now)
 
 
 def _start(service: Service, schedule: Schedule, key: str) -> None:

@@ -1,7 +1,6 @@
 """The repos that this process serves, and the means to find things in them."""
 
 import getpass
-import logging
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +11,8 @@ from codabot.config.files import LiveFile, problems
 from codabot.config.settings import UserSettings
 from codabot.git.repository import Repository
 from codabot.loop.repo import Repo
+from codabot.service.open_repos import OpenRepos
+from codabot.service.task_request import Request
 from codabot.state import queries
 from codabot.state.disk import private_dir
 from codabot.state.store import open_store
@@ -26,9 +27,6 @@ if TYPE_CHECKING:
     from codabot.config.workers import WorkerSettings
     from codabot.loop.context import LoopContext
     from codabot.loop.host import Host
-    from codabot.service.requests import Request
-
-log = logging.getLogger(__name__)
 
 
 class WhichRepo(CodaError):
@@ -53,26 +51,43 @@ class Service:
         self.settings_file = LiveFile(paths.user_settings_file(), UserSettings)
         self.wakeup = WakeupPipe(paths.state_dir() / "doorbell")
         self.store = open_store()
-        self.unserved: dict[Path, CodaError] = {}
-        """Entries of `repos:` that can't be served, and why."""
         self.plan_issue = plan_issue
         """Starts a task from the issue that a request names, if any."""
         self._remote_host = remote_host
         self._listed = listed
-        self._home = [self._open(home)] if home else []
-        self._by_path = {repo.root: repo for repo in self._home}
+        self._open = OpenRepos(self.wakeup)
+        self._home_path = self._open.add(home).root if home else None
 
     @property
     def settings(self) -> UserSettings:
         return self.settings_file.get()
 
     @property
+    def home(self) -> Repo | None:
+        """The repo that this process was started in, unless that can't be used now."""
+        return self._open.at(self._home_path) if self._home_path else None
+
+    @property
     def repos(self) -> list[Repo]:
-        return self._all_repos() if self._listed else list(self._home)
+        if self._listed:
+            return self._all_repos()
+        return [home] if (home := self.home) else []
+
+    @property
+    def unserved(self) -> dict[Path, CodaError]:
+        """The repos that are asked for but can't be served now, and why."""
+        return {p: error for p in self._paths() if not self._open.at(p) and (error := self._open.failure(p))}
+
+    def check_repos(self) -> None:
+        """For a process that runs long: notice repos that have moved or broken, and mended journals."""
+        self._open.check()
+
+    def _paths(self) -> list[Path]:
+        listed = [served.path for served in self.settings.repos]
+        return [self._home_path, *listed] if self._home_path else listed
 
     def _all_repos(self) -> list[Repo]:
-        listed = [self._at(served.path) for served in self.settings.repos]
-        return list(dict.fromkeys([*self._home, *filter(None, listed)]))
+        return list(dict.fromkeys(filter(None, map(self._open.at, self._paths()))))
 
     @cached_property
     def engine(self) -> "LoopContext":
@@ -81,9 +96,8 @@ class Service:
 
         file, workers = self.settings_file, self.settings.workers
         host = self._remote_host(file, workers) if workers and self._remote_host else LocalHost(file)
-        return LoopContext(
-            file, host, self._all_repos
-        )  # the day's budget counts them all, even for a command
+        # The day's budget counts every listed repo, even for a command.
+        return LoopContext(file, host, self._all_repos)
 
     @cached_property
     def people(self) -> "People":
@@ -105,7 +119,7 @@ class Service:
                 raise NotFound(f"No repo here is called {name}.", f"Try: {', '.join(r.name for r in repos)}.")
             repos = named
         elif channel:
-            own = [self._at(served.path) for served in self.settings.repos if channel in served.channels]
+            own = [self._open.at(served.path) for served in self.settings.repos if channel in served.channels]
             repos = [repo for repo in repos if repo in own] or repos
         if not repos:
             raise NotFound("No repo is being served.", "Start codabot in one, or list some under `repos:`.")
@@ -122,8 +136,8 @@ class Service:
         exact = [pair for pair in found if pair[1] == part]
         found = exact or [pair for pair in found if pair[1][len("2026-01-01-") :] == part] or found
         if not part or not found:
-            others = " For another repo's, pass `--repo PATH`." * bool(
-                not self._listed and self.settings.repos
+            others = (
+                " For another repo's, pass `--repo PATH`." if self.settings.repos and not self._listed else ""
             )
             raise NotFound(f"No task has `{part[:100]}` in its id.", f"`status` lists them.{others}")
         if len(found) > 1:
@@ -142,13 +156,13 @@ class Service:
         """What is wrong with each settings file that is broken now."""
         files: list[LiveFile[Any]] = [
             self.settings_file,
-            *(r.settings_file for r in set(self._by_path.values())),
+            *(r.settings_file for r in self._open.all),
         ]
         return list(problems(files).values())
 
     def local_actor(self, source: Source = "cli") -> Actor:
         """Whoever is at this machine."""
-        name = self._home[0].git.setting("user.name") if self._home else ""
+        name = home.git.setting("user.name") if (home := self.home) else ""
         return Actor(source, name=name or getpass.getuser())
 
     @property
@@ -163,21 +177,3 @@ class Service:
 
     def _is_repo(self, name: str) -> bool:
         return any(name.lower() in (repo.key.lower(), repo.name.lower()) for repo in self.repos)
-
-    def _at(self, path: Path) -> Repo | None:
-        if path not in self._by_path and path not in self.unserved:
-            try:
-                git = Repository.around(path)
-                self._by_path[path] = self._by_path[git.root] = self._by_path.get(git.root) or self._open(git)
-            except CodaError as error:
-                self.unserved[path] = error
-                log.warning("not serving %s: %s", path, error)
-        return self._by_path.get(path)
-
-    def _open(self, git: Repository) -> Repo:
-        repo = Repo(git, self.wakeup)
-        if not repo.tasks.journals.is_dir():  # this device has never seen the repo
-            from codabot.service.plan_discovery import find_plans
-
-            find_plans(repo)
-        return repo

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -55,6 +56,9 @@ class Connection:
     def _hold(self, stop: threading.Event) -> str:
         """Connect, and return why the connection is of no more use."""
         if self._app is None:
+            # With both of these set, Bolt ignores the bot token and waits for an OAuth installation.
+            for name in ("SLACK_CLIENT_ID", "SLACK_CLIENT_SECRET"):
+                os.environ.pop(name, None)
             self._app = App(
                 client=self._api.client, process_before_response=True, logger=logging.getLogger("bolt")
             )

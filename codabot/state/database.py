@@ -1,4 +1,4 @@
-"""A SQLite file that threads and processes share, and that may vanish or rot at any time."""
+"""A SQLite file that threads and processes share, and that may be deleted or damaged at any time."""
 
 import logging
 import os
@@ -29,14 +29,24 @@ def is_corruption(error: BaseException) -> bool:
 
 
 class SharedDatabase:
-    """Gives each thread its own connection, in WAL mode and fully migrated."""
+    """Gives each thread its own connection, in WAL mode and fully migrated.
+
+    `within` is a folder above the file that is never created: while it is missing, nothing can be opened.
+    """
 
     def __init__(
-        self, path: Path, migrations: Sequence[Migrations], lock: Path | None = None, version: int = 1
+        self,
+        path: Path,
+        migrations: Sequence[Migrations],
+        lock: Path | None = None,
+        version: int = 1,
+        *,
+        within: Path | None = None,
     ) -> None:
         self.path = path
         self._migrations = migrations
         self._version = version
+        self._within = within
         self._lock = lock or path.with_name(f"{path.name}.lock")
         self._local = threading.local()
 
@@ -84,6 +94,7 @@ class SharedDatabase:
     def set_aside_if_damaged(self) -> None:
         """Read every page now, so that damage in the middle of the file isn't met at some later query."""
         try:
+            self.close()  # its cache may still hold a page as it was
             if self.db.execute("PRAGMA quick_check(1)").fetchone()[0] == "ok":
                 return
         except sqlite3.DatabaseError as error:
@@ -107,7 +118,9 @@ class SharedDatabase:
         if not self.path.exists():
             for suffix in ("-wal", "-shm"):
                 Path(f"{self.path}{suffix}").unlink(missing_ok=True)
-            self.path.parent.mkdir(parents=True, exist_ok=True)
+            if self._within and not self._within.is_dir():
+                raise CodaError(f"{self._within} has been moved or deleted.")
+            self.path.parent.mkdir(parents=self._within is None, exist_ok=True)
             os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
         connection = sqlite3.connect(self.path, timeout=BUSY_SECONDS)
         try:
@@ -135,5 +148,5 @@ class SharedDatabase:
     def _inode(self) -> int | None:
         try:
             return self.path.stat().st_ino
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return None

@@ -1,5 +1,7 @@
 """A task's journal: one JSON line for each thing that happened to it. The newline commits a line."""
 
+import codecs
+import errno
 import json
 import os
 from pathlib import Path
@@ -17,10 +19,11 @@ FORMAT = 2
 class DamagedJournal(CodaError):
     """A journal that can't be replayed. Only its own task is affected, and the file is left as it is."""
 
-    def __init__(self, path: Path, line: int, fault: object) -> None:
+    def __init__(self, path: Path, line: int | None, fault: object, fix: str = "") -> None:
+        place = f"{path}:{line}" if line else path
         super().__init__(
-            f"The task {path.stem} is damaged. {path}:{line}: {fault}.",
-            "Mend that line, or delete it and those after it.",
+            f"The task {path.stem} is damaged. {place}: {fault}.",
+            fix or "Mend that line, or delete it and those after it.",
         )
 
 
@@ -29,10 +32,19 @@ class _Version(msgspec.Struct):
 
 
 def read(path: Path) -> tuple[list[Entry], int]:
-    """The entries, and how many bytes they take. A torn last line never happened."""
-    *lines, _torn = path.read_bytes().split(b"\n")
-    entries = []
-    for number, line in enumerate(lines, 1):
+    """The entries, and how many bytes they take. A last line without its newline is left out."""
+    try:
+        *lines, _torn = path.read_bytes().split(b"\n")
+    except OSError as error:
+        if isinstance(error, FileNotFoundError) and not path.is_symlink():
+            raise
+        if error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM):  # not this file's fault
+            raise
+        raise DamagedJournal(path, None, error.strerror, "Make the file readable, or move it away.") from None
+    entries: list[Entry] = []
+    for number, written in enumerate(lines, 1):
+        if not (line := written.removeprefix(codecs.BOM_UTF8).strip()):  # an editor may have saved the file
+            continue
         try:
             if msgspec.json.decode(line, type=_Version).v > FORMAT:
                 raise NewerFormat(path)
@@ -41,12 +53,15 @@ def read(path: Path) -> tuple[list[Entry], int]:
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise DamagedJournal(path, number, error) from None
         if entry.task != path.stem:
-            raise DamagedJournal(path, number, f"this entry belongs to {entry.task[:100]}")
-        if entry.position != number:
+            fix = "" if entries else "If the file is a copy, move it out of that folder."
+            raise DamagedJournal(path, number, f"this entry belongs to {entry.task[:100]}", fix)
+        if entry.position != len(entries) + 1:
             raise DamagedJournal(
                 path, number, f"this is entry {entry.position}, so a line is doubled or lost"
             )
-        if is_creation != (number == 1):
+        if entry.at.tzinfo is None or not 0 < entry.id < 2**63:
+            raise DamagedJournal(path, number, "its `id` is out of range, or its `at` has no time zone")
+        if is_creation != (entry.position == 1):
             raise DamagedJournal(path, number, "`task_created` must be the first entry, and only that")
         entries.append(entry)
     return entries, sum(len(line) + 1 for line in lines)

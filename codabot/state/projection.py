@@ -26,12 +26,15 @@ def run_folder(runs: Path, run_id: str) -> Path:
     return runs.joinpath(*run_id.rsplit(".", 1))
 
 
-def project(db: Database, runs: Path, task: Task, entries: Sequence[Entry], size: int) -> None:
-    """Bring one task's rows up to date with its whole journal."""
+def project(
+    db: Database, runs: Path, task: Task, entries: Sequence[Entry], stamp_of_file: tuple[int, int]
+) -> None:
+    """Bring one task's rows up to date with its whole journal, whose size and ctime are given."""
     done = db.execute("SELECT position FROM journals WHERE id = ?", [task.id]).fetchone()
     for entry in entries[done[0] if done else 0 :]:
         _project_entry(db, runs, entry)
-    db.execute("REPLACE INTO journals VALUES (?, ?, ?)", [task.id, size, task.position])
+    size, changed = stamp_of_file
+    db.execute("REPLACE INTO journals VALUES (?, ?, ?, ?)", [task.id, size, task.position, changed])
     due, card = task.due_at, task.card
     db.execute(
         "REPLACE INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?)",

@@ -54,3 +54,9 @@ def add_damaged_journals(db: Database) -> None:
     db.execute("DELETE FROM tasks")
     db.execute("UPDATE journals SET bytes = 0")
     db.execute("DELETE FROM projected")
+
+
+@migrations()
+def add_journal_change_times(db: Database) -> None:
+    # An edit that keeps a journal's size, or a change of its permissions, shows only in its ctime.
+    db.execute("ALTER TABLE journals ADD COLUMN changed INTEGER NOT NULL DEFAULT 0")

@@ -1,9 +1,14 @@
 """The bot's own store: what belongs to no one repo, such as what it has yet to send."""
 
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from typing import Any
+
 from sqlite_utils import Database, Migrations
 
 from codabot.config import paths
-from codabot.state.database import SharedDatabase
+from codabot.state.database import SharedDatabase, is_corruption
 
 migrations = Migrations("bot")
 
@@ -52,5 +57,53 @@ def create_alerts(db: Database) -> None:
         db.execute(statement)
 
 
+class BotStore(SharedDatabase):
+    """`bot.db`. Nothing can rebuild it, so when it is set aside, its readable rows are carried over."""
+
+    def __init__(self) -> None:
+        super().__init__(paths.state_dir() / "bot.db", [migrations])
+        self._checked = False
+
+    @property
+    def db(self) -> Database:
+        """The first use in each process checks every page."""
+        if not self._checked:
+            self._checked = True
+            self.set_aside_if_damaged()
+        return super().db
+
+    @contextmanager
+    def write(self) -> Iterator[Database]:
+        try:
+            with super().write() as db:
+                yield db
+        except sqlite3.DatabaseError as error:
+            if is_corruption(error) and not self.db.conn.in_transaction:
+                self.set_aside_if_damaged()
+            raise
+
+    def _move_aside(self) -> None:
+        with closing(sqlite3.connect(self.path)) as damaged:
+            tables = {
+                name: list(_readable(damaged, f'SELECT * FROM "{name}"'))
+                for (name,) in _readable(damaged, _TABLES)
+            }
+        super()._move_aside()
+        with closing(self._open().conn) as fresh, fresh:
+            for name, rows in tables.items():
+                for row in rows:
+                    with suppress(sqlite3.Error):
+                        fresh.execute(f'INSERT INTO "{name}" VALUES ({", ".join("?" * len(row))})', row)
+
+
+_TABLES = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB '*sqlite*'"
+
+
+def _readable(connection: sqlite3.Connection, sql: str) -> Iterator[Any]:
+    """A query's rows, up to the first damaged page."""
+    with suppress(sqlite3.DatabaseError):
+        yield from connection.execute(sql)
+
+
 def open_store() -> SharedDatabase:
-    return SharedDatabase(paths.state_dir() / "bot.db", [migrations])
+    return BotStore()

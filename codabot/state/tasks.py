@@ -39,7 +39,7 @@ class Tasks:
     """Entries are numbered across the repo under one lock, so a rebuild gives events the same ids.
 
     The `head` file holds the last number handed out. While `state.db` shows the same one, it is
-    caught up; otherwise the journals that have grown are projected again.
+    caught up; otherwise the journals that have changed are projected again.
     """
 
     def __init__(
@@ -53,6 +53,7 @@ class Tasks:
         self._lock = folder / "journals.lock"
         self._head = folder / "head"
         self._walked = False
+        self._damaged_stamps: dict[str, tuple[int, int]] = {}
 
     def path(self, task_id: str) -> Path:
         return self.journals / f"{task_id}.jsonl"
@@ -114,6 +115,21 @@ class Tasks:
         """Catch up now, so that a newer format is refused before anything else is done."""
         self.select("SELECT 1")
 
+    def notice_repairs(self) -> None:
+        """Catch up, and take back each damaged task whose journal has been mended or removed."""
+        damaged = self.damaged()
+        stamps = {task_id: _stamp(self.path(task_id)) for task_id in damaged}
+        if damaged and stamps != self._damaged_stamps:
+            self._walked = False
+            if self.damaged() != damaged:
+                self._on_append()
+        self._damaged_stamps = stamps
+
+    @property
+    def head(self) -> int:
+        """The highest number that an entry has been given, even if its journal is damaged now."""
+        return self._read_head()
+
     def rebuild(self) -> None:
         """Throw the projection away, and make it again."""
         with locked(self._lock):
@@ -138,7 +154,7 @@ class Tasks:
         journal.append(self.path(task_id), line, size)
         try:
             with self.database.write() as db:
-                project(db, self.runs, task, entries, size + len(line))
+                project(db, self.runs, task, entries, _stamp(self.path(task_id)))
                 db.execute("UPDATE projected SET head = ?", [number])
         except sqlite3.Error as error:  # the entry stands; the next reader catches up
             log.warning("state.db is behind: %s", error, extra={"task": task_id})
@@ -161,39 +177,52 @@ class Tasks:
             self._walk()
 
     def _walk(self) -> None:
-        with os.scandir(private_dir(self.journals)) as files:
-            sizes = {f.name[:-6]: f.stat().st_size for f in files if f.name.endswith(".jsonl")}
-        known = dict(self.database.db.execute("SELECT id, bytes FROM journals").fetchall())
-        if any(sizes.get(task_id, 0) < size for task_id, size in known.items()):
+        if not self._project_changes():
             self.database.discard()  # it tells of entries that this device doesn't have
-            known = {}
+            self._project_changes()
+        self._walked = True
+
+    def _project_changes(self) -> bool:
+        """Returns False, and stops, if `state.db` holds entries that the journals don't."""
+        with os.scandir(private_dir(self.journals)) as files:
+            stamps = {f.name[:-6]: _stamp(f) for f in files if f.name.endswith(".jsonl")}
+        rows = self.database.db.execute("SELECT id, bytes, changed, position FROM journals").fetchall()
+        known, positions = {row[0]: row[1:3] for row in rows}, {row[0]: row[3] for row in rows}
+        if known.keys() - stamps.keys():
+            return False
         with self.database.write() as db:
             damaged = {row[0] for row in db.execute("SELECT id FROM damaged")}
             if damaged:  # a person may have mended or deleted them
                 db.execute("DELETE FROM damaged")
-            for task_id in sorted(t for t, size in sizes.items() if size != known.get(t) or t in damaged):
+            for task_id in sorted(t for t, stamp in stamps.items() if stamp != known.get(t) or t in damaged):
                 try:
-                    entries, size = journal.read(self.path(task_id))
+                    entries, _ = journal.read(self.path(task_id))
                 except journal.DamagedJournal as error:
                     self._set_damaged(task_id, error)
                     continue
+                if len(entries) < positions.get(task_id, 0):
+                    return False
                 if entries:
-                    project(db, self.runs, replay.fold(self.repo, entries), entries, size)
+                    project(db, self.runs, replay.fold(self.repo, entries), entries, stamps[task_id])
             last = db.execute("SELECT coalesce(max(id), 0) FROM events").fetchone()[0]
             if last > self._read_head():
                 self._write_head(last)
             if db.execute("SELECT head FROM projected").fetchone() != (head := self._read_head(),):
                 db.execute("REPLACE INTO projected (rowid, head) VALUES (1, ?)", [head])
-        self._walked = True
+        return True
 
     def _set_damaged(self, task_id: str, error: journal.DamagedJournal) -> None:
         """Take the task out of every list, so that nothing else trips over it."""
         with self.database.write() as db:
-            db.execute("DELETE FROM tasks WHERE id = ?", [task_id])
-            db.execute("REPLACE INTO damaged VALUES (?, ?)", [task_id, str(error)])
+            db.execute("DELETE FROM tasks WHERE id = ?", [_printable(task_id)])
+            db.execute("REPLACE INTO damaged VALUES (?, ?)", [_printable(task_id), _printable(str(error))])
 
     def _exists(self, task_id: str) -> bool:
-        return self.path(task_id).exists() and b"\n" in self.path(task_id).read_bytes()
+        """A file with no whole line is left from a crash, and its name is free. An unreadable one isn't."""
+        try:
+            return b"\n" in self.path(task_id).read_bytes()
+        except OSError:
+            return os.path.lexists(self.path(task_id))
 
     def _read(self, task_id: str) -> tuple[list[Entry], int]:
         if "/" not in task_id:
@@ -205,6 +234,7 @@ class Tasks:
                     raise
                 if entries:
                     return entries, size
+            self._walked = False  # if the journal was deleted, the next query drops its task
         raise NotFound(f"There is no task {task_id}.", "`status` lists them.")
 
     def _read_head(self) -> int:
@@ -220,6 +250,20 @@ class Tasks:
             os.write(descriptor, b"%020d" % number)
         finally:
             os.close(descriptor)
+
+
+def _stamp(file: Path | os.DirEntry[str]) -> tuple[int, int]:
+    """A file's size and ctime, which together show any change to it."""
+    try:
+        found = file.stat()
+    except OSError:
+        return -1, -1
+    return found.st_size, found.st_ctime_ns
+
+
+def _printable(text: str) -> str:
+    """A file's name may not be UTF-8."""
+    return text.encode(errors="replace").decode()
 
 
 def _names(name: str) -> Iterator[str]:

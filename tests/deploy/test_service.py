@@ -120,3 +120,12 @@ def test_systemd_reads_the_unit_as_it_was_meant(tmp_path):
 def test_the_plist_holds_any_path():
     job = plistlib.loads(service_managers.Launchd().describe(["python", f"<&>{AWKWARD}"], {}).encode())
     assert job["ProgramArguments"] == ["python", f"<&>{AWKWARD}"]
+
+
+def test_launchd_warns_of_a_repo_in_a_folder_that_macos_protects(world, monkeypatch):
+    folders = ("Documents/shop", "desktop/a/b", "Downloads", "Documents-old/shop", "code/Desktop")
+    world.settings(repos=[{"path": f"~/{folder}"} for folder in folders])
+    assert "macOS" not in service("install", "--print")
+    monkeypatch.setattr(service_managers, "for_this_system", service_managers.Launchd)
+    output = service("install", "--print")
+    assert [folder for folder in folders if f"{world.home / folder} is under" in output] == list(folders[:3])

@@ -19,7 +19,7 @@ from codabot.tasks import events
 from codabot.tasks.basics import utcnow
 from codabot.tasks.errors import CodaError, NotFound, Stale
 from codabot.tasks.workflows import Status
-from codabot.trackers.follower import Follower
+from codabot.trackers.poller import Follower
 from tests.trackers.desk import PERSON
 from tests.trackers.fake_linear import FakeLinear
 from tests.trackers.stand_in import only

@@ -36,11 +36,11 @@ LAST_WORD_SECONDS = 5
 
 
 def attach(service: Service, jobs: Jobs) -> None:
-    followers: dict[str, Follower] = {}
+    pollers: dict[Repo, Follower] = {}
 
     def tick() -> None:
         for repo in service.repos:
-            follower = followers.setdefault(repo.key, Follower(service, repo))
+            follower = pollers.setdefault(repo, Follower(service, repo))
             follower.tick(utcnow())
             text = follower.trouble and f"{repo.name} is not in step with its tracker. {follower.trouble}"
             if bot_status.trouble(f"tracker {repo.key}", text) and text:
