@@ -24,7 +24,7 @@ PULSE_SECONDS = 1.0
 """How often the tasks are looked at while something waits on the clock. Any append wakes the bot at once."""
 IDLE_PULSE_SECONDS = 5.0
 GATHER_SECONDS = 0.25
-"""A step appends several entries in quick succession, and would be slowed by followers of each."""
+"""How long the jobs that follow journals wait for more entries, since a step appends several at once."""
 
 STORE_CHECK_SECONDS = 60
 
@@ -87,7 +87,7 @@ def _serve(
 
 
 def _allow_more_files() -> None:
-    """Each thread opens each database, and macOS starts a process with room for only 256 files."""
+    """Raise the limit on open files. Each thread opens each database, and macOS starts with only 256."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4096), hard))

@@ -15,6 +15,7 @@ from codabot.net.backoff import backoff
 from codabot.runtime import hooks, recording, scheduling
 from codabot.runtime.faults import contained
 from codabot.runtime.jobs import Jobs
+from codabot.service import bot_status
 from codabot.service.service import Service
 from codabot.tasks.errors import CodaError
 
@@ -91,9 +92,11 @@ class RunningParts:
         repos = self._service.repos
         for repo in self._indexers.keys() - repos:
             self._indexers.pop(repo).set()
+            bot_status.forget_troubles_of(repo.key)
         for repo in repos:
             if repo not in self._indexers:
                 self._indexers[repo] = self._jobs.thread(f"index-{repo.name}", partial(_follow_docs, repo))
+                self._service.wakeup.ring()  # so that the jobs that follow journals read this repo's
 
     def _attach(self, part: Part, failures: int) -> None:
         with contained(f"attach {part.name}", f"The bot runs without {part.name} for now, and keeps trying."):

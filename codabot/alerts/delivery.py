@@ -1,4 +1,4 @@
-"""Applies the policy to the ledger. All that is due for one place at one time leaves as one bulletin."""
+"""Sends the alerts that are due. All that are due for one place at one time go as one batch."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ RESTS_AS: dict[Verdict, State] = {"hold": "held", "digest": "done", "drop": "dro
 
 @dataclass(frozen=True)
 class AlertBatch:
-    """`since` is where a digest starts."""
+    """Alerts that are sent in one message. `since` is where a digest starts."""
 
     key: str
     person: str
@@ -34,44 +34,47 @@ class AlertChannel(Protocol):
     def told_anyway(self, alert: Alert) -> bool:
         """Whether the person is pinged for the same thing in another way."""
 
-    def send(self, bulletin: AlertBatch) -> None:
-        """Called in the transaction that marks its alerts as told, so it must only write a row."""
+    def send(self, batch: AlertBatch) -> None:
+        """Queue a batch.
+
+        It is called inside the transaction that marks the alerts as told, so it may only write a row.
+        """
 
 
 class AlertSender:
-    def __init__(self, ledger: AlertStore, desk: AlertChannel) -> None:
-        self._ledger = ledger
-        self._desk = desk
+    def __init__(self, store: AlertStore, channel: AlertChannel) -> None:
+        self._store = store
+        self._channel = channel
 
     def tick(self, people: Sequence[Person], now: datetime) -> None:
-        """Safe to call at any time and after any gap: what is due is worked out from the rows."""
+        """Send what is due. That is worked out from the stored rows, so it may be called after any gap."""
         by_id = {person.id: person for person in people}
         for person in people:
             self._raise_digest(person, now)
-        for alert in self._ledger.open():
+        for alert in self._store.open():
             if alert.state == "told" and alert.person in by_id:
                 self._follow_up(alert, by_id[alert.person], now)
-        alerts = self._ledger.open()
+        alerts = self._store.open()
         for person in people:
             self._deliver(person, [alert for alert in alerts if alert.person == person.id], now)
 
     def _raise_digest(self, person: Person, now: datetime) -> None:
-        checked = self._ledger.mark(name := f"digest:{person.id}")
+        checked = self._store.mark(name := f"digest:{person.id}")
         wanted = bool(person.preferences.digest.sent_on)
         if wanted != (checked is not None):
-            self._ledger.set_mark(name, now if wanted else None)
+            self._store.set_mark(name, now if wanted else None)
         elif checked and (due := policy.digest_due(person, checked, now)):
-            with self._ledger.store.write():
-                self._ledger.add(due)
-                self._ledger.set_mark(name, now)
+            with self._store.store.write():
+                self._store.add(due)
+                self._store.set_mark(name, now)
 
     def _follow_up(self, alert: Alert, person: Person, now: datetime) -> None:
         alert, due = policy.follow_up(alert, person, now)
         if due:
-            with self._ledger.store.write():
+            with self._store.store.write():
                 for new in due:
-                    self._ledger.add(new)
-                self._ledger.save(alert)
+                    self._store.add(new)
+                self._store.save(alert)
 
     def _deliver(self, person: Person, alerts: list[Alert], now: datetime) -> None:
         going: dict[str, dict[Alert, Verdict]] = defaultdict(dict)
@@ -81,9 +84,9 @@ class AlertSender:
             verdict, to = policy.route(alert, person, now), policy.destination(alert, person)
             if verdict in RESTS_AS:
                 if alert.state != RESTS_AS[verdict]:
-                    self._ledger.save(replace(alert, state=RESTS_AS[verdict]))
-            elif to == person.id and not policy.was_held(alert, person) and self._desk.told_anyway(alert):
-                self._ledger.save(_told(alert, now))
+                    self._store.save(replace(alert, state=RESTS_AS[verdict]))
+            elif to == person.id and not policy.was_held(alert, person) and self._channel.told_anyway(alert):
+                self._store.save(_told(alert, now))
             else:
                 going[to][alert] = verdict
         for to, verdicts in going.items():
@@ -93,30 +96,30 @@ class AlertSender:
                     self._send(person, to, live, [a for a in alerts if a.state == "told"], now)
 
     def _still_matters(self, alert: Alert) -> bool:
-        if not (matters := self._desk.matters(alert)):
-            self._ledger.save(replace(alert, state="done"))
+        if not (matters := self._channel.matters(alert)):
+            self._store.save(replace(alert, state="done"))
         return matters
 
     def _send(self, person: Person, to: str, alerts: list[Alert], told: list[Alert], now: datetime) -> None:
         kinds, since = {alert.kind for alert in alerts}, None
         occasion: Occasion = "catch_up" if any(policy.was_held(a, person) for a in alerts) else "now"
-        with self._ledger.store.write():
+        with self._store.store.write():
             if kinds & set(DIGESTS):
                 occasion = "weekly" if "weekly" in kinds else "daily"
                 since = self._digest_start(person, alerts, occasion, now)
             key = f"alert:{alerts[0].key}:{now.timestamp():.0f}"
-            self._desk.send(AlertBatch(key, person.id, to, occasion, alerts, now, since))
+            self._channel.send(AlertBatch(key, person.id, to, occasion, alerts, now, since))
             for alert in alerts:
-                self._ledger.save(replace(_told(alert, now), since=since), key)
+                self._store.save(replace(_told(alert, now), since=since), key)
             if occasion != "now" and to == person.id:  # it lists all that waits, so it is their reminder
                 for alert in told:
-                    self._ledger.save(replace(alert, reminded=True))
+                    self._store.save(replace(alert, reminded=True))
 
     def _digest_start(self, person: Person, alerts: list[Alert], kind: Occasion, now: datetime) -> datetime:
-        """Where the last one ended, so that nothing falls between two."""
-        last = self._ledger.mark(name := f"digested:{person.id}") or now - timedelta(days=1)
-        self._ledger.set_mark(name, now)
-        week = [now - timedelta(days=7)] * (kind == "weekly")
+        """When the last digest ended, so that nothing falls between two."""
+        last = self._store.mark(name := f"digested:{person.id}") or now - timedelta(days=1)
+        self._store.set_mark(name, now)
+        week = [now - timedelta(days=7)] if kind == "weekly" else []
         return min([last, *week, *(alert.since for alert in alerts if alert.since)])
 
 

@@ -46,7 +46,7 @@ class People:
         return list(dict.fromkeys([self.owner, *self._settings.get().slack.allowed_users]))
 
     def user_for(self, actor: Actor) -> str:
-        """The owner stands in for the terminal, the page, a tracker, and anyone no longer allowed."""
+        """The Slack user to alert for an actor: the owner, unless the actor is an allowed Slack user."""
         return actor.user if actor.user and actor.user in self.ids else self.owner
 
     def asker_of(self, task: Task) -> str:
@@ -88,14 +88,14 @@ class People:
         return found
 
     def files(self, person: str) -> list[LiveFile[Preferences]]:
-        """Their own file, and the one that takes what they set once the first is hand-written."""
+        """A person's own file, and the file that takes their Slack settings if the first is hand-written."""
         if person not in self._files:
             folder = paths.config_dir() / "users"
             self._files[person] = [LiveFile(folder / f"{person}{s}.yaml", Preferences) for s in ("", ".set")]
         return self._files[person]
 
     def zone(self, person: str, preferences: Preferences) -> tuple[tzinfo, str]:
-        """With where it comes from."""
+        """A person's time zone, and where it comes from."""
         if name := preferences.quiet_hours.timezone:
             return ZoneInfo(name), "your settings"
         if name := self._slack_zone(person):
@@ -111,7 +111,10 @@ class People:
     def silence(
         self, person: str, reason: Reason, now: datetime, span: tuple[datetime, datetime] | None
     ) -> None:
-        """Replace the present or coming silence of one kind. The past stays, for reminders to count."""
+        """Replace the present or coming silence of one kind.
+
+        Past ones are kept, since reminders leave them out.
+        """
         whose, at = "person = ? AND reason = ? AND ends > ?", now.timestamp()
         rows = self._store.db.execute(
             f"SELECT starts, ends FROM silences WHERE {whose}", [person, reason, at]
@@ -169,7 +172,7 @@ def _text(values: Json) -> bytes:
 
 
 def _written_here(path: Path) -> Json | None:
-    """A file's values, if writing them again would give the very same file."""
+    """A file's values if codabot wrote it, which shows in that writing them again gives the same text."""
     if not path.exists():
         return {}
     data = path.read_bytes()

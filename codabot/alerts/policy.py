@@ -1,4 +1,4 @@
-"""Who is told what, and when. Pure: an alert, a person and a time go in, and a verdict comes out."""
+"""Decides who is told what, and when. It is pure: it reads and writes nothing."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -20,12 +20,15 @@ DIGESTS = ("daily", "weekly")
 
 Verdict = Literal["send", "batch", "hold", "digest", "drop"]
 State = Literal["waiting", "held", "told", "done", "dropped"]
-"""`told` is an unanswered decision, which may yet be repeated."""
+"""An alert's state. `told` means that a decision was asked for and is unanswered, so it may be repeated."""
 
 
 @dataclass(frozen=True)
 class Alert:
-    """`position` is the state of `task` that it tells of. `asker` is set when `person` is their backup."""
+    """One thing to tell a person about `task`, as it was at `position`.
+
+    `asker` is set for a backup person.
+    """
 
     key: str
     person: str
@@ -60,7 +63,7 @@ class Person:
 
 
 def destination(alert: Alert, person: Person) -> str:
-    """A channel, where nobody is mentioned and so nobody is pinged, or else the person."""
+    """Where an alert goes: to a channel, where nobody is mentioned, or else to the person."""
     if alert.kind in DIGESTS:
         return person.preferences.digest.channel or person.id
     to = person.rule(alert.kind).to if alert.kind in PRIORITIES else None
@@ -85,7 +88,7 @@ def route(alert: Alert, person: Person, now: datetime) -> Verdict:
 
 
 def was_held(alert: Alert, person: Person) -> bool:
-    """Also one that came in quiet hours which this machine slept through."""
+    """Whether an alert was held, or came in quiet hours during which this machine slept."""
     pings = destination(alert, person) == person.id
     return pings and (alert.state == "held" or person.quiet.covers(alert.raised))
 
@@ -109,7 +112,7 @@ def follow_up(alert: Alert, person: Person, now: datetime) -> tuple[Alert, list[
 
 
 def digest_due(person: Person, checked: datetime, now: datetime) -> Alert | None:
-    """One digest for all that have come due since `checked`. Its key is its local date, so a day has one."""
+    """The digest that is due since `checked`, if any. Its key is its local date, so a day has at most one."""
     digest, zone = person.preferences.digest, person.quiet.zone
     times = recurrence.between(recurrence.on_days(digest.sent_on, digest.at), zone, checked, now)
     if not (days := [moment.astimezone(zone).date() for moment in times]):

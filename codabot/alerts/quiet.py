@@ -23,7 +23,7 @@ class Silence:
 
 @dataclass(frozen=True)
 class Quiet:
-    """`others` are the person's focus and Do Not Disturb, past ones too."""
+    """A person's silent times. `others` are their focus and Do Not Disturb spans, including past ones."""
 
     hours: QuietHours
     zone: tzinfo
@@ -33,7 +33,7 @@ class Quiet:
         return any(s.start <= moment < s.end for s in self._silences(moment, moment))
 
     def at(self, moment: datetime) -> Silence | None:
-        """The silence around a moment, which lasts through all that follow it without a break."""
+        """The silence that a moment is in, extended by any that follow it without a break."""
         found = None
         for silence in sorted(self._silences(moment, moment + HORIZON)):
             if found and silence.start <= found.end:
@@ -70,5 +70,5 @@ class Quiet:
             day += DAY
 
     def _readings(self, day: date, clock: time) -> list[datetime]:
-        """A time that the clocks skip or repeat has two, and the quieter one is taken."""
+        """The moments that a local time can mean. One that the clocks skip or repeat has two."""
         return [datetime.combine(day, clock.replace(fold=n), self.zone).astimezone(UTC) for n in (0, 1)]

@@ -41,7 +41,7 @@ class Schedule(Section):
 
     @property
     def key(self) -> str:
-        """Names its mark, and starts the requester's key of each task that it makes."""
+        """The name of its mark, and the prefix of the requester's key in each task that it makes."""
         return f"schedule:{self.id}:"
 
 

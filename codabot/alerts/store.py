@@ -19,7 +19,7 @@ class AlertStore:
         self.store = store
 
     def add(self, alert: Alert) -> None:
-        """A key is raised once, however often it is offered."""
+        """Store an alert, unless one with its key exists."""
         with self.store.write() as db:
             db.execute(
                 "INSERT OR IGNORE INTO alerts (key, task, raised, state, alert) VALUES (?, ?, ?, ?, ?)",
@@ -44,8 +44,8 @@ class AlertStore:
     def dropped_since(self, moment: datetime) -> list[Alert]:
         return self._select("state = 'dropped' AND raised >= ?", moment.timestamp())
 
-    def unexclude(self, message: str) -> None:
-        """Hold again what a message was to tell, since quiet hours began before it could be posted."""
+    def hold_again(self, message: str) -> None:
+        """Hold a message's alerts again, because quiet hours began before it could be posted."""
         with self.store.write():
             for alert in self._select("message = ?", message):
                 self.save(replace(alert, state="held", told_at=None))

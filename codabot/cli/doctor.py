@@ -61,7 +61,7 @@ def repo_if_any() -> "Repository | None":
 
 
 def show(diagnoses: Iterable["Diagnosis"]) -> list["Diagnosis"]:
-    """Print each as it comes."""
+    """Print each diagnosis as it comes, and return them all."""
     shown, margin = [], "\n" + " " * (WIDTH + 3)
     for diagnosis in diagnoses:
         mark, colour = MARKS[diagnosis.status]

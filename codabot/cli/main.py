@@ -31,7 +31,7 @@ TERMINAL_COMMANDS = (
 """The commands that Slack doesn't have. `_load` imports each."""
 
 
-def _load(name: str) -> click.Command:
+def _load(name: str) -> click.Command:  # noqa: C901
     command: click.Command
     match name:
         case "start":

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from codabot.doctor.diagnosis import Diagnosis
 
 RECORDED = ("LANG", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_DATA_HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME")
-"""With PATH, all that is taken from the shell. No secret goes in the service's definition."""
+"""The variables that are taken from the shell, besides PATH. No secret goes in the service's definition."""
 CODABOT = [sys.executable, "-P", "-m", "codabot"]
 START_SECONDS = 60
 
@@ -132,7 +132,7 @@ def run() -> None:
 
 
 def _wait_until_settled(manager: "Manager") -> None:
-    """Until the bot is serving, or the process that was started has ended."""
+    """Wait until the bot is serving, or the process that was started has ended."""
     from codabot.service import bot_status
 
     deadline, first = time.monotonic() + START_SECONDS, None

@@ -122,7 +122,7 @@ def _keep_tokens(variables: dict[str, str]) -> "Installation | None":
 
 
 def _create_app(command: str) -> str:
-    """Returns the slash command."""
+    """Guide the user through creating the Slack app. Returns its slash command."""
     from codabot.slack import manifest
 
     terminal.say("1. Create the Slack app", bold=True)
@@ -164,7 +164,7 @@ def _slash_command(typed: str) -> str:
 
 
 def _take_tokens(variables: dict[str, str]) -> "Installation":
-    """Each token is filed by what it is, whichever was asked for."""
+    """Ask for the tokens. Each is recognised by its form, so they may be pasted in either order."""
     from codabot.slack import tokens
 
     terminal.say("2. Paste its two tokens. They won't show as you type.", bold=True)

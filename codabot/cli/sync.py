@@ -85,7 +85,7 @@ def _show(report: list["Line"], dry_run: bool, as_json: bool) -> None:
 
 
 def _follow_up(service: Service, report: list["Line"]) -> None:
-    """Plan what came in, and tidy up after what was cancelled."""
+    """Plan the tasks that the sync imported, and clean up those that it cancelled."""
     from codabot.cli.foreground import run_in_foreground
 
     repo = service.repo()

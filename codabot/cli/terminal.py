@@ -1,7 +1,6 @@
 """What commands share: the `--repo` and `--json` options, and ways to print untrusted text."""
 
 import json
-import re
 import sys
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -11,13 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from codabot.config import ansi
-from codabot.config.secrets import redact, redact_values
+from codabot.config.ansi import printable as printable
+from codabot.config.secrets import redact_values
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-_CONTROL = re.compile(ansi.SEQUENCE + r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 repo_option = click.option(
     "--repo", metavar="PATH", help="Act on this repo instead of the current one.", expose_value=False,
@@ -39,11 +37,6 @@ def console(*, stderr: bool = False) -> "Console":
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
 
 
-def printable(text: str) -> str:
-    """Text without secrets, or control codes that would drive the terminal."""
-    return redact(_CONTROL.sub("", text))
-
-
 def say(text: str, *, stderr: bool = False, **style: Any) -> None:
     click.secho(printable(text), err=stderr, **style)
 
@@ -57,7 +50,7 @@ def print_json(rows: Sequence[Mapping[str, Any]]) -> None:
 
 
 def print_markdown(text: str) -> None:
-    """Rendered on a terminal, and as it is anywhere else."""
+    """Print markdown: rendered on a terminal, and unchanged anywhere else."""
     if not sys.stdout.isatty():
         say(text)
         return

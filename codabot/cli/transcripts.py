@@ -1,4 +1,4 @@
-"""`codabot transcripts`: the commands that read the archive. Those that keep it are in `recording`."""
+"""`codabot transcripts`: the commands that read the archive. `transcripts_admin` has those that change it."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -138,8 +138,8 @@ def _readable(
         spoken = turn.kind in render.SPOKEN
         lines = printable(turn.text).strip("\n").split("\n")
         if not (spoken or full):
-            more = [f"… {len(lines) - _TOOL_LINES} more lines (--full)"] * (len(lines) > _TOOL_LINES)
-            lines = [line[:200] + "…" * (len(line) > 200) for line in lines[:_TOOL_LINES]] + more
+            more = [f"… {len(lines) - _TOOL_LINES} more lines (--full)"] if len(lines) > _TOOL_LINES else []
+            lines = [f"{line[:200]}…" if len(line) > 200 else line for line in lines[:_TOOL_LINES]] + more
         label = printable(f"{render.label(turn)}  {turn.at.astimezone():%H:%M:%S}")
         yield "\n" + click.style(label, fg=_COLOURS.get(turn.kind), bold=spoken, dim=not spoken) + "\n"
         yield from (click.style(f"  {line}", dim=not spoken) + "\n" for line in lines)

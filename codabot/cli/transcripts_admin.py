@@ -1,4 +1,4 @@
-"""The `codabot transcripts` commands that keep the archive. Each imports what it needs as it runs."""
+"""The `codabot transcripts` commands that change the archive. Each imports what it needs as it runs."""
 
 import sys
 from collections.abc import Iterator
@@ -36,7 +36,7 @@ def import_(paths: tuple[Path, ...]) -> None:
         say(
             f"Looked at {count(report.files, 'file')}. New: {_amount(report)}, {count(report.turns, 'turn')}."
         )
-    example = f"See {report.skipped_in.rpartition('/')[2]}{', for one' * (report.skipped > 1)}."
+    example = f"See {report.skipped_in.rpartition('/')[2]}{', for one' if report.skipped > 1 else ''}."
     for number, noun, why in (
         (report.skipped, "line", f"skipped, though archived: not valid JSON, or over 64 MiB. {example}"),
         (report.unfinished, "line", "skipped for now: half-written, and read once complete."),

@@ -39,9 +39,8 @@ def with_variables(text: str, values: Mapping[str, str]) -> str:
         original, name = binding.original.string, (binding.key or "").upper()
         if name in values and binding.value != values[name]:
             before, after = original.removesuffix(original.lstrip()), original.removeprefix(original.rstrip())
-            original = (
-                f"{before}{'export ' * ('export ' in original.split('=')[0])}{name}={values[name]}{after}"
-            )
+            export = "export " if "export " in original.split("=")[0] else ""
+            original = f"{before}{export}{name}={values[name]}{after}"
         missing.pop(name, None)
         kept.append(original)
     return with_lines("".join(kept), [f"{name}={value}" for name, value in missing.items()])
@@ -84,12 +83,14 @@ def _spliced(text: str, keys: Keys, value: Value) -> str:
     start, end = node.start_mark.index, node.end_mark.index
     if keys and start == end:
         return _below(text, node, _block(keys, value, indent))
-    return text[:start] + " " * (start == end) + _inline(_merged(plain(node), keys, value)) + text[end:]
+    space = " " if start == end else ""
+    return text[:start] + space + _inline(_merged(plain(node), keys, value)) + text[end:]
 
 
 def _in_brackets(text: str, node: yaml.Node, entry: str) -> str:
     at = _end(node.value[-1]) if node.value else node.start_mark.index + 1
-    return text[:at] + ", " * bool(node.value) + entry + text[at:]
+    comma = ", " if node.value else ""
+    return text[:at] + comma + entry + text[at:]
 
 
 def _below(text: str, node: yaml.Node, lines: list[str]) -> str:

@@ -17,7 +17,7 @@ from codabot.tasks.errors import CodaError
 
 MAX_BYTES = 256_000
 SAVING_SECONDS = 0.2
-"""Some editors empty a file, or move it away, before they write it."""
+"""How long a settings file may be empty or missing while an editor saves it."""
 PASTED = (
     (r"^```", "this is a Markdown fence", "Delete it, and the one at the end."),
     (r"^[ \w-]*:?[ ]*\xa0", "this has a non-breaking space", "Type an ordinary space in its place."),
@@ -51,7 +51,7 @@ def read(path: Path, section: type[S]) -> tuple[S, dict[str, Any]]:
 
 
 def _pasted(path: Path) -> SettingsError | None:
-    """The cause, where it is one that nobody would see by looking at the line that failed."""
+    """The error for a known mistake from pasting, which the parser's own message wouldn't explain."""
     for number, text in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), 1):
         for pattern, cause, fix in PASTED:
             if re.search(pattern, text):

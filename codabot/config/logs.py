@@ -39,7 +39,7 @@ class Brief(logging.Formatter):
 
 
 def log_to(path: Path) -> None:
-    """Everything goes to the file, and codabot's own news to the terminal as well."""
+    """Log everything to a file, and codabot's own messages to the terminal as well."""
     path.touch(0o600)
     file = RotatingFileHandler(path, maxBytes=MAX_BYTES, backupCount=OLD_FILES)
     file.setFormatter(JsonLines())

@@ -47,7 +47,7 @@ _RARE = "-_AJ"
 
 
 def _signs() -> list[re.Pattern[str]]:
-    """The formats' starts, each from its rare letter on, to which a search skips several times faster."""
+    """Each key format's prefix from its rare letter on. Searching for these is several times faster."""
     around: dict[str, list[str]] = {}
     for start in _KEY_FORMATS:
         before, letter, after = start.rpartition(next(letter for letter in _RARE if letter in start))
@@ -97,7 +97,7 @@ def remember(values: Iterable[str]) -> None:
 
 
 def redact_known(text: str) -> str:
-    """Only the values that this process has seen, which no other could redact."""
+    """Redact only the secret values that this process has seen, which no other process could redact."""
     for secret in _known:
         text = text.replace(secret, REDACTED)
     return text
@@ -115,7 +115,7 @@ def redact(text: str) -> str:
 
 
 def redact_values(value: Any) -> Any:
-    """For what will become JSON, where an escape would hide a secret and a cut could break the rest."""
+    """Redact each string in a structure before it becomes JSON, where escapes would hide a secret."""
     if isinstance(value, dict):
         return {key: redact_values(inner) for key, inner in value.items()}
     if isinstance(value, list | tuple):

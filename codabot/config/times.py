@@ -23,7 +23,9 @@ def parse_clock(value: Any) -> time:
     if found := _CLOCK.fullmatch({"noon": "12", "midnight": "0"}.get(text, text)):
         hour, minute, half = int(found[1]), int(found[2] or 0), found[3]
         if minute < 60 and (1 <= hour <= 12 if half else hour * 60 + minute <= 1440):
-            return time(hour % 12 + 12 * (half == "p") if half else hour % 24, minute)
+            if half:
+                hour = hour % 12 + (12 if half == "p" else 0)
+            return time(hour % 24, minute)
     raise ValueError(f"`{text[:40]}` is not a time of day; write it like 22:00, 7:30 or 10pm")
 
 
@@ -73,7 +75,7 @@ def days_in_words(days: list[str]) -> str:
 
 
 def none_for(*words: str) -> BeforeValidator:
-    """For a value that a word unsets, so that one file can undo what another has set."""
+    """A validator that reads certain words as None, so that one file can unset what another has set."""
     return BeforeValidator(lambda value: None if str(value).strip().lower() in (*words, *OFF) else value)
 
 

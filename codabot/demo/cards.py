@@ -15,7 +15,7 @@ from rich.rule import Rule
 from rich.table import Table
 from rich.text import Text
 
-from codabot.cli.terminal import printable
+from codabot.config.ansi import printable
 from codabot.demo import mrkdwn
 from codabot.demo.loopback import Json
 from codabot.demo.slack.blocks import label, unescape, visible_text

@@ -12,7 +12,7 @@ from codabot.tasks.errors import CodaError
 
 USER = 10001
 HOME = "/home/coda"
-"""Both as in the image."""
+"""The user's id and home folder, as the image has them."""
 
 # The settings' folder must stay writable, so the read-only file is linked into it.
 PREPARE = """\
@@ -69,13 +69,17 @@ class _Dumper(yaml.SafeDumper):
 
 def render(cluster: Cluster, settings: PodSettings) -> str:
     objects = _coordinator(cluster, settings) + (_workers(cluster, settings) if settings.worker else [])
-    tls = f"#   {cluster.name}-tls      Temporal's ca.crt, tls.crt and tls.key\n" * settings.has_tls_files
+    tls = (
+        f"#   {cluster.name}-tls      Temporal's ca.crt, tls.crt and tls.key\n"
+        if settings.has_tls_files
+        else ""
+    )
     body = yaml.dump_all(objects, Dumper=_Dumper, sort_keys=False, explicit_start=True, width=200)
     return HEADER.format(name=cluster.name) + tls + body
 
 
 def _coordinator(cluster: Cluster, settings: PodSettings) -> list[Json]:
-    """A StatefulSet never runs two at once, which would split Slack's traffic between them."""
+    """The coordinator. It is a StatefulSet because two at once would split Slack's traffic between them."""
     # The page listens on loopback only, which an `httpGet` probe can't reach.
     url = f"http://127.0.0.1:{settings.coordinator['web']['port']}/api/health"
     probe = ["curl", "--fail", "--silent", "--noproxy", "*", url]
@@ -155,7 +159,8 @@ def _pod(
         "securityContext": locked,
     }
     keys: list[Json] = [{"name": f"{cluster.name}-servers", "optional": True}]
-    keys += [{"name": f"{cluster.name}-agents"}] * runs_agents
+    if runs_agents:
+        keys.append({"name": f"{cluster.name}-agents"})
     check = {"exec": {"command": probe}, "timeoutSeconds": 10}
     needs = {"cpu": "1", "memory": "2Gi"} if runs_agents else {"cpu": "100m", "memory": "256Mi"}
     main = {

@@ -21,7 +21,10 @@ THIS_MACHINE = re.compile(r"localhost|127(\.\d+){3}|::1")
 
 @dataclass(frozen=True)
 class PodSettings:
-    """`clones` maps folders under `~/repos` to URLs. `worker` is None where the coordinator runs agents."""
+    """The pods' settings.
+
+    `clones` maps folders under `~/repos` to URLs. Without workers, `worker` is None.
+    """
 
     coordinator: Json
     worker: Json | None

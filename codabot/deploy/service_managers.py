@@ -190,7 +190,10 @@ class Launchd(Manager):
         return self._run("launchctl", "print", self._target, check=False)
 
     def _unload(self) -> None:
-        """`bootout` may return before the job is gone, and `bootstrap` fails until it is."""
+        """Unload the job and wait.
+
+        `bootout` may return before it is gone, and `bootstrap` fails until it is.
+        """
         self._run("launchctl", "bootout", self._target, check=False)
         deadline = time.monotonic() + 30
         while self._state():

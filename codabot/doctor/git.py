@@ -8,7 +8,7 @@ from codabot.doctor.diagnosis import Diagnosis, DoctorContext
 from codabot.git.command import Git
 
 OLDEST = (2, 31)
-"""The first with `rev-parse --path-format`."""
+"""The first version of git that has `rev-parse --path-format`."""
 
 
 def examine(context: DoctorContext) -> Iterator[Diagnosis]:

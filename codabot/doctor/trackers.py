@@ -1,4 +1,4 @@
-"""What `codabot doctor` asks of the repo's tracker. It only reads."""
+"""Whether the repo's tracker can be reached, and fits its settings. It only reads."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -48,4 +48,5 @@ def _filter(subject: str, tracker: Tracker) -> Diagnosis:
         count = len(list(islice(tracker.wanted(), SAMPLE)))
     except ApiRefused as error:
         return Diagnosis(subject, "failed", error.cause, "Correct `tracker.jql` or `tracker.label`.")
-    return Diagnosis(subject, "ok", f"Unstarted issues that match: {count}{' or more' * (count == SAMPLE)}.")
+    more = " or more" if count == SAMPLE else ""
+    return Diagnosis(subject, "ok", f"Unstarted issues that match: {count}{more}.")

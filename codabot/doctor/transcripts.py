@@ -1,4 +1,4 @@
-"""The doctor's look at the archive, and at whether the CLIs are versions that codabot was tested with."""
+"""Whether the archive is sound, and whether the CLIs are versions that codabot was tested with."""
 
 from collections.abc import Iterator
 

@@ -50,7 +50,10 @@ class Refused(CodaError):
 
 @dataclass(frozen=True)
 class Document:
-    """`meta` has lower-case keys and every scalar as text. `problem` says what is wrong with its YAML."""
+    """A parsed document.
+
+    `meta` has lower-case keys and scalars as text. `problem` is any fault in its YAML.
+    """
 
     path: str
     title: str
@@ -69,7 +72,10 @@ class Document:
 
 
 def parse(path: str, text: str, settings: KnowledgeSettings | None = None) -> Document:
-    """Never raises: what can be read of bad frontmatter is kept, and `problem` says what was wrong."""
+    """Parse a document without raising.
+
+    Of bad frontmatter, what can be read is kept, and `problem` is set.
+    """
     text = unix(text)
     try:
         return parse_or_refuse(path, text, settings or _defaults())
@@ -82,7 +88,7 @@ def parse(path: str, text: str, settings: KnowledgeSettings | None = None) -> Do
 def read(
     file: Path, path: str, settings: KnowledgeSettings | None = None, errors: str = "strict"
 ) -> Document:
-    """`path` is the name that the repo knows `file` by. Raises Refused."""
+    """Read and parse `file`, which the repo knows as `path`. Raises Refused."""
     settings = settings or _defaults()
     return parse_or_refuse(path, unix(read_text(file, path, settings.max_file_bytes, errors)), settings)
 
@@ -171,7 +177,7 @@ def _defaults() -> KnowledgeSettings:
 
 
 def unix(text: str) -> str:
-    """Without a BOM, and with Unix line endings."""
+    """The text without a BOM, and with Unix line endings."""
     text = text.removeprefix("\ufeff")
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 

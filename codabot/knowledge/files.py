@@ -14,7 +14,7 @@ SKIPPED = frozenset({".git", ".coda", ".venv", "node_modules"})
 
 
 def matcher(patterns: Sequence[str]) -> Callable[[str], object]:
-    """A pattern names a file or a folder, in any letter case. Without a `/`, it matches at any depth."""
+    """Make a test for paths. A pattern matches in any letter case, and at any depth if it has no `/`."""
     return _compiled(tuple(patterns)).match
 
 
@@ -34,7 +34,7 @@ def is_inside(root: Path, file: Path | str) -> bool:
 
 
 def is_markdown(root: Path, file: Path | str) -> bool:
-    """A link named `notes.md` must not lead to `.env`, or out of the repo."""
+    """Whether a file is markdown in the repo. A link named `notes.md` must not lead to `.env`, or outside."""
     real = os.path.realpath(file)
     return real.lower().endswith(SUFFIXES) and _holds(root, real) and Path(real).is_file()
 
@@ -74,7 +74,7 @@ def walk(
 
 
 def _entries(folder: Path) -> Iterator[os.DirEntry[str]]:
-    """Listed through a descriptor, so that each `stat` looks up one name and not a whole path."""
+    """A folder's entries, listed through a descriptor so that each `stat` looks up only one name."""
     try:
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     except OSError:
@@ -86,12 +86,15 @@ def _entries(folder: Path) -> Iterator[os.DirEntry[str]]:
 
 
 def _is_utf8(name: str) -> bool:
-    """SQLite can't hold any other name."""
+    """Whether a name is UTF-8, which SQLite requires."""
     return not re.search("[\ud800-\udfff]", name)
 
 
 def _leads_on(root: Path, path: str, settings: KnowledgeSettings) -> bool:
-    """Whether a symlink leads to a folder of the repo that no walk reaches otherwise, and so to no loop."""
+    """Whether a symlink leads to a folder of the repo that isn't walked otherwise.
+
+    Such a link makes no loop.
+    """
     link = root / path
     if not link.is_dir() or not is_inside(root, link):
         return False

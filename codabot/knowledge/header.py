@@ -25,7 +25,7 @@ _KEY = re.compile(r"""(?:"([^"\r\n]+)"|'([^'\r\n]+)'|(\w[\w .\-/]{0,60}?))[ \t]*
 
 
 class Invalid(Exception):
-    """`line` counts from 0, within the YAML that was read."""
+    """The YAML is invalid. `line` counts from 0, within the YAML that was read."""
 
     def __init__(self, reason: str, line: int) -> None:
         super().__init__(reason)
@@ -33,7 +33,7 @@ class Invalid(Exception):
 
 
 class Alias(Invalid):
-    """A few hundred bytes of aliases can stand for gigabytes."""
+    """The YAML has an alias. These are refused, since a few hundred bytes of them can stand for gigabytes."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Entry:
 
 
 def locate(text: str) -> Span | None:
-    """Two rules with prose between them are not frontmatter."""
+    """Find a document's frontmatter. Two `---` lines with prose between them don't count."""
     if not (opening := _OPENING.match(text)) or not (closing := _CLOSING.search(text, opening.end())):
         return None
     lines = (line[0].strip() for line in LINE.finditer(text, opening.end(), closing.start()))
@@ -75,7 +75,7 @@ def is_unclosed(text: str) -> bool:
 
 
 def events(source: str) -> Iterator[Any]:
-    """Events, unlike nodes, come without recursion and without aliases expanded."""
+    """The YAML parser's events. Unlike nodes, they need no recursion, and aliases are not expanded."""
     try:
         yield from yaml.parse(source, SafeLoader)
     except yaml.MarkedYAMLError as error:
@@ -87,7 +87,7 @@ def events(source: str) -> Iterator[Any]:
 
 
 def load(source: str) -> dict[str, Any]:
-    """Raises Invalid."""
+    """Parse frontmatter. Raises Invalid."""
     stack: list[list[Any]] = [[]]
     anchors = set()
     for event in events(source):
@@ -135,7 +135,10 @@ def salvage(source: str) -> dict[str, Any]:
 
 
 def entries(source: str) -> list[Entry]:
-    """Found by layout alone, which works on invalid YAML too. Comments between entries belong to none."""
+    """The top-level entries, found by layout so that invalid YAML works too.
+
+    Comments between belong to none.
+    """
     found: list[Entry] = []
     margin = None
     for line in LINE.finditer(source):

@@ -18,7 +18,7 @@ from codabot.state.docs_schema import FIRST_NOTE
 from codabot.tasks.errors import NotFound
 
 Progress = Callable[[int, int], None]
-"""Told how many documents are done, and how many there are to do."""
+"""A callback that is given how many documents are done, and how many there are."""
 
 BATCH_BYTES = 2_000_000
 BATCH_FILES = 200
@@ -134,7 +134,10 @@ class Index:
         return bool(stale or gone)
 
     def _store(self, batch: dict[str, Found], settings: KnowledgeSettings) -> None:
-        """Files are read before the write lock is taken, which leaves it free for journals meanwhile."""
+        """Index a batch of files.
+
+        They are read before the write lock is taken, so that journals needn't wait.
+        """
         marks = ", ".join("?" * len(batch))
         stored = dict(self.rows(f"SELECT path, stamp FROM docs WHERE path IN ({marks})", [*batch]))
         rows = [

@@ -14,7 +14,10 @@ _PIECE = re.compile(r".{1,2000}(?:\n|\Z)|.{1,2000}[\s\u200b]|.{1,2000}", re.DOTA
 
 
 class Passages:
-    """FTS5's `snippet` takes time by the square of a text's matches, so it gets the best piece alone."""
+    """Makes snippets.
+
+    FTS5's `snippet` is quadratic in the matches, so it is given only a text's best piece.
+    """
 
     def __init__(self, query: str) -> None:
         self._query = query

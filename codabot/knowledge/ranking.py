@@ -61,7 +61,7 @@ def _by_words(index: Index, text: str, total: int) -> Scores:
 
 
 def _by_files(index: Index, names: set[str], total: int) -> Scores:
-    """A file says more when few notes name it, and when the note names few others."""
+    """Score notes by the files that they name. A file counts more if few notes name it, and few beside it."""
     sql = "SELECT m.name, id, mentions FROM docs_mentions m JOIN docs ON id = doc"
     rows = index.rows(f"{sql} WHERE m.name {_AMONG} ORDER BY 1", [json.dumps([*names])])
     notes = Counter(name for name, _, _ in rows)
@@ -72,7 +72,7 @@ def _by_files(index: Index, names: set[str], total: int) -> Scores:
 
 
 def _by_links(index: Index, voters: Scores) -> Scores:
-    """Each close note votes for the notes that it cites, which finds lessons told in other words."""
+    """Score notes by how often the best matches cite them, which finds lessons told in other words."""
     sql = (
         "SELECT doc, id FROM docs_mentions m JOIN docs ON docs.name = m.name"
         f" WHERE doc {_AMONG} AND id >= {FIRST_NOTE} ORDER BY path"
@@ -90,7 +90,7 @@ def _rarity(notes: int, total: int) -> float:
 
 
 def _blend(main: Scores, extra: Scores, share: float) -> Scores:
-    """Each is scaled so that its best note scores 1, and so is their sum."""
+    """Add scores up. Each set is first scaled so that its best note scores 1, and so is the sum."""
     blended = defaultdict(float, _scaled(main))
     for doc, score in _scaled(extra).items():
         blended[doc] += share * score
@@ -103,6 +103,9 @@ def _scaled(scores: Scores) -> Scores:
 
 
 def _best(scores: Scores, count: int) -> Scores:
-    """Ties for the last place are all kept, so that the order of indexing never decides."""
+    """The best-scoring notes.
+
+    Ties for the last place are all kept, so the order of indexing never decides.
+    """
     least = min(sorted(scores.values(), reverse=True)[:count], default=math.inf)
     return {doc: score for doc, score in scores.items() if score >= least}

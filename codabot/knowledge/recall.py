@@ -13,7 +13,7 @@ CUT = "\n\n[Cut to fit. The rest is in the file.]"
 
 @dataclass(frozen=True)
 class Note:
-    """`text` is empty for a note that is only listed."""
+    """A recalled note. `text` is empty for one that is only listed."""
 
     path: str
     title: str
@@ -29,7 +29,7 @@ class Recall:
 
     def as_text(self) -> str:
         def heading(note: Note) -> str:
-            return f"{note.path}{' (unmerged)' * note.unmerged}: {note.title}"
+            return f"{note.path}{' (unmerged)' if note.unmerged else ''}: {note.title}"
 
         sections = [f"=== {heading(note)}\n\n{note.text}" for note in self.notes]
         if self.more:
@@ -38,7 +38,7 @@ class Recall:
 
 
 def recall(index: Index, text: str, files: Sequence[str] = (), limit: int | None = None) -> Recall:
-    """`files` are those that the work touches. `limit` counts both lists. Refresh the index first."""
+    """Recall up to `limit` notes for a piece of work that touches `files`. Refresh the index first."""
     settings = index.settings()
     notes: list[Note] = []
     more: list[Note] = []
@@ -56,7 +56,7 @@ def recall(index: Index, text: str, files: Sequence[str] = (), limit: int | None
 
 
 def _fitted(notes: list[Note], budget: int) -> list[Note]:
-    """Short notes stay whole, and the long ones share what is left equally."""
+    """Cut notes to the size budget. Short ones stay whole, and the long ones share what is left equally."""
     fitted = {}
     for done, note in enumerate(sorted(notes, key=lambda note: len(note.text))):
         text = _cut(note.text, budget // (len(notes) - done))

@@ -17,7 +17,7 @@ MOST_HITS = 100_000
 
 @dataclass(frozen=True)
 class Hit:
-    """`parts` is the snippet in pieces: every second one matched, so each surface can highlight its way."""
+    """A search result. `parts` is its snippet in pieces, of which every second one matched."""
 
     path: str
     title: str
@@ -34,7 +34,7 @@ class Hit:
 
     @property
     def labels(self) -> str:
-        return " · ".join(filter(None, (self.kind, self.status, "unmerged" * self.unmerged)))
+        return " · ".join(filter(None, (self.kind, self.status, "unmerged" if self.unmerged else "")))
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,10 @@ def _refresh(index: Index, stop: threading.Event) -> None:
 
 
 def _follow_folders(index: Index, stop: threading.Event) -> None:
-    """Returns when other folders need watching. No watch is recursive, so none enters node_modules."""
+    """Refresh on each change, until the set of folders changes.
+
+    No watch is recursive, to spare node_modules.
+    """
     import watchfiles
 
     settings = index.settings()

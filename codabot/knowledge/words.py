@@ -31,7 +31,7 @@ _STEM = re.compile(r"[\w.-]{1,200}")
 
 
 def indexable(text: str) -> str:
-    """Invisible marks make a token of each Chinese, Japanese or Korean character, and tell `C++` from `C`."""
+    """The text with invisible marks that make each CJK character a token, and tell `C++` from `C`."""
     # Most documents are ASCII but for a few arrows and emoji, which a look at those alone shows quickly.
     rare = set(text.encode(errors="ignore").translate(None, _ASCII).decode())
     if any(char.isalnum() or unicodedata.combining(char) for char in rare):
@@ -63,7 +63,10 @@ def terms(text: str) -> list[str]:
 
 
 def query(parts: list[str], operator: str = "OR") -> str:
-    """The parts hold only letters, digits and spaces, so quotes are enough."""
+    """Join phrases into an FTS5 query.
+
+    They hold only letters, digits and spaces, so quoting them is enough.
+    """
     return f" {operator} ".join(f'"{part}"' for part in parts)
 
 
@@ -79,7 +82,7 @@ def mentions(text: str) -> set[str]:
 
 
 def storable(text: str) -> str:
-    """A terminal can pass bytes that are not UTF-8, which SQLite refuses."""
+    """The text without bytes that aren't UTF-8, which a terminal can pass and SQLite refuses."""
     return text.encode(errors="replace").decode()
 
 

@@ -42,7 +42,7 @@ def build(folder: Path) -> MCPServer[Any]:
 
 
 def _for_an_agent(tool: Callable[..., str | Sequence[Json]]) -> Callable[..., str]:
-    """Rows become JSON. The SDK hides the message of any error but its own from the agent."""
+    """Wrap a tool so that its rows become JSON and its errors reach the agent. The SDK hides other errors."""
 
     @wraps(tool)
     def answer(**arguments: Any) -> str:
@@ -56,7 +56,7 @@ def _for_an_agent(tool: Callable[..., str | Sequence[Json]]) -> Callable[..., st
 
 
 class Tools:
-    """Each docstring is what an agent is told about the tool."""
+    """The knowledge and task tools. Each method's docstring is what an agent is told about it."""
 
     def __init__(self, folder: Path) -> None:
         # Opened on first use: an agent starts its servers in every folder, whether a repo or not.
@@ -88,7 +88,9 @@ class Tools:
         index, path = self._index(), path.strip().removeprefix("./")
         saved = document.read_text(index.file(path), path, index.settings().max_file_bytes, "replace")
         text, end = redact(document.unix(saved)), offset + PAGE_CHARACTERS
-        return text[offset:end] + f"\n\n[There is more: read again with offset={end}.]" * (len(text) > end)
+        if len(text) > end:
+            return f"{text[offset:end]}\n\n[There is more: read again with offset={end}.]"
+        return text[offset:end]
 
     def status(
         self, task: Annotated[str, Field(description="Any unique part of a task's id")] = ""

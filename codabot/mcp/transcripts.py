@@ -16,7 +16,7 @@ PAGE_CHARACTERS = 30_000
 
 
 class TranscriptTools:
-    """Each docstring is what an agent is told about the tool."""
+    """The transcript tools. Each method's docstring is what an agent is told about it."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = str(folder.absolute())

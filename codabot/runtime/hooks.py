@@ -29,7 +29,7 @@ SECONDS = 60
 
 
 class _Exiting(Exception):
-    """The hook is left running, and the next bot follows it to its end."""
+    """The bot is stopping. The hook is left running, and the next bot follows it to its end."""
 
 
 def attach(service: Service, jobs: Jobs) -> None:
@@ -66,7 +66,7 @@ def _misnamed(names: Iterable[str]) -> str | None:
 
 
 def _run_all(repo: Repo, entry: Entry, commands: list[str], watch: Watch) -> None:
-    """The runs' folders stay until all have ended, so that a restart repeats none."""
+    """Run an entry's hooks. Their folders stay until all have ended, so that a restart repeats none."""
     task, runs = repo.tasks.get(entry.task), repo.folder / "hooks" / str(entry.id)
     event = {"event_type": entry.type, "timestamp": entry.at, "source": entry.by.source, "by": entry.by.name}
     event |= {"repo": str(repo.root), "plan_id": task.id, "title": task.title, "branch": task.branch}

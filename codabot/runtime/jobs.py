@@ -14,12 +14,12 @@ log = logging.getLogger(__name__)
 Work = Callable[[], object]
 
 STEP_THREADS = 256
-"""Not the limit on tasks: the dispatcher keeps that, and threads are made only as needed."""
+"""The most threads for steps. The dispatcher limits the tasks, and threads are made only as needed."""
 SHORT_THREADS = 12
 
 
 class Jobs:
-    """`on_failure` is told of each error that a repeated job raises."""
+    """Runs the bot's jobs. `on_failure` is given each error that a repeated job raises."""
 
     def __init__(self, on_failure: Callable[[Exception], None] = lambda error: None) -> None:
         self.on_failure = on_failure

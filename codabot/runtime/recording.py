@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 LOOK_SECONDS = 5
 REST = timedelta(seconds=20)
-"""After the archiver has run. It doubles with each failure."""
+"""The pause after the archiver has run. It doubles with each failure."""
 LONGEST_REST = timedelta(minutes=15)
 LONGEST_RUN = 3600
 SCAN_SHARE = 0.002
@@ -30,12 +30,12 @@ SCAN_SHARE = 0.002
 
 
 def attach(service: Service, jobs: "Jobs") -> None:
-    follower = Follower(service)
-    jobs.every(LOOK_SECONDS, lambda: follower.look(time.monotonic()))
+    job = ArchiveJob(service)
+    jobs.every(LOOK_SECONDS, lambda: job.look(time.monotonic()))
 
 
 def archive_runs(service: Service) -> None:
-    """For a command that drove a task itself, with no bot to archive the runs."""
+    """Archive the runs of a task that a command drove with no bot."""
     from codabot.transcripts.api import Transcripts
 
     try:
@@ -46,7 +46,7 @@ def archive_runs(service: Service) -> None:
         log.warning("the runs' transcripts are not archived yet: %s", error)
 
 
-class Follower:
+class ArchiveJob:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._layout = Layout(paths.data_dir())
@@ -86,7 +86,7 @@ class Follower:
 
 
 def _run_archiver() -> str | None:
-    """What went wrong, if anything."""
+    """Run the archiver in a process of its own. Returns what went wrong, if anything."""
     try:
         done = subprocess.run(
             ["nice", *hook.command("sync", "--queued")],

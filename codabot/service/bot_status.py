@@ -17,7 +17,7 @@ from codabot.tasks.errors import CodaError
 
 @dataclass(frozen=True)
 class BotStatus:
-    """`troubles` maps a part of the bot, such as `slack`, to what is wrong with it now."""
+    """What a running bot reports. `troubles` maps a part, such as `slack`, to what is wrong with it now."""
 
     pid: int
     repos: list[str] = field(default_factory=list)
@@ -69,12 +69,18 @@ def announce(**changes: Any) -> None:
 
 
 def trouble(part: str, text: str | None) -> bool:
-    """Say what is wrong with a part, or with None that nothing is. Returns whether that is news."""
+    """Record what is wrong with a part, or with None that nothing is. Returns whether that changed."""
     with _own_lock:
         others = {name: said for name, said in _own.troubles.items() if name != part}
         news = _own.troubles.get(part) != text
         announce(troubles=others | ({part: text} if text else {}))
         return news
+
+
+def forget_troubles_of(repo_key: str) -> None:
+    """Drop what was wrong with a repo that is no longer served."""
+    with _own_lock:
+        announce(troubles={part: said for part, said in _own.troubles.items() if not part.endswith(repo_key)})
 
 
 def _write() -> None:

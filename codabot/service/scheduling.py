@@ -85,7 +85,7 @@ def unfinished(repo: Repo, schedule: Schedule) -> Task | None:
 
 
 def run_due(service: Service, now: datetime) -> None:
-    """However many runs a schedule has missed, it makes one plan; and none while its last task is open."""
+    """Start each schedule that is due. Missed runs make one plan, and none while its last task is open."""
     alerts = AlertStore(service.store)
     for schedule in service.schedules:
         checked = alerts.mark(schedule.key)
@@ -103,7 +103,7 @@ def run_due(service: Service, now: datetime) -> None:
 
 
 def _start(service: Service, schedule: Schedule, key: str) -> None:
-    """The key is in the task's journal, so a bot that dies before it moves the mark doesn't plan twice."""
+    """Make a schedule's task. `key` goes into its journal, so that a crash here can't cause a second one."""
     if (repo := repo_of(service, schedule)) is None:
         raise NotFound(f"This bot doesn't serve {schedule.repo}.", "Add it under `repos:`.")
     if not (queries.has_key(repo.tasks, key) or unfinished(repo, schedule)):

@@ -37,7 +37,7 @@ class WhichRepo(CodaError):
 
 
 class Service:
-    """A command serves the one repo it is run in. The bot (`listed`) also serves those under `repos:`."""
+    """The repos and stores in use. A command serves one repo; with `listed`, those under `repos:` as well."""
 
     def __init__(
         self,

@@ -61,7 +61,7 @@ class QuietCheck:
         """For a message that starts a thread. Raises Held for a card that must wait."""
         if message.key.startswith("alert:") and message.to and message.to[0] in "UW":
             if quiet := self._people.fresh(message.to).quiet.covers(now):
-                AlertStore(self._service.store).unexclude(message.key)
+                AlertStore(self._service.store).hold_again(message.key)
             return not quiet
         if message.task and message.to and message.to[0] in "UWD":
             _, task = self._service.get(message.task)

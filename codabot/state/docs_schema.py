@@ -4,7 +4,7 @@ from sqlite_utils import Database, Migrations
 
 TOKENIZER = "porter unicode61 remove_diacritics 2"
 FIRST_NOTE = 1 << 32
-"""The documents that can be recalled have the ids from here on, as FTS5 can skip to a range of them."""
+"""The first id of the documents that can be recalled. They have a range, since FTS5 can skip to one."""
 
 migrations = Migrations("docs")
 

@@ -18,7 +18,7 @@ from codabot.tasks.workflows import Status
 
 
 def stamp(moment: datetime) -> str:
-    """ISO 8601 in UTC, of one width, so that text order is time order."""
+    """A time as ISO 8601 in UTC, of fixed width so that it sorts as text."""
     return moment.astimezone(UTC).isoformat(timespec="microseconds")
 
 

@@ -42,7 +42,7 @@ def _marks(values: Collection[Any]) -> str:
 
 
 def with_status(tasks: Tasks, statuses: Collection[Status], limit: int = ALL, offset: int = 0) -> list[Task]:
-    """Most recently changed first."""
+    """The tasks with any of these statuses, most recently changed first."""
     chosen = (
         f"SELECT id FROM tasks WHERE status IN {_marks(statuses)} ORDER BY updated_at DESC LIMIT ? OFFSET ?"
     )

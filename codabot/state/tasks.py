@@ -31,12 +31,14 @@ ROUTINE = (
     "agent_finished",
     "task_released",
 )
-"""Entries that the log file has, but which would bury the news in the bot's terminal."""
+"""Entries that go to the log file, but are too frequent for the bot's terminal."""
 Guard = Callable[[Task], None]
 
 
 class Tasks:
-    """Entries are numbered across the repo under one lock, so a rebuild gives events the same ids.
+    """The journals of one repo's tasks, with `state.db` as their index.
+
+    Entries are numbered across the repo under one lock, so a rebuild gives events the same ids.
 
     The `head` file holds the last number handed out. While `state.db` shows the same one, it is
     caught up; otherwise the journals that have changed are projected again.
@@ -212,13 +214,13 @@ class Tasks:
         return True
 
     def _set_damaged(self, task_id: str, error: journal.DamagedJournal) -> None:
-        """Take the task out of every list, so that nothing else trips over it."""
+        """Record a task as damaged, and take it out of every list."""
         with self.database.write() as db:
             db.execute("DELETE FROM tasks WHERE id = ?", [_printable(task_id)])
             db.execute("REPLACE INTO damaged VALUES (?, ?)", [_printable(task_id), _printable(str(error))])
 
     def _exists(self, task_id: str) -> bool:
-        """A file with no whole line is left from a crash, and its name is free. An unreadable one isn't."""
+        """Whether an id is taken. A file with no whole line is left from a crash, and doesn't count."""
         try:
             return b"\n" in self.path(task_id).read_bytes()
         except OSError:
@@ -262,7 +264,7 @@ def _stamp(file: Path | os.DirEntry[str]) -> tuple[int, int]:
 
 
 def _printable(text: str) -> str:
-    """A file's name may not be UTF-8."""
+    """Text that SQLite accepts, since a file's name may not be UTF-8."""
     return text.encode(errors="replace").decode()
 
 

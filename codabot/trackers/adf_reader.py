@@ -1,4 +1,4 @@
-"""Atlassian Document Format to markdown. A node of an unknown type gives up the text inside it."""
+"""Atlassian Document Format to markdown. Of a node of an unknown type, the text is kept."""
 
 import re
 from datetime import UTC, datetime
@@ -78,7 +78,10 @@ def _paragraph(nodes: list[Json]) -> str:
 
 
 def _inlines(nodes: list[Json]) -> str:
-    """Jira splits text where it likes, so neighbours with the same marks are joined first."""
+    """Inline nodes as markdown.
+
+    Jira splits text anywhere, so neighbours with the same marks are joined first.
+    """
     parts: list[str] = []
     for marks, group in groupby(nodes, lambda node: _marks(node) if node["type"] == "text" else None):
         run = list(group)
@@ -97,7 +100,7 @@ def _marked(text: str, marks: dict[str, str]) -> str:
         return text
     before, _, after = text.partition(core)
     if "code" in marks:
-        ticks, pad = _ticks(core, 1), " " * ("`" in core)
+        ticks, pad = _ticks(core, 1), " " if "`" in core else ""
         core = f"{ticks}{pad}{core}{pad}{ticks}"
     else:
         core = _escape(core)

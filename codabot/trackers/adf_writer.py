@@ -11,7 +11,7 @@ from codabot.tasks.basics import Json
 _PARSER = MarkdownIt("js-default")
 _MARKS = {"strong": "strong", "em": "em", "s": "strike"}
 _NESTABLE = {"paragraph", "bulletList", "orderedList", "codeBlock"}
-"""All that a list item or a quote may hold."""
+"""The node types that a list item or a quote may hold."""
 
 
 def to_adf(markdown: str) -> Json:
@@ -92,7 +92,7 @@ def _with(marks: Sequence[Json], mark: Json) -> Sequence[Json]:
 
 
 def _text(text: str, marks: Sequence[Json]) -> list[Json]:
-    """An empty text node is invalid."""
+    """The text nodes for a string. There is none for an empty one, which ADF refuses."""
     return [{"type": "text", "text": text, **({"marks": list(marks)} if marks else {})}] if text else []
 
 

@@ -1,4 +1,4 @@
-"""Which installation plans an issue: the one whose link came first. Removing the link frees the issue."""
+"""Decides which installation plans an issue: the one whose link came first. Removing the link frees it."""
 
 import re
 import secrets
@@ -25,7 +25,10 @@ class Claims:
         return first is not None and first != self._name()
 
     def take(self, issue: Issue) -> bool:
-        """There is no lock: two that claim at once both read the links back, and agree on the first."""
+        """Claim an issue.
+
+        Two installations that claim at once both read the links back, and agree on the first.
+        """
         self._tracker.link(issue, self.address(issue), TITLE)
         return not self.is_taken(issue)
 

@@ -12,7 +12,7 @@ from codabot.trackers.tracker import Tracker
 
 
 def connect_for(service: Service, settings: TrackerSettings) -> Tracker:
-    """`.env` is read each time, so that a renewed token needs no restart."""
+    """Connect to a repo's tracker. `.env` is read each time, so that a renewed token needs no restart."""
     return connect(service.settings.trackers, settings, load())
 
 

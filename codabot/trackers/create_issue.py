@@ -22,7 +22,10 @@ AFTER_REFUSAL = timedelta(hours=1)
 
 
 def is_linked(task: Task) -> bool:
-    """A plan that was found in the repo names its issue, but has yet to agree with it on anything."""
+    """Whether a task has been synced with its issue.
+
+    A plan found in the repo may name one, and not have been.
+    """
     return bool(task.tracker.issue and task.tracker.sync and task.tracker.sync.title.ours)
 
 
@@ -45,7 +48,7 @@ def wants_issue(task: Task, settings: TrackerSettings, now: datetime) -> bool:
 
 
 def named_in_plan(task: Task, settings: TrackerSettings) -> str | None:
-    """The link that codabot wrote, or a person's `issue: ENG-42`. A file only ever gives the key."""
+    """The key of the issue that a plan file names, in codabot's own link or as `issue: ENG-42`."""
     meta = document.parse("", task.adopted.text).meta if task.adopted else {}
     link = meta.get("tracker")
     if isinstance(link, dict) and link.get("tracker") == settings.kind:
@@ -54,50 +57,53 @@ def named_in_plan(task: Task, settings: TrackerSettings) -> str | None:
     return key if key and key.startswith(f"{settings.project}-") else None
 
 
-def adoption(ticket: RemoteIssue, settings: TrackerSettings, title: str, claim: str) -> Sync:
-    """The first agreement with an issue that is there already. Its words stay a person's."""
+def adoption(remote: RemoteIssue, settings: TrackerSettings, title: str, claim: str) -> Sync:
+    """The first sync record for an issue that exists already. Its text is treated as a person's."""
     return Sync(
         token=secrets.token_hex(16),
         claim=claim,
-        title=SyncedValue(title, ticket.title),
-        status=SyncedValue("", seen(ticket, settings)),
-        description=SyncedValue("request", wording.fingerprint(ticket.description)),
+        title=SyncedValue(title, remote.title),
+        status=SyncedValue("", seen(remote, settings)),
+        description=SyncedValue("request", wording.fingerprint(remote.description)),
     )
 
 
-def remember_wish(ledger: SyncRecord) -> None:
-    """Needs no tracker, so the wish outlasts an outage of any length."""
-    if not ledger.sync.token:
-        ledger.change(token=secrets.token_hex(16))
-        ledger.save()
+def remember_wish(record: SyncRecord) -> None:
+    """Record that a task needs an issue. This makes no request, so it works during an outage."""
+    if not record.sync.token:
+        record.change(token=secrets.token_hex(16))
+        record.save()
 
 
 def open_issue(
-    ledger: SyncRecord, tracker: Tracker, settings: TrackerSettings, now: datetime, *, insist: bool
+    record: SyncRecord, tracker: Tracker, settings: TrackerSettings, now: datetime, *, insist: bool
 ) -> None:
-    """`insist` tries again at once what the tracker refused before."""
-    task, tried_at = ledger.task, ledger.sync.tried_at
+    """Create or link a task's issue.
+
+    With `insist`, what the tracker refused before is tried again at once.
+    """
+    task, tried_at = record.task, record.sync.tried_at
     if key := named_in_plan(task, settings):
-        _rejoin(ledger, tracker, settings, key)
+        _rejoin(record, tracker, settings, key)
         return
     if tried_at:
-        if ticket := tracker.find(ledger.token("issue"), now - tried_at):
-            _linked(ledger, settings, ticket)
+        if remote := tracker.find(record.token("issue"), now - tried_at):
+            _linked(record, settings, remote)
             return
         if now - tried_at < tracker.lag:
-            ledger.note(f"wait for {tracker.name}'s search to show whether the issue was opened", "tracker")
+            record.note(f"wait for {tracker.name}'s search to show whether the issue was opened", "tracker")
             return
-        ledger.change(tried_at=None)
+        record.change(tried_at=None)
     again = task.status not in ENDED and now - task.updated_at >= AFTER_REFUSAL
-    if task.status not in DROPPED and (insist or again or "opening" not in ledger.sync.problems):
-        _create(ledger, tracker, settings, now)
+    if task.status not in DROPPED and (insist or again or "opening" not in record.sync.problems):
+        _create(record, tracker, settings, now)
 
 
-def _create(ledger: SyncRecord, tracker: Tracker, settings: TrackerSettings, now: datetime) -> None:
+def _create(record: SyncRecord, tracker: Tracker, settings: TrackerSettings, now: datetime) -> None:
     tracker.states()  # an outage or a wrong project shows here, while there is no doubt that nothing was made
-    task = ledger.task
+    task = record.task
     title, text = wording.title(task.title), wording.description(task)
-    ledger.change(
+    record.change(
         tried_at=now,
         own_issue=True,
         own_description=True,
@@ -105,29 +111,29 @@ def _create(ledger: SyncRecord, tracker: Tracker, settings: TrackerSettings, now
         description=SyncedValue(written(task), wording.fingerprint(text)),
     )
     try:
-        ticket = ledger.write(f"open “{title}”", tracker.create, ledger.token("issue"), title, text)
+        remote = record.write(f"open “{title}”", tracker.create, record.token("issue"), title, text)
     except ApiRefused:
-        ledger.change(tried_at=None)
+        record.change(tried_at=None)
         raise
-    if ticket:
-        ledger.change(description=SyncedValue(written(task), wording.fingerprint(ticket.description)))
-        _linked(ledger, settings, ticket)
+    if remote:
+        record.change(description=SyncedValue(written(task), wording.fingerprint(remote.description)))
+        _linked(record, settings, remote)
 
 
-def _linked(ledger: SyncRecord, settings: TrackerSettings, ticket: RemoteIssue) -> None:
+def _linked(record: SyncRecord, settings: TrackerSettings, remote: RemoteIssue) -> None:
     # An issue begins unstarted. If it no longer is, a person moved it, and that is news.
-    state = seen(ticket, settings)
-    ledger.change(tried_at=None, status=SyncedValue("", state if state.startswith("todo:") else ""))
-    ledger.forgive("opening")
-    ledger.save(events.IssueLinked, issue=ticket.issue)
+    state = seen(remote, settings)
+    record.change(tried_at=None, status=SyncedValue("", state if state.startswith("todo:") else ""))
+    record.forgive("opening")
+    record.save(events.IssueLinked, issue=remote.issue)
 
 
-def _rejoin(ledger: SyncRecord, tracker: Tracker, settings: TrackerSettings, key: str) -> None:
-    if (ticket := tracker.get(key)) is None:
+def _rejoin(record: SyncRecord, tracker: Tracker, settings: TrackerSettings, key: str) -> None:
+    if (remote := tracker.get(key)) is None:
         raise ApiRefused(
             f"The plan names {key}, which {tracker.name} doesn't show.", "No other issue is opened."
         )
-    ledger.sync = adoption(ticket, settings, ledger.task.title, claim="")
-    ledger.change(own_issue=ticket.by_codabot)
-    ledger.save(events.IssueLinked, issue=ticket.issue)
-    ledger.note(f"link the task to {ticket.issue.key}, which its plan names", "codabot")
+    record.sync = adoption(remote, settings, record.task.title, claim="")
+    record.change(own_issue=remote.by_codabot)
+    record.save(events.IssueLinked, issue=remote.issue)
+    record.note(f"link the task to {remote.issue.key}, which its plan names", "codabot")

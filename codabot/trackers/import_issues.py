@@ -40,21 +40,21 @@ def plan_issue(service: Service, actor: Actor, repo: Repo, request: Request) -> 
         return None
     with closing(connect_for(service, settings)) as tracker:
         try:
-            ticket = tracker.get(key)
-            comments = tracker.comments(ticket.issue) if ticket else []
+            remote = tracker.get(key)
+            comments = tracker.comments(remote.issue) if remote else []
         except ApiError as error:
             raise CodaError(
                 f"{key} could not be read, so nothing was started. {error.cause}", error.fix
             ) from None
-        if ticket is None and not certain:
+        if remote is None and not certain:
             return None
-        if ticket is None or (address and _site(address) != _site(ticket.issue.url)):
+        if remote is None or (address and _site(address) != _site(remote.issue.url)):
             raise NotFound(
                 f"{tracker.name} shows no issue {address or key}.",
                 "Check the key, and that codabot's credentials may see it.",
             )
         request = replace(request, text=more)
-        return _start(service, actor, repo, settings, Claims(tracker, repo.folder), ticket, comments, request)
+        return _start(service, actor, repo, settings, Claims(tracker, repo.folder), remote, comments, request)
 
 
 def take_wanted(
@@ -67,7 +67,10 @@ def take_wanted(
     *,
     dry_run: bool,
 ) -> Iterator[Line]:
-    """`elsewhere` remembers when issues were seen to be claimed by other installations."""
+    """Make tasks of the issues that match the filter.
+
+    `elsewhere` holds those that other installations claim.
+    """
     claims, actor = Claims(tracker, repo.folder), Actor("orchestrator", name=tracker.name)
     known = {row[0] for row in repo.tasks.select("SELECT external_id FROM tracker_sync")}
     room = settings.max_waiting - sum(
@@ -80,7 +83,7 @@ def take_wanted(
         if room <= 0:
             yield Line("", issue.key, "waiting", "this and later issues wait for `tracker.max_waiting`")
             return
-        if (ticket := tracker.get(issue.id)) is None or ticket.state.stage != "todo":
+        if (remote := tracker.get(issue.id)) is None or remote.state.stage != "todo":
             continue
         if claims.is_taken(issue) or not (dry_run or claims.take(issue)):
             elsewhere[issue.id] = now
@@ -89,11 +92,11 @@ def take_wanted(
         if not dry_run:
             try:
                 comments = tracker.comments(issue)
-                task_id = _start(service, actor, repo, settings, claims, ticket, comments, Request("")).id
+                task_id = _start(service, actor, repo, settings, claims, remote, comments, Request("")).id
             except Stale:  # a person asked for it just now
                 continue
         room -= 1
-        yield Line(task_id, issue.key, "codabot", f"plan “{wording.title(ticket.title)}”")
+        yield Line(task_id, issue.key, "codabot", f"plan “{wording.title(remote.title)}”")
 
 
 def _start(
@@ -102,12 +105,15 @@ def _start(
     repo: Repo,
     settings: TrackerSettings,
     claims: Claims,
-    ticket: RemoteIssue,
+    remote: RemoteIssue,
     comments: list[Comment],
     request: Request,
 ) -> Task:
-    """The issue's words are other people's, so none of them goes into the request itself."""
-    issue, title = ticket.issue, wording.title(ticket.title)
+    """Make a task of an issue.
+
+    Other people wrote its text, so that goes in the context and not the request.
+    """
+    issue, title = remote.issue, wording.title(remote.title)
     wish = (
         "Plan the change that {} asks for." if WORKFLOWS[request.kind].changes_code else "This is about {}."
     )
@@ -115,11 +121,11 @@ def _start(
         request,
         text=f"{wish.format(issue.key)} The issue is quoted below.\n\n{request.text}",
         title=title,
-        context=f"{request.context}\n\n{wording.context(ticket, comments)}",
+        context=f"{request.context}\n\n{wording.context(remote, comments)}",
     )
     if not WORKFLOWS[request.kind].changes_code:
         return submit(service, actor, repo, request)
-    sync = create_issue.adoption(ticket, settings, title, claims.address(issue))
+    sync = create_issue.adoption(remote, settings, title, claims.address(issue))
     with locked(repo.folder / "intake.lock"):
         for (task_id,) in repo.tasks.select(
             "SELECT coda_id FROM tracker_sync WHERE external_id = ?", [issue.id]
@@ -132,6 +138,6 @@ def _start(
 
 
 def _site(address: str) -> tuple[str, str]:
-    """Two sites, or two Linear workspaces, can each have an ENG-42."""
+    """The site or Linear workspace of an issue's address. Two of them can each have an ENG-42."""
     url = urlsplit(address.lower())
     return url.netloc, url.path.partition("/issue/")[0] if "/issue/" in url.path else ""

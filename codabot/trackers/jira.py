@@ -75,7 +75,9 @@ class Jira:
         path = f"issue/{quote(key_or_id, safe='')}"
         with self._api.reading():
             try:
-                return self._ticket(self._call("GET", path, fields=",".join(FIELDS), properties=PROPERTY))
+                return self._remote_issue(
+                    self._call("GET", path, fields=",".join(FIELDS), properties=PROPERTY)
+                )
             except _Missing:
                 self._call("GET", "myself")  # an expired token is served as a stranger, who also gets 404
                 return None
@@ -89,7 +91,7 @@ class Jira:
                     "fields": FIELDS,
                     "properties": [PROPERTY],
                 }
-                found += map(self._ticket, self._call("POST", "issue/bulkfetch", body)["issues"])
+                found += map(self._remote_issue, self._call("POST", "issue/bulkfetch", body)["issues"])
         return found
 
     def wanted(self) -> Iterator[RemoteIssue]:
@@ -100,10 +102,10 @@ class Jira:
         clauses += [f"labels = {_text(label)}"] if label else []
         clauses += [f"({jql})"] if jql else []
         with self._api.reading():
-            yield from map(self._ticket, self._search(" AND ".join(clauses) + " ORDER BY created ASC"))
+            yield from map(self._remote_issue, self._search(" AND ".join(clauses) + " ORDER BY created ASC"))
 
     def comments(self, issue: Issue) -> list[Comment]:
-        """A comment that is restricted to a role or group is left out: plans are shown more widely."""
+        """An issue's comments, without those restricted to a role or group: plans are shown more widely."""
         with self._api.reading():
             return [
                 Comment((found.get("author") or {}).get("displayName", "Someone"), to_markdown(found["body"]))
@@ -127,23 +129,23 @@ class Jira:
             }
             made = self._call("POST", "issue", {"fields": fields, "properties": [_mark(token)]})
             try:
-                ticket = self.get(made["id"])
+                remote = self.get(made["id"])
             except ApiRefused:
-                ticket = None
-        if ticket is None:
+                remote = None
+        if remote is None:
             raise ApiUnavailable(f"Jira opened {made['key']}, but does not show it yet.")
         # Whatever a person has typed since is theirs, and must not pass for what codabot wrote.
-        return replace(ticket, title=title, description=to_markdown(fields["description"]))
+        return replace(remote, title=title, description=to_markdown(fields["description"]))
 
     def find(self, token: str, within: timedelta) -> RemoteIssue | None:
-        """JQL can't search properties, but it can return them."""
+        """Look through recent issues for the token. JQL can return properties, but can't search them."""
         minutes = int(within.total_seconds() // 60) + 60
         with self._api.reading():
             for found in self._search(
                 f'creator = currentUser() AND created >= "-{minutes}m" ORDER BY created'
             ):
                 if (found.get("properties") or {}).get(PROPERTY) == _mark(token)["value"]:
-                    return self._ticket(found)
+                    return self._remote_issue(found)
         return None
 
     def retitle(self, issue: Issue, title: str) -> None:
@@ -154,13 +156,13 @@ class Jira:
         self._call("PUT", f"issue/{issue.id}", {"fields": {"description": document}})
         return to_markdown(document)
 
-    def move(self, ticket: RemoteIssue, state: State) -> None:
-        path = f"issue/{ticket.issue.id}/transitions"
+    def move(self, remote: RemoteIssue, state: State) -> None:
+        path = f"issue/{remote.issue.id}/transitions"
         with self._api.reading():
             ways = {way["to"]["name"]: way["id"] for way in reversed(self._call("GET", path)["transitions"])}
         if state.name not in ways:
             raise ApiRefused(
-                f"Jira has no transition for {ticket.issue.key} from {ticket.state.name} to {state.name}; "
+                f"Jira has no transition for {remote.issue.key} from {remote.state.name} to {state.name}; "
                 f"it can go to: {', '.join(sorted(ways)) or 'nowhere'}.",
                 "Move it by hand, or change `tracker.statuses` in .coda/config.yaml.",
             )
@@ -203,7 +205,10 @@ class Jira:
         return self._numbered(f"issue/{issue.id}/comment", "comments", orderBy="created", expand="properties")
 
     def _numbered(self, path: str, name: str, **params: Any) -> Iterator[Json]:
-        """Jira may send fewer than were asked for, so count what came."""
+        """The items of every page.
+
+        Jira may send fewer than were asked for, so the offset counts what came.
+        """
         count = 0
         while True:
             page = self._call("GET", path, startAt=count, maxResults=PAGE, **params)
@@ -224,7 +229,7 @@ class Jira:
                 return
         raise self._api.strange_answer()
 
-    def _ticket(self, found: Json) -> RemoteIssue:
+    def _remote_issue(self, found: Json) -> RemoteIssue:
         fields = found["fields"]
         return RemoteIssue(
             Issue("jira", str(int(found["id"])), found["key"], f"{self._site}/browse/{found['key']}"),

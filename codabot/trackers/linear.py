@@ -78,12 +78,12 @@ class Linear:
     def get(self, key_or_id: str) -> RemoteIssue | None:
         with self._api.reading():
             node = self._issue(key_or_id)
-            return _ticket(node) if node and not node["trashed"] else None
+            return _remote_issue(node) if node and not node["trashed"] else None
 
     def get_many(self, ids: Sequence[str]) -> list[RemoteIssue]:
         with self._api.reading():
             nodes = self._pages(ISSUES, filter={"id": {"in": list(ids)}}, archived=True) if ids else ()
-            return [_ticket(node) for node in nodes if not node["trashed"]]
+            return [_remote_issue(node) for node in nodes if not node["trashed"]]
 
     def wanted(self) -> Iterator[RemoteIssue]:
         if not self._settings.label:
@@ -94,7 +94,7 @@ class Linear:
             "state": {"type": {"in": [kind for kind, stage in STAGES.items() if stage == "todo"]}},
         }
         with self._api.reading():
-            yield from map(_ticket, self._pages(ISSUES, filter=matching, archived=False))
+            yield from map(_remote_issue, self._pages(ISSUES, filter=matching, archived=False))
 
     def comments(self, issue: Issue) -> list[Comment]:
         with self._api.reading():
@@ -110,14 +110,14 @@ class Linear:
         with self._api.reading():
             fields = {"id": _id(token), "teamId": self._team(), "title": title, "description": description}
             try:
-                return _ticket(self._change(CREATE, input=fields)["issue"])
+                return _remote_issue(self._change(CREATE, input=fields)["issue"])
             except _Exists:
-                return _ticket(self._call(ISSUE, id=_id(token))["issue"])
+                return _remote_issue(self._call(ISSUE, id=_id(token))["issue"])
 
     def find(self, token: str, within: timedelta) -> RemoteIssue | None:
         with self._api.reading():
             node = self._issue(_id(token))
-            return _ticket(node) if node else None
+            return _remote_issue(node) if node else None
 
     def retitle(self, issue: Issue, title: str) -> None:
         self._change(UPDATE, id=issue.id, input={"title": title})
@@ -127,12 +127,12 @@ class Linear:
             result = self._change(UPDATE, id=issue.id, input={"description": description})
             return result["issue"]["description"] or ""
 
-    def move(self, ticket: RemoteIssue, state: State) -> None:
+    def move(self, remote: RemoteIssue, state: State) -> None:
         with self._api.reading():
-            ids = [node["id"] for node in self._states(ticket.workflow) if node["name"] == state.name]
+            ids = [node["id"] for node in self._states(remote.workflow) if node["name"] == state.name]
         if not ids:
-            raise ApiRefused(f"{ticket.issue.key}'s team has no state {state.name}.", "Run `codabot doctor`.")
-        self._change(UPDATE, id=ticket.issue.id, input={"stateId": ids[0]})
+            raise ApiRefused(f"{remote.issue.key}'s team has no state {state.name}.", "Run `codabot doctor`.")
+        self._change(UPDATE, id=remote.issue.id, input={"stateId": ids[0]})
 
     def link(self, issue: Issue, url: str, title: str) -> None:
         self._change(LINK, input={"issueId": issue.id, "url": url, "title": title})
@@ -184,7 +184,7 @@ class Linear:
             return result
 
     def _call(self, document: str, **variables: Any) -> Json:
-        """Linear reports failures in the body, under HTTP 200 as well as 400."""
+        """Send a GraphQL document. Linear reports failures in the body, under HTTP 200 as well as 400."""
         response = self._api.send("POST", self._url, {"query": document, "variables": variables})
         errors = [] if response.status_code == 401 else response.json().get("errors") or []
         codes = {(error.get("extensions") or {}).get("code") for error in errors}
@@ -206,7 +206,7 @@ class Linear:
 
 
 def _id(token: str) -> str:
-    """Linear takes only ids in the shape of a version 4 UUID."""
+    """The id for a token, in the form of a version 4 UUID, which Linear requires."""
     return str(uuid.UUID(OWN_ID + hashlib.sha256(token.encode()).hexdigest()[:24], version=4))
 
 
@@ -214,7 +214,7 @@ def _state(node: Json) -> State:
     return State(node["name"], STAGES.get(node["type"], "todo"))
 
 
-def _ticket(node: Json) -> RemoteIssue:
+def _remote_issue(node: Json) -> RemoteIssue:
     return RemoteIssue(
         Issue("linear", node["id"], node["identifier"], node["url"]),
         node["title"],

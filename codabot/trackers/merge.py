@@ -17,7 +17,10 @@ DROPPED = ("rejected", "cancelled")
 
 
 def merge(*, ours_changed: bool, theirs_changed: bool, same: bool, policy: str) -> Move:
-    """Changes are measured from what was last agreed, so codabot's own writes are no news."""
+    """Merge one field.
+
+    Changes are measured from the last agreed value, so codabot's own writes don't count.
+    """
     if same or not (ours_changed or theirs_changed):
         return "agree"
     if ours_changed and theirs_changed:

@@ -1,4 +1,4 @@
-"""When syncing happens: at once for codabot's news, on a timer for the tracker's, never in a task's way."""
+"""Decides when to sync: at once when a task changes, and on a timer for changes in the tracker."""
 
 import logging
 import threading
@@ -36,13 +36,13 @@ LAST_WORD_SECONDS = 5
 
 
 def attach(service: Service, jobs: Jobs) -> None:
-    pollers: dict[Repo, Follower] = {}
+    pollers: dict[Repo, Poller] = {}
 
     def tick() -> None:
         for repo in service.repos:
-            follower = pollers.setdefault(repo, Follower(service, repo))
-            follower.tick(utcnow())
-            text = follower.trouble and f"{repo.name} is not in step with its tracker. {follower.trouble}"
+            poller = pollers.setdefault(repo, Poller(service, repo))
+            poller.tick(utcnow())
+            text = poller.trouble and f"{repo.name} is not in step with its tracker. {poller.trouble}"
             if bot_status.trouble(f"tracker {repo.key}", text) and text:
                 log.warning("%s", text)
 
@@ -50,38 +50,41 @@ def attach(service: Service, jobs: Jobs) -> None:
 
 
 @contextmanager
-def sync_in_background(service: Service, repo: Repo, task_id: str) -> Iterator["Follower"]:
+def sync_in_background(service: Service, repo: Repo, task_id: str) -> Iterator["Poller"]:
     """Keep one task's issue up to date while a command drives it with no bot."""
-    follower, done = Follower(service, repo, only=task_id), threading.Event()
+    poller, done = Poller(service, repo, only=task_id), threading.Event()
 
     def follow() -> None:
-        follower.tick(utcnow())
+        poller.tick(utcnow())
         while not done.wait(0.2):
-            follower.tick(utcnow())
-        follower.tick(utcnow())
+            poller.tick(utcnow())
+        poller.tick(utcnow())
 
     thread = threading.Thread(target=follow, daemon=True)
     thread.start()
-    yield follower
+    yield poller
     done.set()
     thread.join(LAST_WORD_SECONDS)
     if thread.is_alive():
-        follower.trouble = "The tracker is slow to answer."
+        poller.trouble = "The tracker is slow to answer."
 
 
 def sync_all(
     service: Service, repo: Repo, settings: TrackerSettings, report: list[Line], *, dry_run: bool
 ) -> None:
-    """Everything, now. What was done stays in `report` even if the tracker fails halfway."""
+    """Sync every task now. What was done stays in `report` even if the tracker fails halfway."""
     now = utcnow()
     with closing(connect_for(service, settings)) as tracker, locked(repo.folder / "sync.lock"):
-        round_ = SyncPass(repo.tasks, tracker, settings, now, report, insist=True, dry_run=dry_run)
-        round_.poll(queries.with_status(repo.tasks, list(Status)))
+        sync_pass = SyncPass(repo.tasks, tracker, settings, now, report, insist=True, dry_run=dry_run)
+        sync_pass.poll(queries.with_status(repo.tasks, list(Status)))
         report.extend(import_issues.take_wanted(service, repo, tracker, settings, now, {}, dry_run=dry_run))
 
 
-class Follower:
-    """All that it remembers only saves requests: a new one finds the same work to do."""
+class Poller:
+    """Syncs one repo when that is due.
+
+    Its memory only saves requests: a new one finds the same work to do.
+    """
 
     def __init__(self, service: Service, repo: Repo, only: str | None = None) -> None:
         self.trouble: str | None = None
@@ -147,7 +150,7 @@ class Follower:
 
 
 def _news(task: Task) -> object:
-    """What a tracker could care about. An agent's every step is an entry, and few of them change this."""
+    """The parts of a task that its issue shows. Most journal entries change none of them."""
     answers = (
         [conflict for conflict in task.tracker.sync.conflicts.values() if conflict.keep]
         if task.tracker.sync

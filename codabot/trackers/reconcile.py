@@ -45,42 +45,42 @@ def has_news(task: Task) -> bool:
 
 
 def written(task: Task) -> str:
-    """Names the text that the task would give its issue."""
+    """A fingerprint of the text that the task would give its issue."""
     return task.plan.hash if task.plan else "request"
 
 
-def seen(ticket: RemoteIssue, settings: TrackerSettings) -> str:
+def seen(remote: RemoteIssue, settings: TrackerSettings) -> str:
     """The issue's state as `stage:name`. Jira can cancel an issue without changing its state's name."""
-    cancels = ticket.state.name.casefold() in (name.strip().casefold() for name in settings.cancel_on)
-    return f"{'cancelled' if cancels else ticket.state.stage}:{ticket.state.name}"
+    cancels = remote.state.name.casefold() in (name.strip().casefold() for name in settings.cancel_on)
+    return f"{'cancelled' if cancels else remote.state.stage}:{remote.state.name}"
 
 
 class Reconciler:
     def __init__(
         self,
-        ledger: SyncRecord,
+        record: SyncRecord,
         tracker: Tracker,
         settings: TrackerSettings,
-        ticket: RemoteIssue,
+        remote: RemoteIssue,
         states: Callable[[str], Sequence[State]],
     ) -> None:
-        self._ledger = ledger
+        self._record = record
         self._tracker = tracker
         self._settings = settings
-        self._ticket = ticket
+        self._remote = remote
         self._states = states
-        self._issue = ticket.issue
+        self._issue = remote.issue
 
     @property
     def _task(self) -> Task:
-        return self._ledger.task
+        return self._record.task
 
     @property
     def _sync(self) -> Sync:
-        return self._ledger.sync
+        return self._record.sync
 
     def run(self) -> None:
-        """One part that the tracker refuses doesn't hold up the others."""
+        """Sync each field. One that the tracker refuses doesn't hold up the others."""
         self._whereabouts()
         parts = {
             "title": self._title,
@@ -93,24 +93,24 @@ class Reconciler:
             try:
                 part()
             except ApiRefused as error:
-                self._ledger.complain(name, error)
+                self._record.complain(name, error)
             else:
-                self._ledger.forgive(name)
-        self._ledger.save()
+                self._record.forgive(name)
+        self._record.save()
 
     def _whereabouts(self) -> None:
         known = self._task.tracker.issue
         assert known is not None
         if self._sync.gone:
-            self._ledger.change(gone=False)
-            self._ledger.tell(f"{self._issue.key} is back, and is kept in step again.")
+            self._record.change(gone=False)
+            self._record.tell(f"{self._issue.key} is back, and is kept in step again.")
         if known.key != self._issue.key:
-            self._ledger.tell(f"{known.key} moved, and is now {self._issue.key}.", issue=self._issue)
+            self._record.tell(f"{known.key} moved, and is now {self._issue.key}.", issue=self._issue)
         elif known.url != self._issue.url:
-            self._ledger.save(issue=self._issue)
+            self._record.save(issue=self._issue)
 
     def _title(self) -> None:
-        ours, theirs = self._task.title, self._ticket.title
+        ours, theirs = self._task.title, self._remote.title
         shown = wording.title(ours)
         base = self._base("title", theirs)
         move = self._decide(
@@ -118,35 +118,35 @@ class Reconciler:
         )
         if move == "push":
             self._sending("title", ours, shown)
-            self._ledger.write(f"retitle it “{shown}”", self._tracker.retitle, self._issue, shown)
+            self._record.write(f"retitle it “{shown}”", self._tracker.retitle, self._issue, shown)
             self._agree("title", ours, shown)
         elif move == "pull":
             title = wording.title(theirs)
             self._agree("title", title, theirs)
             instead = f", in place of the plan's “{shown}”" if ours != base.ours else ""
-            self._ledger.tell(
+            self._record.tell(
                 f"{self._issue.key} is now titled “{title}”{instead}.{self._stands()}", title=title
             )
         elif move == "agree":
             self._agree("title", ours, theirs)
 
     def _description(self) -> None:
-        ours, theirs = written(self._task), wording.fingerprint(self._ticket.description)
+        ours, theirs = written(self._task), wording.fingerprint(self._remote.description)
         base = self._base("description", theirs)
         if theirs != base.theirs:
-            self._ledger.change(own_description=False)
+            self._record.change(own_description=False)
             self._agree("description", ours, theirs)
-            self._ledger.tell(f"The description of {self._issue.key} changed.{self._stands()}")
+            self._record.tell(f"The description of {self._issue.key} changed.{self._stands()}")
         elif ours != base.ours and self._sync.own_description:
             text = wording.description(self._task)
             self._sending("description", ours, wording.fingerprint(text))
-            stored = self._ledger.write("update its description", self._tracker.describe, self._issue, text)
+            stored = self._record.write("update its description", self._tracker.describe, self._issue, text)
             self._agree("description", ours, wording.fingerprint(stored or text))
         else:
             self._agree("description", ours, theirs)
 
     def _status(self) -> None:
-        ours, theirs, name = phase(self._task), seen(self._ticket, self._settings), self._ticket.state.name
+        ours, theirs, name = phase(self._task), seen(self._remote, self._settings), self._remote.state.name
         base = self._base("status", theirs)
         if (ours, theirs) == (base.ours, base.theirs):
             self._agree("status", ours, theirs)
@@ -164,9 +164,9 @@ class Reconciler:
             "status", goal.name if goal else "", name, bool(goal), theirs != base.theirs, same=same
         )
         if move == "push" and goal:
-            arrived = seen(replace(self._ticket, state=goal), self._settings)
+            arrived = seen(replace(self._remote, state=goal), self._settings)
             self._sending("status", ours, arrived)
-            self._ledger.write(f"move it to {goal.name}", self._tracker.move, self._ticket, goal)
+            self._record.write(f"move it to {goal.name}", self._tracker.move, self._remote, goal)
             self._agree("status", ours, arrived)
         elif move == "pull":
             self._take_status(theirs, cancels=cancels)
@@ -178,7 +178,7 @@ class Reconciler:
         if now == base.ours:
             return None
         states, statuses, own = (
-            self._states(self._ticket.workflow),
+            self._states(self._remote.workflow),
             self._settings.statuses,
             self._sync.own_issue,
         )
@@ -198,31 +198,31 @@ class Reconciler:
         return None if goal == before or closed_by_person else goal
 
     def _take_status(self, theirs: str, *, cancels: bool) -> None:
-        key, name = self._issue.key, self._ticket.state.name
+        key, name = self._issue.key, self._remote.state.name
         if cancels and self._task.status not in ENDED:
             who = Actor("orchestrator", name=self._tracker.name)
-            self._ledger.cancel(who, f"{key} was cancelled in {self._tracker.name}.")
+            self._record.cancel(who, f"{key} was cancelled in {self._tracker.name}.")
             self._agree("status", phase(self._task), theirs)
             return
         self._agree("status", phase(self._task), theirs)
         hint = ""
-        if self._ticket.state.stage == "done" and self._task.status not in ENDED:
+        if self._remote.state.stage == "done" and self._task.status not in ENDED:
             hint = " The task goes on; cancel it if it is no longer needed."
         elif self._task.status is Status.REVIEW:
             hint = " The plan still needs approval here."
-        self._ledger.tell(f"{key} was moved to {name}.{hint}")
+        self._record.tell(f"{key} was moved to {name}.{hint}")
 
     def _links(self) -> None:
         for url, title in links(self._task).items():
             if url not in self._sync.links:
-                self._ledger.write(f"link {url}", self._tracker.link, self._issue, url, title)
-                self._ledger.change(links=[*self._sync.links, url])
+                self._record.write(f"link {url}", self._tracker.link, self._issue, url, title)
+                self._record.change(links=[*self._sync.links, url])
 
     def _outcome(self) -> None:
         if self._task.status in ENDED and not self._sync.commented:
-            token, body = self._ledger.token("outcome"), wording.outcome(self._task)
-            self._ledger.write("comment with the outcome", self._tracker.comment, self._issue, token, body)
-            self._ledger.change(commented=True)
+            token, body = self._record.token("outcome"), wording.outcome(self._task)
+            self._record.write("comment with the outcome", self._tracker.comment, self._issue, token, body)
+            self._record.change(commented=True)
 
     def _base(self, field: str, theirs: str) -> SyncedValue:
         """What was last agreed, counting a write that landed without codabot hearing of it."""
@@ -235,7 +235,7 @@ class Reconciler:
     def _decide(
         self, field: str, ours: str, theirs: str, ours_changed: bool, theirs_changed: bool, *, same: bool
     ) -> Move:
-        """A person's choice holds only for the two values that they were shown."""
+        """Settle a field's conflict. A person's choice holds only for the two values that they were shown."""
         asked = self._sync.conflicts.get(field)
         if asked and (asked.ours, asked.theirs) != (ours, theirs):
             asked = None
@@ -244,27 +244,27 @@ class Reconciler:
         key = self._issue.key
         values = f"codabot has “{ours}”, and {self._tracker.name} has “{theirs}”"
         if move == "ask" and asked:
-            self._ledger.note(f"The {field} awaits a choice: {values}.", "conflict")
+            self._record.note(f"The {field} awaits a choice: {values}.", "conflict")
         elif move == "ask":
             conflict = Conflict(self._task.position + 1, ours, theirs)
-            self._ledger.change(conflicts=self._sync.conflicts | {field: conflict})
-            self._ledger.tell(
+            self._record.change(conflicts=self._sync.conflicts | {field: conflict})
+            self._record.tell(
                 f"Both sides changed the {field} of {key}: {values}.",
                 events.IssueConflict,
                 conflict=conflict.id,
             )
         elif move == "push" and theirs_changed:
             # Their value counts as seen from here on, so that a retry is no second conflict.
-            value = seen(self._ticket, self._settings) if field == "status" else theirs
+            value = seen(self._remote, self._settings) if field == "status" else theirs
             self._agree(field, getattr(self._sync, field).ours, value)
-            self._ledger.tell(f"Both sides changed the {field} of {key}. “{ours}” replaces “{theirs}”.")
+            self._record.tell(f"Both sides changed the {field} of {key}. “{ours}” replaces “{theirs}”.")
         return move
 
     def _sending(self, field: str, ours: str, theirs: str) -> None:
-        self._ledger.change(sending=self._sync.sending | {field: SyncedValue(ours, theirs)})
+        self._record.change(sending=self._sync.sending | {field: SyncedValue(ours, theirs)})
 
     def _agree(self, field: str, ours: str, theirs: str) -> None:
-        self._ledger.change(
+        self._record.change(
             **{field: SyncedValue(ours, theirs)},
             sending={name: sent for name, sent in self._sync.sending.items() if name != field},
             conflicts={name: asked for name, asked in self._sync.conflicts.items() if name != field},

@@ -23,7 +23,10 @@ RACES = 3
 
 
 class SyncPass:
-    """`insist` means that a person asked, so what the bot has given up on is tried as well."""
+    """One pass over some tasks.
+
+    `insist` means that a person asked, so what the bot gave up on is tried too.
+    """
 
     def __init__(
         self,
@@ -46,7 +49,7 @@ class SyncPass:
         self._states = cache(tracker.states)
 
     def push(self, tasks: Iterable[Task]) -> None:
-        """Sync only the tasks that have news. If none has, no request is made."""
+        """Sync only the tasks that have changed. If none has, no request is made."""
         due = [task for task in tasks if self._has_news(task)]
         for task in due:
             if task.tracker.sync is None:
@@ -58,13 +61,13 @@ class SyncPass:
             self._sync(task.id)
 
     def poll(self, tasks: Sequence[Task]) -> None:
-        """Sync the tasks that have news, and the open ones whose issue has."""
+        """Sync the tasks that have changed, and the open tasks whose issue has changed."""
         quiet = [t for t in tasks if self._is_linked(t) and t.status not in ENDED and not self._has_news(t)]
         self.push(tasks)
         found = self._tracker.get_many([task.tracker.issue.id for task in quiet if task.tracker.issue])
-        tickets = {ticket.issue.id: ticket for ticket in found}
+        remotes = {remote.issue.id: remote for remote in found}
         for task in quiet:
-            if task.tracker.issue and not self._is_as_agreed(task, tickets.get(task.tracker.issue.id)):
+            if task.tracker.issue and not self._is_as_agreed(task, remotes.get(task.tracker.issue.id)):
                 self._sync(task.id)
 
     def _is_linked(self, task: Task) -> bool:
@@ -82,41 +85,41 @@ class SyncPass:
             return False
         return has_news(task)
 
-    def _is_as_agreed(self, task: Task, ticket: RemoteIssue | None) -> bool:
+    def _is_as_agreed(self, task: Task, remote: RemoteIssue | None) -> bool:
         sync = task.tracker.sync
-        if sync is None or ticket is None or sync.gone or ticket.issue != task.tracker.issue:
+        if sync is None or remote is None or sync.gone or remote.issue != task.tracker.issue:
             return False
-        now = (ticket.title, seen(ticket, self._settings), wording.fingerprint(ticket.description))
+        now = (remote.title, seen(remote, self._settings), wording.fingerprint(remote.description))
         return now == (sync.title.theirs, sync.status.theirs, sync.description.theirs)
 
     def _sync(self, task_id: str) -> None:
-        """A task that keeps changing underfoot is left to the next round."""
+        """Sync one task. If it keeps changing meanwhile, it is left to the next pass."""
         for _ in range(RACES):
-            ledger = SyncRecord(self._tasks, self._tasks.get(task_id), self._report, dry_run=self._dry_run)
+            record = SyncRecord(self._tasks, self._tasks.get(task_id), self._report, dry_run=self._dry_run)
             with contextlib.suppress(Stale):
-                if not self._is_linked(ledger.task):
-                    self._open(ledger)
-                if ledger.task.tracker.issue and self._is_linked(ledger.task):
-                    self._reconcile(ledger, ledger.task.tracker.issue.id, ledger.task.tracker.issue.key)
-                ledger.save()
+                if not self._is_linked(record.task):
+                    self._open(record)
+                if record.task.tracker.issue and self._is_linked(record.task):
+                    self._reconcile(record, record.task.tracker.issue.id, record.task.tracker.issue.key)
+                record.save()
                 return
 
-    def _open(self, ledger: SyncRecord) -> None:
-        create_issue.remember_wish(ledger)
+    def _open(self, record: SyncRecord) -> None:
+        create_issue.remember_wish(record)
         try:
-            create_issue.open_issue(ledger, self._tracker, self._settings, self._now, insist=self._insist)
+            create_issue.open_issue(record, self._tracker, self._settings, self._now, insist=self._insist)
         except ApiRefused as error:
-            ledger.complain("opening", error)
+            record.complain("opening", error)
 
-    def _reconcile(self, ledger: SyncRecord, issue_id: str, key: str) -> None:
+    def _reconcile(self, record: SyncRecord, issue_id: str, key: str) -> None:
         try:
-            ticket = self._tracker.get(issue_id)
+            remote = self._tracker.get(issue_id)
         except ApiRefused as error:
-            ledger.complain("reading", error)
+            record.complain("reading", error)
             return
-        ledger.forgive("reading")
-        if ticket is not None:
-            Reconciler(ledger, self._tracker, self._settings, ticket, self._states).run()
-        elif not ledger.sync.gone:
-            ledger.sync = replace(ledger.sync, gone=True, conflicts={})
-            ledger.tell(f"{key} was deleted, or codabot may no longer see it. The task goes on without it.")
+        record.forgive("reading")
+        if remote is not None:
+            Reconciler(record, self._tracker, self._settings, remote, self._states).run()
+        elif not record.sync.gone:
+            record.sync = replace(record.sync, gone=True, conflicts={})
+            record.tell(f"{key} was deleted, or codabot may no longer see it. The task goes on without it.")

@@ -26,7 +26,10 @@ class Line:
 
 
 class SyncRecord:
-    """`sync` is a draft until it is saved. A task that moved meanwhile makes `save` raise Stale."""
+    """A task's sync state.
+
+    `sync` is a draft until `save`, which raises Stale if the task changed meanwhile.
+    """
 
     def __init__(self, tasks: Tasks, task: Task, report: list[Line], *, dry_run: bool) -> None:
         self.task = task
@@ -42,7 +45,7 @@ class SyncRecord:
         self.sync = replace(self.sync, **fields)
 
     def save(self, kind: type[events.IssueSynced] = events.IssueSynced, **data: Any) -> None:
-        """Writes nothing when there is nothing new, so that polling doesn't grow the journal."""
+        """Write the draft to the journal, unless nothing in it is new."""
         if self.dry_run or (self.sync == self.task.tracker.sync and not data):
             return
         known = self.task
@@ -58,7 +61,10 @@ class SyncRecord:
         self.task = self._tasks.append(known.id, kind(self.sync, **data), CODABOT, unmoved)
 
     def tell(self, text: str, kind: type[events.IssueSynced] = events.IssueChanged, **data: Any) -> None:
-        """News for the thread. It shares an entry with the agreement, so it is told exactly once."""
+        """Save the draft with a message for the thread.
+
+        They share an entry, so the message is sent exactly once.
+        """
         self.save(kind, text=text, **data)
         self.note(text, "conflict" if kind is events.IssueConflict else "codabot")
 
@@ -69,7 +75,7 @@ class SyncRecord:
         self.note(f"cancel the task: {reason}", "codabot")
 
     def complain(self, part: str, error: CodaError) -> None:
-        """The thread hears of a problem once, however often the call is tried again."""
+        """Report a problem to the thread once, however often the call is tried again."""
         if self.sync.problems.get(part) != str(error):
             self.change(problems=self.sync.problems | {part: str(error)})
             self.save(events.IssueChanged, text=str(error))
@@ -79,7 +85,10 @@ class SyncRecord:
         self.change(problems={name: text for name, text in self.sync.problems.items() if name != part})
 
     def write(self, what: str, call: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R | None:
-        """Change the tracker. The draft is saved first, so a crash loses no word of what was sent."""
+        """Change the tracker.
+
+        The draft is saved first, so that after a crash the write is known as codabot's.
+        """
         self.save()
         result = None if self.dry_run else call(*args, **kwargs)
         self.note(what, "tracker")

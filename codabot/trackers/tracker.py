@@ -12,7 +12,10 @@ Stage = Literal["todo", "started", "done", "cancelled"]
 
 @dataclass(frozen=True)
 class State:
-    """A column of a team's board. Names are what count: ids change when an issue moves to another team."""
+    """A column of a team's board.
+
+    It is known by name, since ids change when an issue moves to another team.
+    """
 
     name: str
     stage: Stage
@@ -37,7 +40,7 @@ class Comment:
 
 
 class Tracker(Protocol):
-    """All text is markdown. A `token` is any string, and makes a write recognisable afterwards."""
+    """An issue tracker. Text is markdown. A `token` is any string, by which a write is recognised later."""
 
     name: str
     lag: timedelta
@@ -50,7 +53,7 @@ class Tracker(Protocol):
         """A workflow's states, the most usual of each stage first. The default is that of new issues."""
 
     def get(self, key_or_id: str) -> RemoteIssue | None:
-        """Follows a moved issue. None means deleted, or hidden from these credentials."""
+        """An issue, even if it has moved. None means that it is deleted, or hidden from these credentials."""
 
     def get_many(self, ids: Sequence[str]) -> list[RemoteIssue]:
         """A cheap look at many issues. It may be behind or leave some out, so act only on `get`."""
@@ -59,7 +62,7 @@ class Tracker(Protocol):
         """Unstarted issues that match the repo's label or filter."""
 
     def comments(self, issue: Issue) -> list[Comment]:
-        """Oldest first."""
+        """An issue's comments, oldest first."""
 
     def links(self, issue: Issue) -> list[str]:
         """The addresses that an issue links to, oldest first."""
@@ -72,15 +75,15 @@ class Tracker(Protocol):
     def retitle(self, issue: Issue, title: str) -> None: ...
 
     def describe(self, issue: Issue, description: str) -> str:
-        """Returns the description as the tracker stored it."""
+        """Replace an issue's description. Returns it as the tracker stored it."""
 
-    def move(self, ticket: RemoteIssue, state: State) -> None:
-        """Raises ApiRefused if the workflow has no way there."""
+    def move(self, remote: RemoteIssue, state: State) -> None:
+        """Put an issue in a state. Raises ApiRefused if the workflow has no way there."""
 
     def link(self, issue: Issue, url: str, title: str) -> None:
-        """Linking an address again changes nothing."""
+        """Link an issue to an address. Doing so again changes nothing."""
 
     def comment(self, issue: Issue, token: str, body: str) -> None:
-        """Commenting with a token again changes nothing."""
+        """Add a comment. Doing so again with the same token changes nothing."""
 
     def close(self) -> None: ...

@@ -1,4 +1,4 @@
-"""What codabot writes in a tracker, and what it takes from one. Secrets go neither way."""
+"""The text that codabot writes to a tracker and reads from one, with secrets redacted both ways."""
 
 import hashlib
 import json
@@ -14,7 +14,7 @@ from codabot.trackers.tracker import Comment, RemoteIssue
 
 TITLE_UNITS = 255
 BODY_BYTES = 30_000
-"""Jira's limit is 32,767, and counts the ADF around the words."""
+"""The most bytes of a description. Jira's limit is 32,767, and includes the ADF around the words."""
 CONTEXT_CHARACTERS = 40_000
 _KEY = r"^(?:https?://\S*(?:/browse/|/issue/|selectedIssue=))?([A-Z0-9_]{1,30}-\d{1,9})(?:$|[/?#&])"
 
@@ -43,9 +43,9 @@ def outcome(task: Task) -> str:
     return _body("\n\n".join(parts), f"codabot completed `{task.id}`. The change is at {where}")
 
 
-def context(ticket: RemoteIssue, comments: Sequence[Comment]) -> str:
-    """Other people's words, for the task's quoted context. If they are too many, the oldest comments go."""
-    text = f"{ticket.issue.key}: {ticket.title}\n{ticket.issue.url}\n\n{ticket.description}".strip()
+def context(remote: RemoteIssue, comments: Sequence[Comment]) -> str:
+    """An issue and its comments, for a task's quoted context. If that is too long, the oldest comments go."""
+    text = f"{remote.issue.key}: {remote.title}\n{remote.issue.url}\n\n{remote.description}".strip()
     if len(text) > CONTEXT_CHARACTERS // 2:
         text = text[: CONTEXT_CHARACTERS // 2] + "\n(The rest of the description is left out.)"
     room, kept = CONTEXT_CHARACTERS - len(text), list[str]()
@@ -61,18 +61,18 @@ def context(ticket: RemoteIssue, comments: Sequence[Comment]) -> str:
 
 
 def key_in(text: str) -> str | None:
-    """ENG-42, from itself or from an issue's address."""
+    """The issue key in a text that is either a key, such as ENG-42, or an issue's address."""
     found = re.search(_KEY, text.strip(), re.I)
     return found[1].upper() if found else None
 
 
 def fingerprint(markdown: str) -> str:
-    """Equal for two spellings of one text, since each tracker rewrites what it is given."""
+    """A hash of a text that ignores its formatting, since each tracker rewrites what it is given."""
     return hashlib.sha256(_plain(_plain(markdown)).encode(errors="replace")).hexdigest()[:32]
 
 
 def _body(text: str, footer: str) -> str:
-    """Rewriting closes an open code fence, and makes links of images."""
+    """Markdown that is fit for a tracker: an open code fence is closed, and images become links."""
     text, note = redact(text).encode(errors="replace").decode(), ""
     while True:
         body = f"{_plain(text)}\n\n{note}{redact(footer)}".strip()

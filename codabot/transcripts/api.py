@@ -22,7 +22,7 @@ _PAGE = 500
 
 
 class Transcripts:
-    """Cheap to make, and safe to share between threads. All text that it returns is redacted.
+    """Reads the archive, with all text redacted. It is cheap to make, and threads may share it.
 
     A read first takes in sessions that hooks and runs have noted, and rebuilds an index that is missing or
     corrupt. If another process is writing, it waits `patience` seconds, and then answers from what is there.
@@ -34,11 +34,11 @@ class Transcripts:
         secrets.load()
 
     def sessions(self, only: Filter = EVERYTHING, limit: int = 50, offset: int = 0) -> list[SessionInfo]:
-        """The latest first. A negative limit is none."""
+        """The sessions, latest first. A negative limit means no limit."""
         return self._ask(queries.sessions, only, limit, offset)
 
     def session(self, part: str, *, own: bool = False) -> SessionInfo:
-        """By any unique part of its id. With `own`, only a task's run is found."""
+        """Find a session by any unique part of its id. With `own`, only a task's run is found."""
         return self.sessions(Filter(session=self._ask(queries.resolve, part, own)))[0]
 
     def turns(self, session: str, start: int = 1, limit: int = 200, subagent: str = "") -> list[Turn]:
@@ -91,7 +91,10 @@ class Transcripts:
         return files.load(paths.user_settings_file(), UserSettings)
 
     def recorder(self, *, wait: bool = True, anew: bool = False) -> AbstractContextManager["Recorder"]:
-        """The right to change the archive. With `anew`, the index is thrown away and made again first."""
+        """Take the lock for changing the archive.
+
+        With `anew`, the index is thrown away and made again first.
+        """
         from codabot.transcripts.recorder import Recorder
 
         return Recorder.open(self.layout, self.settings().transcripts, wait=wait, anew=anew)

@@ -1,4 +1,4 @@
-"""The truth: each transcript's exact bytes, as zstd chunks that never change once written.
+"""The archive: each transcript's exact bytes, as zstd chunks that never change once written.
 
     claude/<session>/<file>-<version>-<device>.<offset>-<size>-<sha256>.zst
     claude/<session>/task.json       the task that ran it
@@ -90,7 +90,7 @@ class FileVersion:
 
 
 def is_archive_name(name: str) -> bool:
-    """Only these names are taken from a bundle or a bucket, and none of them can leave the archive."""
+    """Whether a name is one that the archive uses. No other is taken from a bundle or a bucket."""
     return _NAME.fullmatch(name) is not None
 
 
@@ -113,7 +113,7 @@ def verify(name: str, stored: bytes) -> None:
 
 
 class Archive:
-    """Whoever changes it holds the layout's lock."""
+    """The archive's files. A caller that changes them must hold the layout's lock."""
 
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
@@ -234,16 +234,19 @@ class Archive:
             shutil.rmtree(folder)
 
     def set_aside(self, name: str) -> None:
-        """Make room for a good copy of a damaged file."""
+        """Move a damaged file aside, so that a good copy can take its name."""
         (self.root / name).replace(self.root / f"{name}.damaged")
 
     def _queue_upload(self, key: SessionKey) -> None:
-        """There is no queue before a bucket's first use, when everything is compared anyway."""
+        """Queue a session for upload.
+
+        Before a bucket's first use there is no queue, as everything is compared.
+        """
         if os.access(self._layout.uploads, os.F_OK):
             (self._layout.uploads / f"{key.agent}.{key.id}").touch(0o600)
 
     def _agrees(self, copy: FileVersion, source: BinaryIO, chunks: list[Chunk]) -> bool:
-        """Whether the shorter of the two is how the longer begins, going by these chunks."""
+        """Whether these chunks match the file, as far as the shorter of the two goes."""
         for chunk in chunks:
             source.seek(chunk.start)
             data = source.read(chunk.size)
@@ -263,7 +266,7 @@ class Archive:
 
 
 def _ends(copy: FileVersion) -> list[Chunk]:
-    """An edit that changes a file's length, anywhere, moves all that follows it, and so shows in these."""
+    """A version's first and last chunks. Any edit that changes the file's length shows in them."""
     return [c for c in copy.chunks if not c.start or c.start + c.size > copy.size - _TAIL_BYTES]
 
 
@@ -279,13 +282,13 @@ def _decode(name: str, data: bytes, kind: type[T]) -> T:
 
 
 def _split(name: str, stored: bytes) -> tuple[Origin, bytes]:
-    """A version's first chunk starts with its origin."""
+    """Separate the origin, with which a version's first chunk starts, from the data."""
     end = _FRAME.size + int.from_bytes(stored[4:8], "little")
     return _decode(name, stored[_FRAME.size : end], Origin), stored[end:]
 
 
 def _unpack(chunk: Chunk, stored: bytes) -> bytes:
-    """zstd checks its own checksum. `verify` also checks that this is the chunk that the name promises."""
+    """Decompress a chunk. zstd checks its own checksum; `verify` also checks the chunk against its name."""
     frame = stored if chunk.start else _split(chunk.name, stored)[1]
     try:
         sized = chunk.size > 0 and zstandard.frame_content_size(frame) == chunk.size

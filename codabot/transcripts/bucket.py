@@ -65,7 +65,7 @@ class Bucket:
             self._client = client(settings)
 
     def put(self, name: str, data: bytes) -> None:
-        """The server checks the MD5 as it stores, and `get` checks the SHA-256."""
+        """Upload an object. The server checks its MD5, and `get` checks its SHA-256."""
         with self._explained():
             self._client.put_object(
                 Bucket=self._name,

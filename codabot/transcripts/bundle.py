@@ -50,7 +50,7 @@ def export(transcripts: Transcripts, out: IO[bytes], only: Iterable[SessionKey] 
 
 
 def restore(transcripts: Transcripts, source: IO[bytes]) -> Report:
-    """All of the bundle is checked, in a scratch folder, before any of it joins the archive."""
+    """Add a bundle to the archive. All of it is first checked in a scratch folder."""
     scratch = transcripts.layout.root / "restoring"
     with locked(transcripts.layout.root / "restore.lock"):
         shutil.rmtree(scratch, ignore_errors=True)
@@ -82,7 +82,7 @@ def _sum(name: str, data: bytes) -> bytes:
 
 
 def _unpack(source: IO[bytes], scratch: Path) -> list[str]:
-    """Files are staged by number, so a name in the bundle is never used as a path here."""
+    """Unpack a bundle into numbered files, so that a name in it is never used as a path."""
     names: list[str] = []
     sums: list[bytes] = []
     try:

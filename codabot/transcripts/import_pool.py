@@ -27,11 +27,14 @@ WORTHWHILE_BYTES = 8 << 20
 _BACKLOG = 64
 
 Message = Event | Exception | None
-"""None means that a process has finished."""
+"""What a process sends to the importer. None means that it has finished."""
 
 
 def take(layout: Layout, files: Sequence[Found], rules: Rules) -> Generator[Event, None, None]:
-    """Files of one name go to one process, so no two write the same file of the archive."""
+    """Import files in the pool.
+
+    Those of one name go to one process, so no two write the same archive file.
+    """
     shares: list[list[Found]] = [[] for _ in range(SIZE)]
     for found in files:
         shares[zlib.crc32(os.fsencode(found.path.rpartition("/")[2])) % SIZE].append(found)
@@ -80,10 +83,10 @@ def _serve() -> None:
     secrets.load()
     gc.freeze()
     layout, out = Layout(root), sys.stdout.buffer
-    intake = Importer(Archive(layout), sqlite3.connect(layout.index, timeout=60))
+    importer = Importer(Archive(layout), sqlite3.connect(layout.index, timeout=60))
     try:
         for found in files:
-            for event in intake.take(found, rules):
+            for event in importer.take(found, rules):
                 pickle.dump(event, out)
     except OSError as error:
         pickle.dump(error, out)

@@ -35,7 +35,7 @@ class Batch(NamedTuple):
     key: SessionKey
     copy: str
     origin: Origin
-    bookmark: IndexCursor
+    cursor: IndexCursor
     turns: list[NewTurn]
     calls: list[Call]
     skipped: int = 0
@@ -64,7 +64,7 @@ Event = Batch | Stored | Skipped | DamagedFile
 
 
 class Importer:
-    """`sql` is the index, which is only read here."""
+    """Archives and parses files. `sql` is the index, which is only read here."""
 
     def __init__(self, archive: Archive, sql: sqlite3.Connection) -> None:
         self._archive = archive
@@ -93,16 +93,16 @@ class Importer:
         yield Stored(found, source.key, new_bytes)
 
     def read(self, key: SessionKey, copy: FileVersion, rules: Rules) -> Iterator[Batch | DamagedFile]:
-        """What a copy holds beyond its bookmark."""
+        """Parse what a file's version holds beyond its cursor."""
         rows = self._sql.execute(
             """SELECT size, position, memory FROM copies JOIN sessions ON id = session
                WHERE agent = ? AND sessions.name = ? AND copies.name = ?""",
             [*key, copy.name],
         ).fetchall()
-        bookmark = IndexCursor(*rows[0]) if rows else IndexCursor()
+        cursor = IndexCursor(*rows[0]) if rows else IndexCursor()
         try:
-            if bookmark.size < copy.size:
-                yield from self._batches(key, copy, bookmark, rules)
+            if cursor.size < copy.size:
+                yield from self._batches(key, copy, cursor, rules)
         except Damaged as damage:
             yield DamagedFile(damage.name)
 
@@ -124,8 +124,8 @@ class Importer:
 
         def batch(size: int) -> Batch:
             turns, calls, reader.turns, reader.calls = reader.turns, reader.calls, [], []
-            bookmark = IndexCursor(size, position, msgspec.json.encode(reader.memory))
-            return Batch(key, copy.name, origin, bookmark, turns, calls, skipped, unfinished)
+            cursor = IndexCursor(size, position, msgspec.json.encode(reader.memory))
+            return Batch(key, copy.name, origin, cursor, turns, calls, skipped, unfinished)
 
         for line, size, ended in lines.split(self._archive.read(copy, position)):
             if line is None or not reader.feed(line, ended=ended):

@@ -15,7 +15,7 @@ _TAKEN = ".taken"
 
 
 class Note(NamedTuple):
-    """A hook names a transcript's `path`. A run names its session, and the `path` of its CLI's folder."""
+    """A session to archive. From a hook, `path` is the transcript; from a run, it is the CLI's folder."""
 
     path: str
     agent: str = ""
@@ -35,7 +35,7 @@ def note_run(agent: AgentName, session: str, task: str, step: str, repo: Path) -
 
 @contextmanager
 def taken(layout: Layout) -> Iterator[list[Note]]:
-    """The notes so far. They go when the block ends well; one left meanwhile stays for the next time."""
+    """Give the notes so far, and delete them if the block succeeds. One left meanwhile stays."""
     for name in files_in(layout.inbox):
         if not name.endswith(_TAKEN):
             (layout.inbox / name).replace(layout.inbox / f"{name}{_TAKEN}")

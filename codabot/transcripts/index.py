@@ -58,7 +58,7 @@ _ELECT = """
 
 
 class Index:
-    """Whoever uses it holds the layout's lock. A `with` block commits when it ends well."""
+    """Writes the index. Its user holds the layout's lock. A `with` block commits if it succeeds."""
 
     def __init__(self, layout: Layout) -> None:
         self.sql = schema.open_for_writing(layout.index)
@@ -76,7 +76,7 @@ class Index:
         return self.sql.execute("SELECT 1 FROM sessions LIMIT 1").fetchone() is None
 
     def commit(self) -> None:
-        """Words are indexed in bulk, which is several times faster than by a trigger."""
+        """Commit, after indexing the new words in bulk, which is several times faster than by a trigger."""
         self.sql.execute(
             "INSERT INTO turns_fts (rowid, text) SELECT id, text FROM turns WHERE id > ?", [self._searchable]
         )
@@ -98,10 +98,10 @@ class Index:
         return {SessionKey(*row) for row in self.sql.execute("SELECT agent, name FROM sessions")}
 
     def write(self, batch: Batch) -> int:
-        """Returns how many of its turns were new."""
+        """Store a batch. Returns how many of its turns were new."""
         session, added = self._session(batch.key), 0
         self.sql.execute(
-            "INSERT OR REPLACE INTO copies VALUES (?, ?, ?, ?, ?)", [session, batch.copy, *batch.bookmark]
+            "INSERT OR REPLACE INTO copies VALUES (?, ?, ?, ?, ?)", [session, batch.copy, *batch.cursor]
         )
         self._describe(session, batch)
         if batch.turns:
@@ -115,12 +115,12 @@ class Index:
         return added
 
     def link(self, key: SessionKey, link: TaskLink) -> None:
-        """A run's first prompt is codabot's own wording, so its step and task make a better title."""
+        """Tie a session to its task. Its first prompt is codabot's own, so step and task make its title."""
         row = [link.task, link.repo, f"{link.step.capitalize()}: {link.task}", self._session(key)]
         self.sql.execute("UPDATE sessions SET task = ?, repo = ?, title = ? WHERE id = ?", row)
 
     def remove(self, keys: set[SessionKey]) -> None:
-        """Leaves no word of these sessions in the file."""
+        """Remove sessions, leaving none of their text in the file."""
         self.commit()
         for session in [self._session(key) for key in keys]:
             calls = [row[0] for row in self.sql.execute("SELECT key FROM calls WHERE session = ?", [session])]
@@ -151,8 +151,8 @@ class Index:
         return int(row[0])
 
     def _describe(self, session: int, batch: Batch) -> None:
-        """The main file's word wins, and a subagent's only fills a gap."""
-        memory = msgspec.json.decode(batch.bookmark.memory, type=ReaderState)
+        """Record a session's details. The main file's win, and a subagent's only fill gaps."""
+        memory = msgspec.json.decode(batch.cursor.memory, type=ReaderState)
         times = [turn[2] for turn in batch.turns] + [call[3] for call in batch.calls]
         times = [at for at in times if at] or times
         prompts = (

@@ -43,7 +43,7 @@ def sessions(sql: sqlite3.Connection, only: Filter, limit: int, offset: int) -> 
 
 
 def resolve(sql: sqlite3.Connection, part: str, own: bool) -> str:
-    """The id that this is, or begins, or is part of."""
+    """The session id that equals this text, or begins with it, or contains it."""
     part = _storable(part.strip())
     where, _ = _where(Filter(own=own), "", "")
     for test in ("name = ?", "instr(lower(name), lower(?)) = 1", "instr(lower(name), lower(?))"):
@@ -130,7 +130,9 @@ def search(
     terms = _terms(text)
     # FTS5 can't find a word inside a script that has no spaces, so those are looked for in the text.
     unspaced = [term for term in terms if not term.isascii() and re.search(_UNSPACED, term)]
-    match = " ".join(f'"{term}"{"*" * term.endswith("*")}' for term in terms if term not in unspaced)
+    match = " ".join(
+        f'"{term}"*' if term.endswith("*") else f'"{term}"' for term in terms if term not in unspaced
+    )
     tests = {"kind": "t.kind = ?", "tool": "t.tool = ? COLLATE NOCASE", "file": "instr(t.files, ?)"}
     wanted = [(tests[name], _storable(value)) for name, value in within.items() if value]
     wanted += [("instr(t.text, ?)", term.rstrip("*")) for term in unspaced]

@@ -1,4 +1,4 @@
-"""Everything that changes the archive, and keeps the index level with it."""
+"""Everything that changes the archive, and keeps the index up to date with it."""
 
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
@@ -17,7 +17,7 @@ from codabot.transcripts.layout import Layout
 from codabot.transcripts.records import Report, SessionKey
 
 Progress = Callable[[int, int], None]
-"""Is told the bytes done, and the bytes in all."""
+"""A callback that is given the bytes done, and the bytes in all."""
 
 
 class Recorder:
@@ -30,7 +30,7 @@ class Recorder:
         self._layout = layout
         self._rules = Rules(settings.exclude, settings.tool_characters)
         self._changed: set[SessionKey] = set()
-        self._intake = Importer(archive, index.sql)
+        self._importer = Importer(archive, index.sql)
         self._harmed: set[SessionKey] = set()
 
     @classmethod
@@ -38,7 +38,7 @@ class Recorder:
     def open(
         cls, layout: Layout, settings: TranscriptSettings, *, wait: bool, anew: bool
     ) -> Iterator["Recorder"]:
-        """Starts with an index that is level. Without `wait`, another writer means BlockingIOError."""
+        """Take the lock, and catch the index up. Without `wait`, another writer causes BlockingIOError."""
         secrets.load()
         with locked(layout.lock, wait=wait):
             if anew:
@@ -81,7 +81,7 @@ class Recorder:
             self._index.commit()
             events = import_pool.take(self._layout, changed, rules)
         else:
-            events = (event for found in changed for event in self._intake.take(found, rules))
+            events = (event for found in changed for event in self._importer.take(found, rules))
         with closing(events):
             for event in events:
                 self._apply(event)
@@ -131,7 +131,7 @@ class Recorder:
 
     def _read(self, key: SessionKey) -> None:
         for copy in self.archive.copies(key):
-            for event in self._intake.read(key, copy, self._rules):
+            for event in self._importer.read(key, copy, self._rules):
                 self._apply(event)
         try:
             if link := self.archive.task(key):

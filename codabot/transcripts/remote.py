@@ -1,4 +1,4 @@
-"""The archive's durable home: the same files, under the same names, in the user's bucket."""
+"""Keeps a copy of the archive in the user's bucket: the same files, under the same names."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -71,7 +71,7 @@ class Remote:
     def _push(
         self, key: SessionKey, buried: bool, everything: dict[SessionKey, set[str]] | None
     ) -> tuple[set[str], Report]:
-        """Returns the session's names that are now in the bucket."""
+        """Upload a session. Returns the names of its files that are now in the bucket."""
         folder, report = f"{key.agent}/{key.id}/", Report()
         if self._archive.is_forgotten(key):
             if not buried:
@@ -93,7 +93,7 @@ class Remote:
         return there, report
 
     def _settle(self, pushed: dict[SessionKey, tuple[set[str], Report]], report: Report) -> None:
-        """Under the writers' lock, so that a session that grew or was forgotten meanwhile stays queued."""
+        """Take a session off the upload queue, unless it grew or was forgotten meanwhile."""
         with locked(self._layout.lock):
             for key, (there, part) in pushed.items():
                 here = [tombstone(key)] if self._archive.is_forgotten(key) else self._archive.names(key)
@@ -130,5 +130,5 @@ def _key(queued: str) -> SessionKey:
 
 
 def _groups(items: list[T]) -> Iterator[list[T]]:
-    """A few at a time, so that memory is bounded and an outage is met once and not for every item."""
+    """Split items into small groups, so that memory is bounded and an outage fails only one group."""
     return (items[start : start + _AT_ONCE] for start in range(0, len(items), _AT_ONCE))

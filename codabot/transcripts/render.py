@@ -18,16 +18,16 @@ SPOKEN = ("prompt", "reply", "summary")
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def label(turn: Turn) -> str:
     tool = f": {turn.tool}" if turn.tool else ""
-    return f"{turn.number}. {SPEAKERS[turn.kind]}{tool}{' (failed)' * turn.failed}"
+    return f"{turn.number}. {SPEAKERS[turn.kind]}{tool}{' (failed)' if turn.failed else ''}"
 
 
 def hit_lines(hit: Hit) -> list[str]:
-    """Its session, what matched, and the commands that show it and resume it."""
+    """The lines that show a hit: its session, what matched, and the commands that show it and resume it."""
     about = [f"{hit.at.astimezone():%Y-%m-%d}", hit.agent, hit.repo.rpartition("/")[2], hit.title]
     subagent = f" --subagent {shlex.quote(hit.subagent)}" if hit.subagent else ""
     return [
@@ -62,7 +62,7 @@ def heading(session: SessionInfo, known: dict[str, str]) -> str:
 
 
 def markdown(turn: Turn) -> str:
-    """What wasn't spoken is fenced, with a fence that its own text can't close."""
+    """Turns as markdown. Tool calls and output are fenced, with a fence that their text can't close."""
     if turn.kind in SPOKEN:
         return f"## {label(turn)}\n\n{turn.text.strip()}\n"
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", turn.text))])

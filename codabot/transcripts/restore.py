@@ -29,7 +29,7 @@ def extract(
 
 
 def _inside(path: str, key: SessionKey) -> str:
-    """The path came with the file, perhaps from someone else's bundle, so it may name only a transcript."""
+    """Check a stored path. It may come from someone else's bundle, so it may name only a transcript."""
     parts = path.split("/")
     usual = parts[0] == "sessions" or (
         parts[0] == "projects" and (path.endswith(".jsonl") or key.id in parts[2:-2])

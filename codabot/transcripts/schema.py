@@ -40,7 +40,7 @@ _TABLES = f"""
 
 
 def open_current(path: Path) -> sqlite3.Connection | None:
-    """None if the index is missing, unreadable or of another version."""
+    """Open the index. Returns None if it is missing, unreadable or of another version."""
     with suppress(sqlite3.DatabaseError):
         sql = sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", uri=True, timeout=60)
         with suppress(sqlite3.DatabaseError):

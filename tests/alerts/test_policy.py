@@ -100,7 +100,7 @@ def test_the_morning_message_stands_in_for_a_reminder_that_was_nearly_due():
 def test_a_message_that_slack_did_not_take_before_quiet_hours_joins_the_morning_one():
     post = Post(quiet_hours=NIGHT)
     post.alert("late", "approval", at("2027-01-04 21:59"))
-    post.ledger.unexclude(post.tick(at("2027-01-04 21:59"))[0].key)
+    post.ledger.hold_again(post.tick(at("2027-01-04 21:59"))[0].key)
     post.alert("night", "blocked", at("2027-01-05 01:00"))
     assert post.tells(at("2027-01-05 01:00")) == []
     assert post.tells(at("2027-01-05 08:00")) == [(ME, ["late", "night"])]

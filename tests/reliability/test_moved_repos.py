@@ -18,7 +18,7 @@ from tests.support.world import CHECK
 BLOCKS_ONCE = """
 if run == 1:
     pathlib.Path("half.py").write_text("half done")
-    result(structured_output={"outcome": "blocked", "summary": "Stuck.", "commit_message": ""})
+    result(structured_output={"outcome": "stuck", "summary": "Stuck.", "commit_message": ""})
 else:
     done()
 """

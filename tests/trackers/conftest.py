@@ -2,9 +2,9 @@ import pytest
 
 from codabot.config.trackers import TrackerHosts, TrackerSettings
 from codabot.trackers.connect import connect
-from tests.trackers.desk import Desk
 from tests.trackers.fake_jira import FakeJira
 from tests.trackers.fake_linear import FakeLinear
+from tests.trackers.synced_repo import SyncedRepo
 
 
 @pytest.fixture(params=[FakeJira, FakeLinear], ids=["jira", "linear"])
@@ -31,7 +31,7 @@ def client(site):
 
 
 @pytest.fixture
-def desk(site, client, tmp_path):
-    desk = Desk(tmp_path, site, client())
-    yield desk
-    desk.database.close()
+def synced(site, client, tmp_path):
+    synced = SyncedRepo(tmp_path, site, client())
+    yield synced
+    synced.database.close()

@@ -49,11 +49,11 @@ def test_states_have_stages_and_the_usual_one_comes_first(client):
 
 def test_get_reads_an_issue_by_key_or_id(site, client):
     row, tracker = site.open("Slow login", "It takes 9 s."), client()
-    ticket = tracker.get("eng-42")
-    assert (ticket.issue.key, ticket.issue.url) == ("ENG-42", site.address(row))
-    assert (ticket.title, ticket.description, ticket.by_codabot) == ("Slow login", "It takes 9 s.", False)
-    assert ticket.state == State("Todo", "todo")
-    assert tracker.get(row.id) == ticket
+    remote = tracker.get("eng-42")
+    assert (remote.issue.key, remote.issue.url) == ("ENG-42", site.address(row))
+    assert (remote.title, remote.description, remote.by_codabot) == ("Slow login", "It takes 9 s.", False)
+    assert remote.state == State("Todo", "todo")
+    assert tracker.get(row.id) == remote
 
 
 def test_deleted_and_unknown_issues_are_none(site, client):
@@ -65,10 +65,10 @@ def test_deleted_and_unknown_issues_are_none(site, client):
 def test_a_moved_issue_is_followed_into_its_new_workflow(site, client):
     row, tracker = site.open("Slow login"), client()
     site.transfer(row, "OPS")
-    ticket = tracker.get("ENG-42")
-    assert ticket.issue.key == "OPS-43"
-    assert {state.name for state in tracker.states(ticket.workflow)} == {"Todo", "Doing", "Shipped"}
-    tracker.move(ticket, State("Doing", "started"))
+    remote = tracker.get("ENG-42")
+    assert remote.issue.key == "OPS-43"
+    assert {state.name for state in tracker.states(remote.workflow)} == {"Todo", "Doing", "Shipped"}
+    tracker.move(remote, State("Doing", "started"))
     assert row.state == "Doing"
 
 
@@ -78,7 +78,7 @@ def test_every_list_is_read_to_its_end(site, client):
     for n in range(7):
         site.say(rows[0], f"Remark {n}")
         tracker.link(issue, f"https://example.com/{9 - n}", "Link")
-    assert [ticket.title for ticket in tracker.wanted()] == [row.title for row in rows]
+    assert [remote.title for remote in tracker.wanted()] == [row.title for row in rows]
     assert len(tracker.get_many([row.id for row in rows])) == 7
     assert tracker.comments(issue) == [Comment("Reporter", f"Remark {n}") for n in range(7)]
     assert tracker.links(issue) == [f"https://example.com/{9 - n}" for n in range(7)]
@@ -90,7 +90,7 @@ def test_only_unstarted_labelled_issues_of_the_project_are_wanted(site, client):
     site.open("Started", labels=[AWKWARD], state="In Progress")
     site.open("Elsewhere", project="OPS", labels=[AWKWARD])
     site.open("Deleted", labels=[AWKWARD], deleted=True)
-    assert [ticket.title for ticket in client(label=AWKWARD).wanted()] == ["Wanted"]
+    assert [remote.title for remote in client(label=AWKWARD).wanted()] == ["Wanted"]
     assert list(client().wanted()) == []
 
 
@@ -172,7 +172,7 @@ def test_a_redirect_is_not_followed(site, client):
 def test_jira_takes_jql_and_explains_bad_jql(site, client):
     site.open("Wanted", labels=["api"])
     site.open("Other")
-    assert [ticket.title for ticket in client(jql="labels = api order by rank").wanted()] == ["Wanted"]
+    assert [remote.title for remote in client(jql="labels = api order by rank").wanted()] == ["Wanted"]
     with pytest.raises(ApiRefused, match="'colour' does not exist"):
         list(client(jql="colour = red").wanted())
 

@@ -10,9 +10,9 @@ import pytest
 from codabot.net.errors import ApiUnavailable
 from codabot.tasks import events
 from codabot.tasks.workflows import ENDED, Status
-from tests.trackers.desk import PERSON
 from tests.trackers.fake_jira import FakeJira
 from tests.trackers.fake_linear import FakeLinear
+from tests.trackers.synced_repo import PERSON
 
 SEEDS = range(2)
 STEPS = 70
@@ -23,8 +23,8 @@ class Crash(BaseException):
 
 
 class Storm:
-    def __init__(self, desk, dice):
-        self.desk, self.site, self.dice = desk, desk.site, dice
+    def __init__(self, synced, dice):
+        self.synced, self.site, self.dice = synced, synced.site, dice
         self.site.lagging = True
         self.names = (f"Title {n}." for n in itertools.count())
         self.tasks = []
@@ -39,7 +39,7 @@ class Storm:
             self.dice.choice(acts if self.open() else [self.request])()
 
     def open(self):
-        return [task for task in self.tasks if self.desk.get(task).status not in ENDED]
+        return [task for task in self.tasks if self.synced.get(task).status not in ENDED]
 
     def row(self, task):
         """People can edit an issue that codabot doesn't yet know it made."""
@@ -49,23 +49,25 @@ class Storm:
     def request(self):
         if self.dice.random() < 0.3:
             row = self.site.open(next(self.names), "A person's words")
-            task = self.desk.request_from(row)
+            task = self.synced.request_from(row)
             self.theirs[task], self.descriptions[task] = row, "A person's words"
         else:
-            task = self.desk.request(next(self.names))
+            task = self.synced.request(next(self.names))
         self.tasks.append(task)
 
     def advance(self):
-        desk, task = self.desk, self.dice.choice(self.open())
-        before = desk.get(task)
+        synced, task = self.synced, self.dice.choice(self.open())
+        before = synced.get(task)
         if self.dice.random() < 0.08:
-            desk.add(task, "task_cancelled", PERSON)
+            synced.add(task, "task_cancelled", PERSON)
         elif before.status is Status.DRAFT or (before.status is Status.REVIEW and self.dice.random() < 0.6):
-            desk.plan(task, next(self.names))
-            if desk.get(task).title != before.title:
-                self.titles[task].append(("coda", desk.get(task).title))
+            synced.plan(task, next(self.names))
+            if synced.get(task).title != before.title:
+                self.titles[task].append(("coda", synced.get(task).title))
         else:
-            {"review": desk.approve, "approved": desk.start, "executing": desk.complete}[before.status](task)
+            {"review": synced.approve, "approved": synced.start, "executing": synced.complete}[before.status](
+                task
+            )
 
     def edit(self):
         task, roll = self.dice.choice(self.open()), self.dice.random()
@@ -82,18 +84,18 @@ class Storm:
             self.moves[task].append(row.state)
 
     def pass_time(self):
-        self.desk.wait(minutes=5)
+        self.synced.wait(minutes=5)
         if self.dice.random() < 0.5:
-            self.desk.delete_database()
+            self.synced.delete_database()
         self.answer_conflicts()
 
     def answer_conflicts(self):
         for task in self.tasks:
-            if self.desk.get(task).tracker.sync:
-                self.desk.settle(task, self.dice.choice(["coda", "tracker"]))
+            if self.synced.get(task).tracker.sync:
+                self.synced.settle(task, self.dice.choice(["coda", "tracker"]))
 
     def sync(self):
-        append = self.desk.tasks.append
+        append = self.synced.tasks.append
 
         def fault(request):
             odds = [0.03, 0.02, 0.3 if request.writes else 0.01, 1]
@@ -110,14 +112,14 @@ class Storm:
                 raise Crash
             return task
 
-        self.site.fault, self.desk.tasks.append = fault, unlucky_append
+        self.site.fault, self.synced.tasks.append = fault, unlucky_append
         with contextlib.suppress(ApiUnavailable, Crash):
             self.calm_sync()
-        self.site.fault, self.desk.tasks.append = lambda _: None, append
+        self.site.fault, self.synced.tasks.append = lambda _: None, append
 
     def calm_sync(self):
         try:
-            self.desk.sync()
+            self.synced.sync()
         finally:
             for row in self.site.rows:
                 if row.by_api and row.born_for is None:
@@ -127,7 +129,7 @@ class Storm:
 
     def calm(self):
         for _ in range(3):
-            self.desk.wait(minutes=5)
+            self.synced.wait(minutes=5)
             self.answer_conflicts()
             self.calm_sync()
 
@@ -141,52 +143,52 @@ def spaced(text):
 @pytest.mark.parametrize(
     "site", [FakeJira, pytest.param(FakeLinear, marks=pytest.mark.thorough)], indirect=True
 )
-def test_both_sides_converge_with_no_twin_and_no_lost_edit(desk, site, policy, seed):
+def test_both_sides_converge_with_no_twin_and_no_lost_edit(synced, site, policy, seed):
     dice = random.Random(f"{site.kind} {policy} {seed}")
-    desk.configure(conflicts=policy, create="on_approval" if seed % 2 else "on_request")
-    storm = Storm(desk, dice)
+    synced.configure(conflicts=policy, create="on_approval" if seed % 2 else "on_request")
+    storm = Storm(synced, dice)
     storm.run()
     storm.calm()
 
-    assert desk.is_at_rest()
-    table = desk.table()
+    assert synced.is_at_rest()
+    table = synced.table()
     assert sorted(row[2] for row in table) == sorted(row.id for row in site.rows), "a twin, or an orphan"
-    desk.delete_database()
-    assert desk.table() == table
-    for task in map(desk.get, storm.tasks):
+    synced.delete_database()
+    assert synced.table() == table
+    for task in map(synced.get, storm.tasks):
         if task.tracker.issue is None:
             assert task.status is Status.CANCELLED or not task.approved_hash
             continue
-        row = desk.row(task.id)
+        row = synced.row(task.id)
         assert row.title == task.title
         assert len(site.said(row)) == (task.status in ENDED)
-        no_title_was_lost(desk, task, storm.titles[task.id])
-        no_move_was_lost(desk, task, storm.moves[task.id], policy)
+        no_title_was_lost(synced, task, storm.titles[task.id])
+        no_move_was_lost(synced, task, storm.moves[task.id], policy)
         if task.id in storm.descriptions:
             assert site.description(row) == storm.descriptions[task.id]
         elif task.plan:
             assert f"Step {task.plan.revision}" in site.description(row)
 
 
-def no_title_was_lost(desk, task, edits):
+def no_title_was_lost(synced, task, edits):
     """Each side's last edit reached the other side, or the thread was told that it lost a conflict."""
-    told = desk.told(task.id)
+    told = synced.told(task.id)
     conflicts = " ".join(text for text in told if "Both sides" in text or "in place of" in text)
-    arrived = {"tracker": " ".join(told), "coda": " ".join(str(r.body) for r in desk.site.writes)}
+    arrived = {"tracker": " ".join(told), "coda": " ".join(str(r.body) for r in synced.site.writes)}
     for side, title in dict(edits).items():
         assert title in arrived[side] or title in conflicts
     if edits:
         assert edits[-1][1] == task.title or edits[-1][1] in conflicts
 
 
-def no_move_was_lost(desk, task, moves, policy):
-    state = desk.row(task.id).state
+def no_move_was_lost(synced, task, moves, policy):
+    state = synced.row(task.id).state
     if moves == ["Canceled"] and policy == "tracker_wins":
         assert state == "Canceled" and task.status in ENDED
     elif moves:
-        assert state == moves[0] or any(moves[0] in text for text in desk.told(task.id))
+        assert state == moves[0] or any(moves[0] in text for text in synced.told(task.id))
     else:
         dropped = ("Canceled",) if task.tracker.sync.own_issue else ("Todo",)
         usual = {"executing": ("In Progress",), "completed": ("Done",), "cancelled": dropped}
         assert state in usual.get(task.status, ("Todo",))
-        assert not any("moved to" in text for text in desk.told(task.id)), "an echo"
+        assert not any("moved to" in text for text in synced.told(task.id)), "an echo"

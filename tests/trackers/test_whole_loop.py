@@ -18,7 +18,7 @@ from tests.trackers.fake_linear import FakeLinear
 from tests.trackers.stand_in import only
 
 LIMITED_SECONDS = 2
-"""Asked for again until the run has ended. test_intake.py waits out a whole minute on a passed clock."""
+"""Asked for again until the run has ended. test_import_issues waits out a whole minute on a passed clock."""
 
 
 def connect(world, site, poll="5m", **tracker):
@@ -62,15 +62,15 @@ def test_from_issue_to_plan_to_done(world, site):
 
 @only(FakeJira)
 @pytest.mark.thorough
-def test_a_conflict_is_settled_with_a_button(world, site, desk):
+def test_a_conflict_is_settled_with_a_button(world, site, synced):
     connect(world, site, poll="1s", create="on_request", conflicts="manual")
     slack = world.slack
-    desk.open(private_dir(world.repo_state()))
-    desk.plan(task := desk.request())
-    desk.configure(create="on_request")
-    desk.sync()
-    desk.plan(task, "Ours")
-    desk.row(task).title = "Theirs <!here>"
+    synced.open(private_dir(world.repo_state()))
+    synced.plan(task := synced.request())
+    synced.configure(create="on_request")
+    synced.sync()
+    synced.plan(task, "Ours")
+    synced.row(task).title = "Theirs <!here>"
     site.fault = lambda _: "down"
     world.start()
     world.card("Approve")

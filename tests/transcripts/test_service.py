@@ -20,17 +20,17 @@ from tests.transcripts.samples import A, B, claude_file, prompt, reply, write
 
 
 def test_the_bot_follows_everyday_folders_only_once_the_user_opts_in(run):
-    follower = recording.Follower(Service(None))
+    job = recording.ArchiveJob(Service(None))
     write(claude_file(A), [prompt("before")])
-    follower.look(1000)
+    job.look(1000)
     assert not paths.data_dir().exists()
     run("import")
     write(claude_file(B), [prompt("meanwhile", session=B)])
-    follower.look(2000)
+    job.look(2000)
     assert run.found("meanwhile") == [(B, 1)]
     run("uninstall")
     write(claude_file(B), [prompt("afterwards", session=B)], "ab")
-    follower.look(3000)
+    job.look(3000)
     assert run.found("afterwards") == []
 
 
@@ -38,9 +38,9 @@ def test_the_bot_starts_the_archiver_only_for_work_and_tries_again_ever_later(ru
     configure("transcripts: {follow: true}")
     outcomes, now, started = ["offline", "offline", None], 0, []
     monkeypatch.setattr(recording, "_run_archiver", lambda: started.append(now) or outcomes.pop(0))
-    follower = recording.Follower(Service(None))
+    job = recording.ArchiveJob(Service(None))
     for now in range(0, 1000, 7):
-        follower.look(now)
+        job.look(now)
     assert started == [0, 42, 126]
 
 

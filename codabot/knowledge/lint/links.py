@@ -38,7 +38,7 @@ class Links:
         self._inline = MarkdownIt("commonmark")
 
     def check(self, doc: Document, text: str) -> Iterator[Problem]:
-        """`text` has Unix line endings."""
+        """The link problems in a document. `text` has Unix line endings."""
         span = header.locate(text)
         lines = text.split("\n")
         above = text.count("\n", 0, span.body) if span else 0

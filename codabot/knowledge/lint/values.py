@@ -17,7 +17,7 @@ _CUT = re.compile(r"[ \t]+#[^\s#].*")
 
 
 def check(doc: Document, text: str) -> Iterator[Problem]:
-    """`text` has Unix line endings."""
+    """The frontmatter problems in a document. `text` has Unix line endings."""
     span = header.locate(text)
     source = text[span.start : span.end] if span else ""
     first = text.count("\n", 0, span.start) + 1 if span else 1
@@ -62,7 +62,7 @@ def _quotings(source: str) -> dict[int, tuple[str, str]]:
 
 
 def _is_plainly_text(value: str) -> bool:
-    """`[WIP] Login` and `"Busy" error` are text. `[a, b` may be a list, and `"Busy` may lack its quote."""
+    """Whether a value was clearly meant as text, as `[WIP] Login` is. `[a, b` may be an unfinished list."""
     if " # " in value:
         return False
     if closer := {"[": "]", "{": "}", '"': '"', "'": "'"}.get(value[0]):
@@ -71,7 +71,7 @@ def _is_plainly_text(value: str) -> bool:
 
 
 def _cut(path: str, source: str, first: int) -> Iterator[Problem]:
-    """`# like this` is taken for a comment that was meant, and `#12` for text that was lost."""
+    """Find text that YAML takes for a comment. `#12` counts as lost text, and `# like this` as a comment."""
     lines = source.split("\n")
     flows: list[bool] = []
     for event in header.events(source):
@@ -86,7 +86,8 @@ def _cut(path: str, source: str, first: int) -> Iterator[Problem]:
             if not (lost := _CUT.match(line := lines[end.line], end.column)):
                 continue
             meant = re.match(r"\s+#\d", lost[0]) or line.lower().startswith("title:")
-            whole = line[: start.column] + " " * (not event.value) + _quoted(line[start.column :].strip())
+            space = "" if event.value else " "
+            whole = line[: start.column] + space + _quoted(line[start.column :].strip())
             is_clear = meant and start.line == end.line and not any(flows) and " # " not in lost[0]
             message = f"YAML reads `{lost[0].strip()[:60]}` as a comment, and drops it. Quote the value."
             yield Problem(path, first + end.line, "cut-value", message, (line, whole) if is_clear else None)

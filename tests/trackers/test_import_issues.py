@@ -19,10 +19,10 @@ from codabot.tasks import events
 from codabot.tasks.basics import utcnow
 from codabot.tasks.errors import CodaError, NotFound, Stale
 from codabot.tasks.workflows import Status
-from codabot.trackers.poller import Follower
-from tests.trackers.desk import PERSON
+from codabot.trackers.poller import Poller
 from tests.trackers.fake_linear import FakeLinear
 from tests.trackers.stand_in import only
+from tests.trackers.synced_repo import PERSON
 
 MINUTE = timedelta(minutes=1)
 
@@ -40,13 +40,13 @@ class Installation:
         paths.env_file().write_text("".join(f"{name}={value}\n" for name, value in site.secrets.items()))
         self.service = build_service(Repository.around(root))
         self.repo = self.service.repo()
-        self.follower = Follower(self.service, self.repo)
+        self.poller = Poller(self.service, self.repo)
 
     def ask(self, text, **details):
         return submit(self.service, PERSON, self.repo, Request(text, **details))
 
     def tick(self, after=timedelta()):
-        self.follower.tick(utcnow() + after)
+        self.poller.tick(utcnow() + after)
 
     def keys(self):
         return sorted(task.tracker.issue.key for task in queries.with_status(self.repo.tasks, list(Status)))
@@ -158,27 +158,27 @@ def test_the_bot_pushes_at_once_and_polls_every_five_minutes(site, install):
     assert here.repo.tasks.get(task.id).title == "Theirs"
 
 
-def test_a_rate_limit_is_waited_out_and_updates_are_merged(site, install, desk):
+def test_a_rate_limit_is_waited_out_and_updates_are_merged(site, install, synced):
     here = install(create="on_request")
-    desk.tasks = here.repo.tasks
-    task = desk.request()
+    synced.tasks = here.repo.tasks
+    task = synced.request()
     here.tick()
     site.fault, asked = lambda _: "limited", len(site.requests)
-    for second, step in enumerate((desk.plan, desk.approve, desk.start, desk.complete)):
+    for second, step in enumerate((synced.plan, synced.approve, synced.start, synced.complete)):
         step(task)
         here.tick(timedelta(seconds=15 * second))
-    assert len(site.requests) == asked + 1 and "rate limit" in here.follower.trouble
+    assert len(site.requests) == asked + 1 and "rate limit" in here.poller.trouble
     site.fault, states = lambda request: states.append(site.rows[0].state), []
     here.tick(timedelta(seconds=61))
-    assert (site.rows[0].state, len(site.said(site.rows[0])), here.follower.trouble) == ("Done", 1, None)
+    assert (site.rows[0].state, len(site.said(site.rows[0])), here.poller.trouble) == ("Done", 1, None)
     assert "In Progress" not in states
 
 
 @only(FakeLinear)
-def test_the_sync_command(site, install, desk):
+def test_the_sync_command(site, install, synced):
     here = install(label="coda", conflicts="manual", create="on_request")
     here.service.paused = True
-    desk.tasks = here.repo.tasks
+    synced.tasks = here.repo.tasks
     site.open("Slow \x1b[31mlogin", labels=["coda"])
     (line,) = json.loads(here.run("sync", "--dry-run", "--json").stdout)
     assert (line["issue"], line["what"], site.writes, here.keys()) == ("ENG-42", "plan “Slow login”", [], [])
@@ -186,18 +186,18 @@ def test_the_sync_command(site, install, desk):
         [line["issue"] for line in json.loads(here.run("sync", "--json").stdout)] == here.keys() == ["ENG-42"]
     )
 
-    desk.plan(task := desk.request("Add retries"))
+    synced.plan(task := synced.request("Add retries"))
     here.run("sync")
-    desk.plan(task, "Ours")
-    desk.row(task).title = "Theirs"
+    synced.plan(task, "Ours")
+    synced.row(task).title = "Theirs"
     assert "--keep" in here.run("sync").stdout
-    conflict = desk.get(task).tracker.sync.conflicts["title"].id
-    assert [choice.label for choice in choices.for_conflict(desk.get(task), conflict)] == [
+    conflict = synced.get(task).tracker.sync.conflicts["title"].id
+    assert [choice.label for choice in choices.for_conflict(synced.get(task), conflict)] == [
         "Keep codabot's",
         "Keep Linear's",
     ]
     assert "retitle it “Ours”" in here.run("sync", "--keep", "coda", task).stdout
-    assert choices.for_conflict(desk.get(task), conflict) == []
+    assert choices.for_conflict(synced.get(task), conflict) == []
     assert here.run("sync").stdout == "Everything is in step.\n"
 
     site.fault = lambda _: "down"

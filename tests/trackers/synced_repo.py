@@ -18,7 +18,7 @@ PERSON = Actor("cli", name="owner")
 CHANGE = {"summary": "Added an index.", "head": "abc", "files": 1, "added": 2, "removed": 0}
 
 
-class Desk:
+class SyncedRepo:
     def __init__(self, folder, site, tracker, **settings):
         self.site, self.tracker = site, tracker
         self.configure(**settings)
@@ -49,10 +49,10 @@ class Desk:
         return self.tasks.create("task", PERSON, lambda _: events.TaskCreated(**fields)).id
 
     def request_from(self, row):
-        ticket = self.tracker.get(row.key)
-        task = self.request(ticket.title)
-        sync = create_issue.adoption(ticket, self.settings, ticket.title, claim="")
-        self.add(task, "issue_linked", issue=ticket.issue, sync=sync)
+        remote = self.tracker.get(row.key)
+        task = self.request(remote.title)
+        sync = create_issue.adoption(remote, self.settings, remote.title, claim="")
+        self.add(task, "issue_linked", issue=remote.issue, sync=sync)
         return task
 
     def add(self, task, kind, by=CODABOT, **data):
