@@ -30,6 +30,7 @@ oauth_config:
       - commands
       - dnd:read # respect Do Not Disturb
       - files:read # logs and screenshots in a request
+      - files:write # before and after images in a task's thread
       - groups:history
       - im:history
       - im:write

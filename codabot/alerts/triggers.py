@@ -1,18 +1,19 @@
 """What in a task is cause for an alert, and for how long."""
 
 from codabot.alerts.policy import DECISIONS
+from codabot.tasks import events
 from codabot.tasks.entry import Entry
 from codabot.tasks.task import Task
 from codabot.tasks.workflows import Status
 
-NEWS = {
-    "work_prepared": "progress",
-    "work_done": "work",
-    "review_done": "review",
-    "compound_done": "note",
-    "task_completed": "finished",
-    "answer_given": "finished",
-    "pull_request_changed": "pull_request",
+NEWS: dict[type[events.Event], str] = {
+    events.WorkPrepared: "progress",
+    events.WorkDone: "work",
+    events.ReviewDone: "review",
+    events.CompoundDone: "note",
+    events.TaskCompleted: "finished",
+    events.AnswerGiven: "finished",
+    events.PullRequestChanged: "pull_request",
 }
 
 
@@ -22,15 +23,21 @@ def decisions(task: Task) -> list[tuple[str, int]]:
         return []
     conflicts = task.tracker.sync.conflicts.values() if task.tracker.sync and task.tracker.issue else ()
     asked = [("conflict", conflict.id) for conflict in conflicts if conflict.keep is None]
-    if not task.needs_person or task.status is Status.COMPLETED:  # a pull request's trouble is news
+    if not task.needs_person or task.status is Status.COMPLETED:
         return asked
     kind = "approval" if task.status is Status.REVIEW else "blocked"
     return [("question" if task.wait and task.wait.question else kind, task.state_position), *asked]
 
 
+def waiting_for(task: Task) -> list[tuple[str, int]]:
+    """All that waits for a person: the decisions, and a pull request in trouble, which alerts as news."""
+    in_trouble = still_holds(task, "pull_request", task.state_position)
+    return [("pull_request", task.state_position), *decisions(task)] if in_trouble else decisions(task)
+
+
 def news(task: Task, entry: Entry) -> tuple[str, str] | None:
     """The kind of alert that an entry raises, and what tells it from others of that kind for the task."""
-    kind = NEWS.get(entry.type)
+    kind = NEWS.get(type(entry.event))
     at_the_terminal = not task.workflow.changes_code and task.place is None
     if kind is None or task.found or at_the_terminal or not still_holds(task, kind, 0):
         return None
@@ -44,7 +51,7 @@ def still_holds(task: Task, kind: str, position: int) -> bool:
     if task.delivery.merged or task.status in (Status.CANCELLED, Status.REJECTED):
         return False
     if kind == "pull_request":
-        return bool(task.delivery.pull_request and task.delivery.pull_request.trouble)
+        return task.status is Status.COMPLETED and task.needs_person
     if kind == "note":
         return bool(task.lesson and task.lesson.note)
     return task.status is Status.COMPLETED if kind == "finished" else not task.needs_person

@@ -1,4 +1,4 @@
-"""Sees a task through from the terminal: driving it if no bot does, and showing its progress."""
+"""Follows a task in the terminal until it rests, and runs its steps if no bot does."""
 
 import contextlib
 import sys
@@ -14,9 +14,10 @@ from codabot.cli.task_view import print_task
 from codabot.loop.repo import Repo
 from codabot.service import bot_status, wording
 from codabot.service.service import Service
+from codabot.service.view import TaskView, view_of
 from codabot.tasks.basics import utcnow
 from codabot.tasks.task import Task
-from codabot.tasks.workflows import ENDED, Status, Step
+from codabot.tasks.workflows import Status
 
 REFRESH_SECONDS = 0.1
 
@@ -24,10 +25,10 @@ REFRESH_SECONDS = 0.1
 def run_in_foreground(service: Service, task: Task) -> None:
     repo, bot = service.repo(task.repo), bot_status.running()
     served = bot is not None and repo.key in bot.repos
-    if service.paused and task.step is not Step.RELEASE:
+    if service.paused and TaskView(task).is_going:
         terminal.say("The queue is paused, so it waits. `codabot resume` lets it run.")
         return
-    if served and not sys.stdout.isatty():
+    if served and task.due_at and not sys.stdout.isatty():
         terminal.say(f"The running bot has it. Follow it with `codabot status {task.id}`.")
         return
     try:
@@ -45,19 +46,14 @@ def run_in_foreground(service: Service, task: Task) -> None:
         from codabot.runtime.recording import archive_runs
 
         archive_runs(service)
-    if task.status in ENDED - {Status.COMPLETED}:
+    view = view_of(service, task, service.local_actor())
+    if view.was_dropped:
         return
-    if body := (
-        task.answer.text
-        if task.answer
-        else task.plan.body
-        if task.plan and task.status is Status.REVIEW
-        else ""
-    ):
-        terminal.print_markdown(f"\n{body}")
+    if view.text_to_read:
+        terminal.print_markdown(f"\n{view.text_to_read}")
     click.echo()
-    print_task(repo, task)
-    if task.status is Status.BLOCKED:
+    print_task(repo, view)
+    if view.is_blocked:
         raise click.exceptions.Exit(1)
 
 
@@ -134,17 +130,11 @@ def _progress_line(repo: Repo) -> Iterator[Callable[[Task], None]]:
 
     def show(task: Task) -> None:
         nonlocal last
-        progress = repo.progress(task.id)
-        phase = wording.phase(task, progress)
-        if phase != last and task.due_at and task.step is not Step.RELEASE:
-            console.print(f"{(last := phase)}…", style="dim")
-        agent = wording.AGENT_LABELS[task.run.agent] if task.run else ""
-        parts = (
-            agent,
-            wording.span(utcnow() - began),
-            wording.cost(task.usage + progress.usage),
-            progress.activity,
-        )
+        view = TaskView(task, repo.progress(task.id))
+        if view.phase != last and view.is_going:
+            console.print(f"{(last := view.phase)}…", style="dim")
+        agent = wording.AGENT_LABELS[view.run.agent] if view.run else ""
+        parts = (agent, wording.span(utcnow() - began), wording.cost(view.usage), view.progress.activity)
         spinner.update(
             Text(terminal.printable(" · ".join(filter(None, parts))), no_wrap=True, overflow="ellipsis")
         )

@@ -46,7 +46,9 @@ def command_for(name: str) -> click.Command | None:
                 given = values[param.dest]
                 values[param.dest] = " ".join(given) if isinstance(given, tuple) else given or ""
         service = _service_for(verb)
-        call = Call(service, service.local_actor(), folder=Path.cwd(), progress=show_indexing)
+        call = Call(
+            service, service.local_actor(), folder=Path.cwd(), progress=show_indexing, as_json=as_json
+        )
         reply = verb(call, **values)
         if not reply.moved:
             for problem in service.settings_problems():
@@ -75,7 +77,7 @@ def present(service: Service, reply: Reply) -> None:
     if reply.shown:
         from codabot.cli.task_view import print_task
 
-        print_task(service.repo(reply.shown.repo), reply.shown)
+        print_task(service.repo(reply.shown.task.repo), reply.shown)
     if reply.hits:
         print_hits(reply.hits)
     elif reply.markdown:

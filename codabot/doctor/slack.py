@@ -1,4 +1,4 @@
-"""The doctor's look at Slack: the tokens, their scopes and the owner."""
+"""The doctor's checks of Slack: the tokens, their scopes and the owner."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -10,6 +10,8 @@ from codabot.slack.api import web_client
 from codabot.tasks.errors import CodaError
 
 SETUP = "Run `codabot setup`."
+OPTIONAL_SCOPES = {"files:write": "a task's thread gets no before and after images"}
+"""The scopes that the bot works without, and what is then missing."""
 
 
 def examine(context: DoctorContext) -> Iterator[Diagnosis]:
@@ -42,6 +44,9 @@ def scopes(installation: tokens.Installation) -> Diagnosis:
         return Diagnosis("scopes", "warning", "Slack didn't say which scopes the app has.", fix)
     if missing := sorted(needed - installation.scopes):
         fix = "Add them under the app's OAuth & Permissions > Bot Token Scopes, then reinstall the app."
+        if set(missing) <= set(OPTIONAL_SCOPES):
+            lacks = " ".join(f"The app lacks {name}, so {OPTIONAL_SCOPES[name]}." for name in missing)
+            return Diagnosis("scopes", "warning", lacks, fix)
         return Diagnosis("scopes", "failed", f"The app lacks {', '.join(missing)}.", fix)
     return Diagnosis("scopes", "ok", f"all {len(needed)} of the manifest's")
 

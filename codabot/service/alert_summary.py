@@ -88,7 +88,8 @@ def ranks(person: Person) -> dict[str, str]:
     found: dict[str, list[str]] = {label: [] for label in labels.values()}
     for kind in PRIORITIES:
         to = person.rule(kind).to
-        found[labels[person.priority(kind)]].append(kind.replace("_", " ") + f" (to {to})" * bool(to))
+        name = kind.replace("_", " ")
+        found[labels[person.priority(kind)]].append(f"{name} (to {to})" if to else name)
     return {label: ", ".join(kinds) for label, kinds in found.items() if kinds}
 
 

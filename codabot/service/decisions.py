@@ -1,24 +1,30 @@
-"""What people can do to a task. Each is one journal entry, so the first to arrive wins."""
+"""How each action is carried out. Each is one journal entry, so the first to arrive wins."""
 
+import contextlib
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from codabot.loop.repo import Repo
-from codabot.service import access, cleanup
+from codabot.service import access, cleanup, wording
 from codabot.service.access import Right
-from codabot.service.requests import Request, require_text, submit
+from codabot.service.requests import Request, require_text, submit, task_made_from
 from codabot.service.service import Service
+from codabot.state.disk import locked
 from codabot.tasks import events, rules
 from codabot.tasks.basics import Actor, utcnow
 from codabot.tasks.errors import CodaError, Stale
-from codabot.tasks.records import Grant, PullRequest, SlackLocation, Wait
+from codabot.tasks.records import Grant, PullRequest, Question, Wait
 from codabot.tasks.task import Task
 from codabot.tasks.workflows import ENDED, Status, Step
 
 AFTER_TAKING = (
     "A person has worked in your worktree. Keep their edits, and finish whatever the plan still needs."
 )
+
+
+class _FollowUpChanged(Exception):
+    """A follow-up began or ended between reading a task and appending to its journal."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +39,7 @@ class TaskActions:
     def approve(self, start_at: datetime | None = None) -> Task:
         """Approve the very plan that was seen. With `start_at`, Work waits until then."""
         wait = Wait("tonight", "Approved to run tonight.", start_at) if start_at else None
-        return self._record(
+        return self.record(
             events.PlanApproved(hash=self.task.plan.hash if self.task.plan else "", wait=wait), "approve"
         )
 
@@ -47,25 +53,47 @@ class TaskActions:
 
     def revise(self, text: str) -> Task:
         text = require_text(text, "Say what should change in the plan.")
-        return self._record(events.ChangesRequested(text=text, title=self.task.title), "use")
+        return self.record(events.ChangesRequested(text=text, title=self.task.title), "use")
 
     def reject(self, reason: str = "") -> Task:
         reason = reason.strip() and require_text(reason, "")
-        return self._record(events.PlanRejected(reason=reason, title=self.task.title), "use")
+        return self.record(events.PlanRejected(reason=reason, title=self.task.title), "use")
 
     def explain(self, reason: str) -> Task:
         """Add the reason to a rejection that was one click."""
         reason = require_text(reason, "Say why the plan was rejected.")
-        return self._record(events.RejectionExplained(reason=reason, title=self.task.title), "use")
+        return self.record(events.RejectionExplained(reason=reason, title=self.task.title), "use")
 
     def cancel(self) -> Task:
+        """Cancel the follow-up that is under way, or else the task. Which is confirmed under the lock."""
         access.require(self.service, self.actor)
-        return self.repo.tasks.append(self.task.id, events.TaskCancelled(), self.actor)
+        in_follow_up = self.task.before_follow_up is not None
+
+        def as_assumed(now: Task) -> None:
+            if (now.before_follow_up is not None) != in_follow_up:
+                raise _FollowUpChanged
+
+        while True:
+            event = events.FollowUpCancelled() if in_follow_up else events.TaskCancelled()
+            try:
+                return self.repo.tasks.append(self.task.id, event, self.actor, as_assumed)
+            except _FollowUpChanged:
+                in_follow_up = not in_follow_up
+
+    def verify(self) -> Task:
+        """Have the checks run again. Asking while they are being run adds nothing."""
+        if self.task.step is Step.VERIFY:
+            return self.task
+        if self.task.status is not Status.COMPLETED:
+            raise Stale(f"{self.task.id} is not completed, so there is nothing to verify.")
+        return self.record(events.VerifyRequested())
 
     def retry(self, note: str = "") -> Task:
         """Go on after a block or a wait."""
         task, note = self.task, note.strip() and require_text(note, "")
         right: Right = "approve" if note and task.approved_hash else "use"
+        if task.step is Step.VERIFY and not note:  # an interrupted `verify` goes on
+            return task
         if task.status is Status.COMPLETED and task.delivery.ship and not task.delivery.merged:
             if task.delivery.pull_request and task.delivery.pull_request.causes:
                 return self.fix_pull_request(note)
@@ -76,16 +104,16 @@ class TaskActions:
             raise CodaError(f"{task.id} is waiting for an answer.", f"Give it with `answer {task.id} TEXT`.")
         if task.wait and task.wait.kind == "taken":
             note, to_work = f"{AFTER_TAKING}\n\n{note}".strip(), task.step is not Step.PREPARE
-            return self._record(events.TaskRetried(note=note, to_work=to_work), right)
+            return self.record(events.TaskRetried(note=note, to_work=to_work), right)
         if task.wait:
-            return self._record(events.TaskResumed(message=note), right)
+            return self.record(events.TaskResumed(message=note), right)
         if task.status is not Status.BLOCKED:
             return self.say(note) if note else task
         needs_fixing = task.is_past_work and bool(note or (task.block and task.block.for_work))
-        return self._record(events.TaskRetried(note=note, to_work=needs_fixing), right)
+        return self.record(events.TaskRetried(note=note, to_work=needs_fixing), right)
 
     def skip(self) -> Task:
-        return self._record(events.StepSkipped(), "approve")
+        return self.record(events.StepSkipped(), "approve")
 
     def take(self) -> Task:
         """Pause the task, so that a person can work in its worktree."""
@@ -95,7 +123,7 @@ class TaskActions:
             )
         if self.task.approved_hash is None:
             raise Stale(f"{self.task.id} has no approved plan, so there is no work to take over.")
-        return self._record(events.TaskTaken(wait=Wait("taken", f"{self.actor.name} has taken over.")), "own")
+        return self.record(events.TaskTaken(wait=Wait("taken", f"{self.actor.name} has taken over.")), "own")
 
     def answer(self, text: str) -> Task:
         """Answer the agent's question. To a request for permission, words alone are a refusal."""
@@ -108,7 +136,7 @@ class TaskActions:
         if text.isdecimal() and 0 < int(text[:9]) <= len(question.options) and text not in question.options:
             text = question.options[int(text) - 1]
         message = f"You asked: {question.text}\n\nThe answer: {text}"
-        return self._record(events.TaskResumed(message=message, answer=text), self._to_direct)
+        return self.record(events.TaskResumed(message=message, answer=text), self._to_direct)
 
     def pick(self, index: str) -> Task:
         options = self.task.wait.question.options if self.task.wait and self.task.wait.question else []
@@ -121,15 +149,12 @@ class TaskActions:
         question = self.task.wait.question if self.task.wait else None
         if question is None or question.tool is None or question.command is None:
             raise Stale(f"{self.task.id} is not waiting for permission.")
-        asked = f"You were paused when you tried to use {question.tool} with:\n\n{question.command}\n\n"
+        message = _verdict_for_agent(question, once)
         if once is None:
-            message = f"{asked}That was denied. Go on without it, or answer `stuck`. {why}".strip()
-            return self._record(
-                events.TaskResumed(message=message, answer="Deny"), self._to_direct if why else "use"
-            )
-        message = f"{asked}That is now allowed. Make exactly the same call again, and go on."
+            denied = events.TaskResumed(message=f"{message} {why}".strip(), answer="Deny")
+            return self.record(denied, self._to_direct if why else "use")
         grant, label = Grant(question.tool, question.command, once), "once" if once else "for this task"
-        return self._record(
+        return self.record(
             events.TaskResumed(message=message, grant=grant, answer=f"Allow {label}"), "approve"
         )
 
@@ -156,7 +181,7 @@ class TaskActions:
     def follow_up(self, text: str, **details: Any) -> Task:
         access.require(self.service, self.actor)
         cleanup.refuse_if_merged(self.repo, self.task)
-        return self._record(
+        return self.record(
             events.FollowUpRequested(text=require_text(text, "Say what to do."), **details), self._to_direct
         )
 
@@ -166,48 +191,84 @@ class TaskActions:
 
         findings = [f for f in self.task.review.findings if f.state == "open" and finding_id in (None, f.id)]
         if not findings:
-            raise Stale("That finding is no longer open.")
+            raise self._no_such_finding(finding_id, "fix")
         return self.follow_up(
             fill("fix_findings", findings=findings)[:20_000], findings=[f.id for f in findings]
         )
 
     def dismiss(self, finding_id: str) -> Task:
         if not any(f.id == finding_id and f.state == "open" for f in self.task.review.findings):
-            raise Stale("That finding is no longer open.")
-        return self._record(events.FindingDismissed(finding=finding_id), "use")
+            raise self._no_such_finding(finding_id, "dismiss")
+        return self.record(events.FindingDismissed(finding=finding_id), "use")
 
     def fix_pull_request(self, note: str = "") -> Task:
         """Hand a failed CI run, a conflict or a review to the agent."""
-        return self._record(events.FollowUpRequested(**_fix_for(self._troubled, note)), "approve")
+        return self.record(events.FollowUpRequested(**_fix_for(self._troubled, note)), "approve")
 
     def fix_by_setting(self, request: PullRequest) -> Task:
         """The same, by codabot itself: the user's `auto_fix_rounds` stands in for the click."""
-        return self._record(events.FollowUpRequested(**_fix_for(request, "")), "use")
+        return self.record(events.FollowUpRequested(**_fix_for(request, "")), "use")
 
     def dismiss_trouble(self) -> Task:
-        return self._record(events.TroubleDismissed(causes=self._troubled.causes), "use")
+        return self.record(events.TroubleDismissed(causes=self._troubled.causes), "use")
 
-    def keep(self, side: str, conflict: str) -> Task:
-        """Settle a conflict with the task's issue, for `coda` or for the `tracker`."""
+    def keep(self, side: str, conflict: str = "") -> Task:
+        """Settle a conflict with the issue for `coda` or the `tracker`. With no number, settle them all."""
         access.require(self.service, self.actor)
-        data: dict[str, Any] = {"keep": side, "conflict": int(conflict) if conflict.isdecimal() else 0}
-        return self.repo.tasks.append(self.task.id, events.IssueConflictSettled(**data), self.actor)
+        task, sync = self.task, self.task.tracker.sync
+        if conflict:
+            numbers = [int(conflict[:9]) if conflict.isdecimal() else 0]
+        else:
+            numbers = [one.id for one in sync.conflicts.values() if one.keep is None] if sync else []
+        if not numbers:
+            raise Stale(f"{task.id} has no open conflict with its issue.")
+        for number in numbers:
+            settled = events.IssueConflictSettled(
+                conflict=number, keep="coda" if side == "coda" else "tracker"
+            )
+            task = self.repo.tasks.append(task.id, settled, self.actor)
+        return task
 
-    def plan_brainstorm(self, place: SlackLocation | None = None) -> Task:
-        """Plan what a brainstorm recommends. Its document goes along, to be merged with the change."""
-        task, answer = self.task, self.task.answer
-        if answer is None or answer.path is None or task.planned:
-            raise Stale(f"{task.id} has been planned already." if task.planned else "It is not a brainstorm.")
-        text = self.repo.git.read(task.branch, answer.path) if self.repo.git.tip(task.branch) else None
-        documents = {answer.path: text} if text else {}
-        self._record(events.BrainstormChosen(), "use")
-        request = Request(answer.request, context=answer.text, documents=documents, place=place or task.place)
-        return submit(self.service, self.actor, self.repo, request)
+    def plan_brainstorm(self) -> Task:
+        """Plan what a brainstorm recommends. Its document goes along, to be merged with the change.
+
+        The new task is made before the choice is recorded, so a refusal leaves the button in place. If a
+        crash comes between the two, the next press finds that task and makes no other.
+        """
+        access.require(self.service, self.actor)
+        with locked(self.repo.folder / "plan-this.lock"):
+            task = self.repo.tasks.get(self.task.id)
+            if (answer := task.answer) is None or answer.path is None:
+                raise Stale(f"{task.id} is not a finished brainstorm.")
+            if task.planned:
+                raise Stale(f"{task.id} has been planned already.")
+            if task.status is not Status.COMPLETED or task.state_position != self.task.state_position:
+                raise rules.moved_on(task)
+            text = self.repo.git.read(task.branch, answer.path) if self.repo.git.tip(task.branch) else None
+            documents = {answer.path: text} if text else {}
+            request = Request(answer.request, context=answer.text, documents=documents, place=task.place)
+            answered_at = self.repo.tasks.entries(task.id)[task.state_position - 1].at
+            planned = task_made_from(self.repo, request, answered_at)
+            planned = planned or submit(self.service, self.actor, self.repo, request)
+            with contextlib.suppress(Stale):  # a follow-up has begun, and its answer can be planned anew
+                self.record(events.BrainstormChosen())
+            return planned
+
+    def _no_such_finding(self, finding_id: str | None, verb: str) -> Stale:
+        findings = self.task.review.findings
+        if any(finding.id == finding_id for finding in findings):
+            return Stale("That finding is no longer open.")
+        if still_open := [finding.id for finding in findings if finding.state == "open"]:
+            return Stale("Name one of its open findings.", f"They are: {', '.join(still_open)}.")
+        if (request := self.task.delivery.pull_request) and request.causes:
+            fix = f"For its pull request, use `{verb} {self.task.id} --pull-request`."
+            return Stale(f"{self.task.id} has no open finding.", fix)
+        return Stale(f"{self.task.id} has no open finding.", "To ask for a change, start with `plan`.")
 
     def _ship_again(self) -> Task:
         """Whoever ships it, the bot or a terminal, tries at once when the trouble is taken off."""
         if (request := self.task.delivery.pull_request) and request.trouble:
-            return self._record(events.PullRequestChanged(pull_request=request.untroubled()), "use")
+            return self.record(events.PullRequestChanged(pull_request=request.untroubled()), "use")
         if request and self.task.change and request.head == self.task.change.head:
             raise Stale(f"{self.task.id} is already shipped, so there is nothing to retry.")
         return self.task
@@ -223,7 +284,8 @@ class TaskActions:
         """Telling an agent what to do with the code takes the right to approve a plan."""
         return "approve" if self.task.approved_hash else "use"
 
-    def _record(self, event: events.Event, right: Right) -> Task:
+    def record(self, event: events.Event, right: Right = "use") -> Task:
+        """Append an event, unless the task has moved on since it was seen."""
         access.require(self.service, self.actor, right)
 
         def as_seen(now: Task) -> None:
@@ -231,6 +293,18 @@ class TaskActions:
                 raise rules.moved_on(now)
 
         return self.repo.tasks.append(self.task.id, event, self.actor, as_seen)
+
+
+def _verdict_for_agent(question: Question, once: bool | None) -> str:
+    """What the agent is told of a request for permission."""
+    if wording.asks_for_network(question):
+        if once is None:
+            return "You asked for the network. That was denied. Go on without it, or answer `stuck`."
+        return f"You asked for the network. It is now on for this {'run' if once else 'task'}. Go on."
+    asked = f"You were paused when you tried to use {question.tool} with:\n\n{question.command}\n\n"
+    if once is None:
+        return f"{asked}That was denied. Go on without it, or answer `stuck`."
+    return f"{asked}That is now allowed. Make exactly the same call again, and go on."
 
 
 def _fix_for(request: PullRequest, note: str) -> dict[str, Any]:

@@ -65,7 +65,9 @@ def whole(repo: Repo, task: Task) -> Iterator[str]:
 def read(repo: Repo, task: Task, cursor: str) -> LogPiece:
     folders = run_folders(repo, task)
     names, (name, _, place) = [folder.name for folder in folders], cursor.partition(":")
-    first = names.index(name) + (place == "end") if name in names else 0
+    first = names.index(name) if name in names else 0
+    if name in names and place == "end":
+        first += 1
     piece, room = LogPiece(cursor=cursor), PIECE_BYTES
 
     def add(kind: LineKind, text: str) -> None:
@@ -122,5 +124,5 @@ def _printed(folder: Path, start: int, over: bool) -> tuple[str, int, bool]:
     if more or not over:
         whole = data.rfind(b"\n", 0, key.start() if (key := _OPEN_KEY.search(data)) else None) + 1
         data = data[:whole] if whole or not more else data
-    gap = f"… {skipped:,} bytes left out …\n" * bool(skipped)
+    gap = f"… {skipped:,} bytes left out …\n" if skipped else ""
     return gap + data.decode(errors="replace"), start + len(data), more

@@ -1,4 +1,4 @@
-"""What waits for a person and what has happened: the matter of digests, the morning message and Home."""
+"""What waits for a person and what has happened, for digests, the morning message and App Home."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -6,13 +6,13 @@ from datetime import datetime
 
 from codabot.alerts import triggers
 from codabot.alerts.store import AlertStore
-from codabot.service import wording
+from codabot.service import task_queries, view
 from codabot.service.service import Service
 from codabot.state import queries
 from codabot.tasks.basics import Usage
 from codabot.tasks.records import NoteRef
 from codabot.tasks.task import Task
-from codabot.tasks.workflows import ENDED, Status
+from codabot.tasks.workflows import Status
 
 
 @dataclass(frozen=True)
@@ -33,10 +33,12 @@ class Report:
     notes: list[NoteRef] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
     since: datetime | None = None
+    damaged: list[str] = field(default_factory=list)
+    """What is wrong with each journal that can't be replayed."""
 
     def __bool__(self) -> bool:
         """Cost alone is no news."""
-        return any((self.waiting, self.finished, self.blocked, self.running, self.notes))
+        return any((self.waiting, self.finished, self.blocked, self.running, self.notes, self.damaged))
 
 
 def report(service: Service, person: str, since: datetime, *, everyone: bool = False) -> Report:
@@ -50,7 +52,7 @@ def report(service: Service, person: str, since: datetime, *, everyone: bool = F
         return not task.found and (own or (everyone and not private))
 
     for repo in service.repos:
-        seen = {t.id: t for t in (*queries.open_tasks(repo.tasks), *queries.changed_since(repo.tasks, since))}
+        seen = {t.id: t for t in (*task_queries.unfinished(repo), *queries.changed_since(repo.tasks, since))}
         tasks = {task.id: task for task in seen.values() if theirs(task)}
         ended = repo.tasks.select(
             "SELECT plan_id FROM events WHERE event_type IN ('task_completed', 'answer_given')"
@@ -65,6 +67,7 @@ def report(service: Service, person: str, since: datetime, *, everyone: bool = F
     for asked in (found.waiting, found.blocked):
         asked.sort(key=lambda one: one.task.created_at)
     found.finished.sort(key=lambda task: task.updated_at, reverse=True)
+    found.damaged = task_queries.damaged(service.repos) if person == people.owner and not everyone else []
     return found
 
 
@@ -79,28 +82,18 @@ def without(found: Report, hidden: Callable[[str, Task], bool]) -> Report:
         [note for note in found.notes if note not in gone],
         found.usage,
         found.since,
+        found.damaged,
     )
 
 
-def outcome(task: Task) -> str:
-    """Where a task has got to, in a few words."""
-    parts = [wording.phase(task)]
-    if task.block:
-        parts.append(task.block.reason)
-    elif task.change:
-        parts.append(wording.diffstat(task.change))
-    if task.status is Status.COMPLETED and any(finding.state == "open" for finding in task.review.findings):
-        parts.append(wording.findings(task))
-    if task.delivery.pull_request and task.delivery.pull_request.trouble and not task.delivery.merged:
-        parts.append(task.delivery.pull_request.trouble)
-    return " · ".join(parts)
-
-
 def _file(found: Report, task: Task, just_ended: bool) -> None:
-    for kind, position in triggers.decisions(task):
+    for kind, position in triggers.waiting_for(task):
         (found.blocked if kind == "blocked" else found.waiting).append(Asked(task, kind, position))
-    if task.status is Status.COMPLETED and just_ended:
-        found.finished.append(task)
-        found.notes += [task.lesson.note] if task.lesson and task.lesson.note else []
-    elif task.status not in ENDED and not task.needs_person:
+    group = view.group_of(task)
+    if group == "going":
         found.running.append(task)
+    if task.status is Status.COMPLETED and just_ended:
+        if group == "ended":
+            found.finished.append(task)
+        if task.lesson and task.lesson.note:
+            found.notes.append(task.lesson.note)

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +65,13 @@ def submit(service: Service, actor: Actor, repo: Repo, request: Request) -> Task
         "sync": request.sync,
     }
     return _create(repo, actor, _name(f"{request.issue.key} {about}" if request.issue else about), fields)
+
+
+def task_made_from(repo: Repo, request: Request, since: datetime) -> Task | None:
+    """A task that was made from a request with this context, at or after `since`."""
+    context = clean(request.context[-LONGEST_CONTEXT:])
+    recent = (task for task in queries.changed_since(repo.tasks, since) if task.created_at >= since)
+    return next((task for task in recent if context and task.context.startswith(context)), None)
 
 
 def adopt(

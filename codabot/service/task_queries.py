@@ -1,4 +1,4 @@
-"""Looking at tasks: lists, diffs, logs and what they cost. Callers have checked who is asking."""
+"""Queries about tasks: lists, diffs, logs and what they cost. Callers have checked who is asking."""
 
 import difflib
 from collections import defaultdict
@@ -6,10 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 
+import msgspec
+
 from codabot.config.secrets import redact
 from codabot.git.included import remember_secrets
 from codabot.loop.repo import Repo
+from codabot.service import view
 from codabot.state import queries
+from codabot.tasks import events
 from codabot.tasks.basics import AgentName, Usage
 from codabot.tasks.errors import NotFound
 from codabot.tasks.records import Plan
@@ -18,17 +22,36 @@ from codabot.tasks.workflows import ENDED
 
 
 def tasks(repos: Sequence[Repo], ended: int) -> list[tuple[Repo, Task]]:
-    """Every open task, those that wait for a person first, and then the latest that have ended."""
-    going = [(repo, task) for repo in repos for task in queries.open_tasks(repo.tasks)]
-    past = [(repo, task) for repo in repos for task in queries.with_status(repo.tasks, ENDED, ended)]
-    going.sort(key=lambda pair: (pair[1].found, not pair[1].needs_person, pair[1].created_at))
+    """Every unfinished task, those that wait for a person first, and then the latest that have ended."""
+    going = [(repo, task) for repo in repos for task in unfinished(repo)]
+    listed = {task.reference for _, task in going}
+    reach = ended if ended == queries.ALL else ended + sum(task.status in ENDED for _, task in going)
+    past = [(repo, task) for repo in repos for task in queries.with_status(repo.tasks, ENDED, reach)]
+    past = [pair for pair in past if pair[1].reference not in listed]
+    going.sort(key=lambda pair: (pair[1].found, not view.waits_for_person(pair[1]), pair[1].created_at))
     past.sort(key=lambda pair: pair[1].updated_at, reverse=True)
     return going + (past if ended == queries.ALL else past[:ended])
 
 
+def unfinished(repo: Repo) -> list[Task]:
+    """Open tasks, and completed ones that wait for a person or are being verified, however old they are."""
+    rows = repo.tasks.select(
+        "SELECT state FROM tasks WHERE unmerged AND (due_at IS NOT NULL"
+        " OR json_extract(state, '$.delivery.pull_request.trouble') != ''"
+        " OR json_extract(state, '$.tracker.sync.conflicts') != '{}')"
+    )
+    completed = (msgspec.json.decode(row[0], type=Task) for row in rows)
+    return [*queries.open_tasks(repo.tasks), *(task for task in completed if view.group_of(task) != "ended")]
+
+
+def damaged(repos: Sequence[Repo]) -> list[str]:
+    """For each journal that can't be replayed, a sentence that names its task and says how to mend it."""
+    return [fault for repo in repos for fault in repo.tasks.damaged().values()]
+
+
 def revisions(repo: Repo, task: Task) -> list[Plan]:
-    plans = (entry.data["plan"] for entry in repo.tasks.entries(task.id) if entry.data.get("plan"))
-    return [Plan(plan["body"], plan["hash"], plan["revision"], plan["summary"]) for plan in plans]
+    happened = (entry.event for entry in repo.tasks.entries(task.id))
+    return [e.plan for e in happened if isinstance(e, events.PlanCreated | events.TaskCreated) and e.plan]
 
 
 def plan_changes(old: Plan, new: Plan) -> str:
@@ -41,10 +64,31 @@ def plan_changes(old: Plan, new: Plan) -> str:
 
 def diff(repo: Repo, task: Task) -> str:
     """The change itself, without the plan and the note."""
-    if task.change is None:
-        raise NotFound(f"{task.id} has changed nothing yet.", "There is a diff once Work has finished.")
+    before, after = diff_range(repo, task)
     remember_secrets(repo.git)
-    return redact(repo.git.diff(task.base_sha, task.change.head, repo.generated_paths(task)))
+    return redact(repo.git.diff(before, after, repo.generated_paths(task)))
+
+
+def branch_tip(repo: Repo, task: Task) -> str | None:
+    """The commit that holds the task's change now, whoever made it. None until Work has finished."""
+    if task.change is None:
+        return None
+    return repo.git.tip(task.branch) or repo.git.remote_tip(task.branch) or task.change.head
+
+
+def diff_range(repo: Repo, task: Task) -> tuple[str, str]:
+    """The commits before and after the change. What was merged in from the base is no part of it."""
+    git, before = repo.git, task.base_sha
+    with git.lookups.batched():
+        if (after := branch_tip(repo, task)) is None:
+            raise NotFound(f"{task.id} has changed nothing yet.", "There is a diff once Work has finished.")
+        bases = {git.tip(task.base_branch), git.remote_tip(task.base_branch)}
+    for base in filter(None, bases - {before}):
+        fork = git.git("merge-base", base, after, ok=(0, 1))
+        is_later = fork not in ("", before, after) and git.contains(fork, before)
+        if is_later and not (task.change and git.contains(fork, task.change.head)):
+            before = fork
+    return before, after
 
 
 @dataclass(frozen=True)

@@ -2,25 +2,15 @@
 
 from datetime import timedelta
 
-from codabot.tasks import agents
+from codabot.loop.verdict import Judgement
+from codabot.tasks import events
+from codabot.tasks.agents import AGENT_LABELS as AGENT_LABELS
 from codabot.tasks.basics import Usage
 from codabot.tasks.entry import Entry
-from codabot.tasks.records import Change, Check, Progress
+from codabot.tasks.records import Change, Check, Progress, Proof, Question, Verdict
 from codabot.tasks.task import Task
-from codabot.tasks.workflows import Status, Step
+from codabot.tasks.workflows import STEPS, Status, Step
 
-AGENT_LABELS = agents.AGENT_LABELS
-DOING = {
-    Step.PLAN: "Planning",
-    Step.PREPARE: "Preparing",
-    Step.WORK: "Working",
-    Step.CHECKS: "Running checks",
-    Step.REVIEW: "Reviewing",
-    Step.COMPOUND: "Writing the note",
-    Step.FINISH: "Finishing",
-    Step.BRAINSTORM: "Brainstorming",
-    Step.ASK: "Looking into it",
-}
 WAITING = {
     "question": "Waiting for an answer",
     "usage_limit": "Waiting for a usage limit",
@@ -30,7 +20,40 @@ WAITING = {
     "taken": "Taken over",
 }
 VERDICTS = {"passed": "passed", "flaky": "flaky", "already_red": "already failing", "failed": "failed"}
+JUDGEMENTS: dict[Verdict, str] = {
+    "verified": "verified",
+    "failed": "checks failed",
+    "unverified": "unverified",
+    "stale": "stale",
+}
+PROOFS: dict[Proof, str] = {
+    "red_green": "Its tests fail without the change",
+    "passes_without": "Its tests pass without the change",
+    "no_tests": "It has no tests",
+}
+DECISIONS: dict[type[events.Event], str] = {
+    events.PlanApproved: "Approved",
+    events.PlanRejected: "Rejected",
+    events.ChangesRequested: "Changes requested",
+    events.PlanAdopted: "Replaced",
+    events.TaskCancelled: "Cancelled",
+    events.TaskRetried: "Retried",
+    events.StepSkipped: "Continued",
+    events.TaskTaken: "Taken over",
+    events.TaskResumed: "Resumed",
+    events.Steered: "Steered",
+    events.FollowUpRequested: "Follow-up",
+    events.FollowUpCancelled: "Follow-up cancelled",
+    events.FindingDismissed: "Finding dismissed",
+    events.TroubleDismissed: "Trouble dismissed",
+    events.VerifyRequested: "Verification requested",
+}
 QUICK = "Quick: no review, and no solution note."
+ASKS_FOR_NETWORK = "The agent asks for the network for this task."
+
+
+def asks_for_network(question: Question | None) -> bool:
+    return question is not None and question.tool == "network"
 
 
 def phase(task: Task, progress: Progress | None = None) -> str:
@@ -40,7 +63,7 @@ def phase(task: Task, progress: Progress | None = None) -> str:
         return "Merged"
     if task.status is Status.COMPLETED and task.answer:
         return "Answered"
-    if task.step not in DOING or task.status is Status.BLOCKED:
+    if task.step is None or not STEPS[task.step].doing or task.status is Status.BLOCKED:
         return task.status.capitalize()
     if task.wait:
         asks_permission = task.wait.question and task.wait.question.tool
@@ -49,11 +72,15 @@ def phase(task: Task, progress: Progress | None = None) -> str:
         return "Queued"
     if task.step is Step.WORK and task.review.rounds:
         return f"Fixing, round {task.review.rounds}"
-    return "Revising the plan" if task.step is Step.PLAN and task.plan else DOING[task.step]
+    return "Revising the plan" if task.step is Step.PLAN and task.plan else STEPS[task.step].doing
+
+
+def judgement(judged: Judgement) -> str:
+    return f"{JUDGEMENTS[judged.verdict].capitalize()}: {judged.reason}"
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def span(length: timedelta) -> str:
@@ -75,9 +102,13 @@ def tokens(number: int) -> str:
 
 def cost(usage: Usage) -> str:
     """Under a subscription nothing is billed by the token, so dollars are marked as an estimate."""
-    dollars = f"${usage.dollars:,.2f}" if usage.dollars >= 0.005 else "under $0.01"
-    parts = [f"{dollars}{' (estimate)' * usage.estimated}"] * (usage.dollars > 0)
-    return " · ".join(parts + [f"{tokens(usage.tokens)} tokens"] * (usage.tokens > 0))
+    parts = []
+    if usage.dollars > 0:
+        dollars = f"${usage.dollars:,.2f}" if usage.dollars >= 0.005 else "under $0.01"
+        parts.append(f"{dollars} (estimate)" if usage.estimated else dollars)
+    if usage.tokens > 0:
+        parts.append(f"{tokens(usage.tokens)} tokens")
+    return " · ".join(parts)
 
 
 def diffstat(change: Change) -> str:
@@ -97,13 +128,56 @@ def findings(task: Task) -> str:
     return ", ".join(f"{severities.count(s)} {s} open" for s in sorted(set(severities))) or "nothing open"
 
 
+def decision(happened: events.Event) -> str:
+    """What a person decided by an event, or nothing if it is no decision."""
+    if isinstance(happened, events.TaskResumed) and happened.answer:
+        return "Answered"
+    if isinstance(happened, events.FollowUpRequested) and (happened.causes or happened.findings):
+        return "Fix requested"
+    return DECISIONS.get(type(happened), "")
+
+
+def own_words(happened: events.Event) -> str:
+    """What a person wrote with their decision. The prompt behind Fix is codabot's, not theirs."""
+    match happened:
+        case events.FollowUpRequested() if happened.causes or happened.findings:
+            return happened.note or happened.summary
+        case events.ChangesRequested() | events.Steered() | events.FollowUpRequested():
+            return happened.text
+        case events.PlanRejected() | events.RejectionExplained() | events.TaskCancelled():
+            return happened.reason
+        case events.TaskRetried():
+            return happened.note
+        case events.TaskResumed():
+            return happened.answer
+    return ""
+
+
 def event(entry: Entry) -> str:
     """The gist of an entry, for a line in a list of events."""
-    data = entry.data
-    if entry.type == "agent_started":
-        return f"{AGENT_LABELS[data['run']['agent']]}: {data['run']['step']}"
-    if entry.type == "agent_finished":
-        return f"{AGENT_LABELS[data['agent']]}: {data['status']}"
-    nested = (data.get("block") or data.get("wait") or {}).get("reason")
-    told = (data.get(key) for key in ("notice", "summary", "text", "reason", "note", "answer", "title"))
-    return " ".join(str(nested or next((t for t in told if t and isinstance(t, str)), "")).split())[:200]
+    return " ".join(_gist(entry.event).split())[:200]
+
+
+def _gist(happened: events.Event) -> str:
+    match happened:
+        case events.AgentStarted():
+            return f"{AGENT_LABELS[happened.run.agent]}: {happened.run.step}"
+        case events.AgentFinished():
+            return f"{AGENT_LABELS[happened.agent]}: {happened.status}"
+        case events.TaskBlocked():
+            return happened.block.reason
+        case events.TaskWaiting() | events.TaskTaken() | events.AgentRetried() | events.PlanApproved() if (
+            happened.wait
+        ):
+            return happened.wait.reason
+        case events.AgentRetried():
+            return happened.notice
+        case events.Results():
+            return happened.summary
+        case events.IssueSynced():
+            return happened.text or happened.title or ""
+        case events.Notice() | events.WorkKept():
+            return happened.text
+        case events.TaskCreated() | events.PlanCreated() | events.PlanRejected() if not own_words(happened):
+            return happened.title
+    return own_words(happened)

@@ -1,14 +1,15 @@
-"""Puts into words what the courier sends: an alert, the message after quiet hours, or a digest."""
+"""Writes the messages that alerts are sent as: an alert, the message after quiet hours, or a digest."""
 
 from dataclasses import replace
 from datetime import datetime
 
 import msgspec
 
+from codabot.alerts import triggers
 from codabot.alerts.delivery import AlertBatch
 from codabot.alerts.policy import DECISIONS, Person
 from codabot.alerts.store import AlertStore
-from codabot.service import access, reports, wording
+from codabot.service import access, reports, view, wording
 from codabot.service.reports import Asked, Report
 from codabot.service.service import Service
 from codabot.slack import blocks, card, outbox, summary
@@ -28,76 +29,84 @@ def view_of(written: Summary) -> View:
     return View("summary", written.tasks, msgspec.to_builtins(written))
 
 
-def write(service: Service, bulletin: AlertBatch) -> Summary | None:
+def write(service: Service, batch: AlertBatch) -> Summary | None:
     """None for a digest with nothing in it."""
-    person = service.people.get(bulletin.person)
-    asked = {
-        (a.task, a.kind): Asked(service.get(a.task)[1], a.kind, a.position)
-        for a in bulletin.alerts
-        if a.kind in DECISIONS
-    }
-    told = [alert for alert in bulletin.alerts if alert.task and alert.kind not in DECISIONS]
+    person = service.people.get(batch.person)
+    asked: dict[tuple[str, str], Asked] = {}
+    told = []
+    for alert in batch.alerts:
+        if alert.kind in DECISIONS:
+            asked[alert.task, alert.kind] = Asked(service.get(alert.task)[1], alert.kind, alert.position)
+        elif alert.task:
+            told.append(alert)
+    for reference in dict.fromkeys(alert.task for alert in told):
+        task = service.get(reference)[1]
+        if triggers.still_holds(task, "pull_request", 0):  # this is told with its buttons, not as news
+            asked[reference, "pull_request"] = Asked(task, "pull_request", task.state_position)
+    told = [alert for alert in told if (alert.task, "pull_request") not in asked]
     tasks = [service.get(reference)[1] for reference in dict.fromkeys(alert.task for alert in told)]
-    lead = _lead(bulletin, list(asked.values()))
-    if bulletin.since:
-        written = _digest(service, person, bulletin, list(asked.values()), tasks)
-    elif bulletin.occasion == "catch_up":
-        written = _catch_up(service, person, bulletin.at, asked, tasks)
+    lead = _lead(batch, list(asked.values()))
+    if batch.since:
+        written = _digest(service, person, batch, list(asked.values()), tasks)
+    elif batch.occasion == "catch_up":
+        written = _catch_up(service, person, batch.at, asked, tasks)
     else:
-        written = _alert(list(asked.values()), tasks)
+        written = _alert(service, list(asked.values()), tasks)
     if written is None and not lead:
         return None
     written = written or Summary(clip(lead, 300))
-    text = f"Still waiting. {written.text}" if all(a.reminder for a in bulletin.alerts) else written.text
+    text = f"Still waiting. {written.text}" if all(a.reminder for a in batch.alerts) else written.text
     return replace(written, text=text, lead=lead, tonight=service.people.has_nights(person.id))
 
 
-def _lead(bulletin: AlertBatch, asked: list[Asked]) -> str:
+def _lead(batch: AlertBatch, asked: list[Asked]) -> str:
     """Names are written out, since a mention would ping them."""
-    alerts = bulletin.alerts
+    alerts = batch.alerts
     lines = [f":warning: {clip(escape(alert.text), 700)}" for alert in alerts if alert.text][:3]
     if passed_on := {alert.task for alert in alerts if alert.asker}:
         names = {line(one.task.requester.name, 60) for one in asked if one.task.reference in passed_on}
         lines.append(f"No answer has come from {' or '.join(sorted(names)[:5])}, and you are the backup.")
-    elif bulletin.occasion == "now" and all(alert.reminder for alert in alerts):
+    elif batch.occasion == "now" and all(alert.reminder for alert in alerts):
         lines.append(":alarm_clock: Still waiting for you.")
     return "\n".join(lines)
 
 
-def _alert(asked: list[Asked], tasks: list[Task]) -> Summary | None:
+def _alert(service: Service, asked: list[Asked], tasks: list[Task]) -> Summary | None:
     if not (every := [*(one.task for one in asked), *tasks]):
         return None
-    more = f", and {len(every) - 1} more" * (len(every) > 1)
+    more = f", and {len(every) - 1} more" if len(every) > 1 else ""
     groups = [
-        summary.decisions("Waiting for you" * (len(asked) > 1), asked),
-        summary.news("Updates" * (len(every) > 1), tasks),
+        summary.decisions("Waiting for you" if len(asked) > 1 else "", asked),
+        summary.news(service, "Updates" if len(every) > 1 else "", tasks),
     ]
-    return Summary(f"{wording.phase(every[0])}: {line(every[0].title, 150)}{more}", groups=groups)
+    first = view.view_of(service, every[0])
+    return Summary(f"{first.headline}: {line(every[0].title, 150)}{more}", groups=groups)
 
 
 def _catch_up(
     service: Service, person: Person, now: datetime, asked: dict[tuple[str, str], Asked], tasks: list[Task]
 ) -> Summary | None:
-    """With all that waits, not only what came while they were quiet."""
+    """The message after quiet hours. It lists all that waits, not only what came meanwhile."""
     found = reports.report(service, person.id, now)
     for one in (*found.waiting, *found.blocked):
         if person.priority(one.kind) in ("p1", "p2"):
             asked.setdefault((one.task.reference, one.kind), one)
     waiting = sorted(asked.values(), key=lambda one: one.task.created_at)
-    finished, going = ([task for task in tasks if (task.step is None) == done] for done in (True, False))
-    if not (report := Report(waiting, finished, running=going)):
+    finished = [task for task in tasks if view.group_of(task) == "ended"]
+    going = [task for task in tasks if view.group_of(task) == "going"]
+    if not (report := Report(waiting, finished, running=going, damaged=found.damaged)):
         return None
     title = "While you were away"
-    return Summary(f"{title}: {summary.tally(report)}", title, groups=summary.groups(report))
+    return Summary(f"{title}: {summary.tally(report)}", title, groups=summary.groups(service, report))
 
 
 def _digest(
-    service: Service, person: Person, bulletin: AlertBatch, asked: list[Asked], tasks: list[Task]
+    service: Service, person: Person, batch: AlertBatch, asked: list[Asked], tasks: list[Task]
 ) -> Summary | None:
-    assert bulletin.since is not None
+    assert batch.since is not None
     dropped = {
         (a.kind, a.task)
-        for a in AlertStore(service.store).dropped_since(bulletin.since)
+        for a in AlertStore(service.store).dropped_since(batch.since)
         if a.person == person.id
     }
 
@@ -105,28 +114,30 @@ def _digest(
         suppressed = kind in ("finished", "note") and (kind, task.reference) in dropped
         return suppressed or person.priority(kind) == "off"
 
-    found = reports.report(service, person.id, bulletin.since, everyone=bulletin.to != person.id)
+    found = reports.report(service, person.id, batch.since, everyone=batch.to != person.id)
     found = reports.without(found, hidden)
     listed = {one.task.reference for one in (*found.waiting, *found.blocked)}
     found.waiting += [one for one in asked if one.task.reference not in listed]
     listed = {task.reference for task in (*found.finished, *found.running)}
     for task in tasks:
         if task.reference not in listed:
-            (found.running if task.step else found.finished).append(task)
-    return digest(found, f"{bulletin.occasion.capitalize()} digest") if found else None
+            (found.finished if view.group_of(task) == "ended" else found.running).append(task)
+    return digest(service, found, f"{batch.occasion.capitalize()} digest") if found else None
 
 
-def digest(found: Report, title: str) -> Summary:
+def digest(service: Service, found: Report, title: str) -> Summary:
     cost = wording.cost(found.usage)
     since = f"Since {moment(found.since)}" if found.since else ""
     footer = "  ·  ".join(filter(None, [since, cost and f"Cost: {cost}"]))
-    return Summary(f"{title}: {summary.tally(found)}", title, groups=summary.groups(found), footer=footer)
+    return Summary(
+        f"{title}: {summary.tally(found)}", title, groups=summary.groups(service, found), footer=footer
+    )
 
 
 def give_digest(service: Service, asker: Interaction, found: Report) -> None:
     """As a DM, whose buttons can settle. In quiet hours it is shown on the spot, which pings nobody."""
     person = service.people.get(service.people.user_for(asker.actor))
-    written = replace(digest(found, "Digest"), tonight=service.people.has_nights(person.id))
+    written = replace(digest(service, found, "Digest"), tonight=service.people.has_nights(person.id))
     if not written.tasks or person.quiet.covers(utcnow()):
         asker.tell([summary.message(service, written)])
         return
@@ -139,11 +150,13 @@ def give_digest(service: Service, asker: Interaction, found: Report) -> None:
 def on_open(service: Service, asker: Interaction, body: Json) -> None:
     """All of a task, for when its card or thread was held back."""
     access.require(service, asker.actor)
-    repo, task = service.get(str(value_of(body)))
-    shown = [card.card(task, repo.progress(task.id), utcnow())]
+    _, task = service.get(str(value_of(body)))
+    whole = view.view_of(service, task, asker.actor)
+    shown = [card.card(whole, utcnow())]
     if task.answer:
         shown += blocks.payloads(line(task.title), blocks.sections(mrkdwn(task.answer.text)))[:3]
-    shown += [card.findings(task)] * any(finding.state == "open" for finding in task.review.findings)
+    if whole.open_findings:
+        shown.append(card.findings(whole))
     if asker.place is None:  # from Home, where only one window can open
         asker.open(blocks.modal("Task", [block for payload in shown for block in payload.blocks]))
     else:

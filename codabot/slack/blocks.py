@@ -78,12 +78,12 @@ def choice_button(task: Task, choice: Choice) -> Json:
         choice.label[:24],
     ]
     element = button(line(choice.label, 75), choice.name, value, choice.style)
-    if choice.name == "cancel":
+    if asked := choice.confirm:
         element["confirm"] = {
-            "title": plain("Cancel this task?", 100),
-            "text": plain("Its agent is stopped for good. Unfinished work stays on its branch.", 300),
-            "confirm": plain("Cancel the task", 30),
-            "deny": plain("Keep going", 30),
+            "title": plain(line(asked.title), 100),
+            "text": plain(line(asked.text), 300),
+            "confirm": plain(line(asked.yes), 30),
+            "deny": plain("Back", 30),
             "style": "danger",
         }
     return element
@@ -106,11 +106,12 @@ def split(
 
 
 def payloads(text: str, blocks: Iterable[Json]) -> list[Payload]:
-    return [Payload(clip(text, 280) + " (continued)" * (n > 0), part) for n, part in enumerate(split(blocks))]
+    first = clip(text, 280)
+    return [Payload(f"{first} (continued)" if n else first, part) for n, part in enumerate(split(blocks))]
 
 
 def modal(title: str, blocks: Sequence[Json], rest: str = "") -> Json:
     """`rest` says where to find what doesn't fit."""
     first, *others = split(blocks, VIEW_BLOCKS - 1, VIEW_WEIGHT)
-    shown = first + [context(f"That is all that fits. {rest}")] * bool(others)
+    shown = [*first, context(f"That is all that fits. {rest}")] if others else first
     return {"type": "modal", "title": plain(title, 24), "close": plain("Close", 24), "blocks": shown}

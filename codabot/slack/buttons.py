@@ -3,7 +3,7 @@
 import json
 from dataclasses import replace
 
-from codabot.service import access, choices, task_queries
+from codabot.service import access, choices, patches, task_queries
 from codabot.service.service import Service
 from codabot.slack import blocks, thread
 from codabot.slack.interaction import Interaction
@@ -28,7 +28,7 @@ def on_choice(service: Service, asker: Interaction, body: Json) -> None:
         return
     access.require(service, asker.actor)
     _, task = service.get(reference)
-    choices.check_fresh(task, name, seen)
+    choices.action_for(service, asker.actor, task, name, seen)
     asked = task.wait.question.text if task.wait and task.wait.question else task.title
     field = {"type": "plain_text_input", "action_id": "text", "multiline": True, "focus_on_load": True}
     form = [
@@ -65,12 +65,10 @@ def on_view_diff(service: Service, asker: Interaction, body: Json) -> None:
     access.require(service, asker.actor)
     repo, task = service.get(str(value_of(body)))
     patch, shown = task_queries.diff(repo, task), []
-    for file in f"\n{patch[:DIFF_SHOWN]}".split("\ndiff --git ")[1:]:
-        head, _, hunks = file.partition("\n@@")
-        name = head.partition("\n")[0].rpartition(" b/")[2]
-        shown += blocks.sections(
-            f"*{line(name)}*\n{fenced(f'@@{hunks}' if hunks else head.partition(chr(10))[2])}"
-        )
+    for file in patches.files(patch[:DIFF_SHOWN]):
+        changed = "\n".join(file.lines or file.header[1:])
+        shown += blocks.sections(f"*{line(file.path)}*\n{fenced(changed)}")
     rest = f"`codabot show {task.id} --diff` has the rest."
-    shown += [blocks.context(f"That is all that fits. {rest}")] * (len(patch) > DIFF_SHOWN)
+    if len(patch) > DIFF_SHOWN:
+        shown.append(blocks.context(f"That is all that fits. {rest}"))
     asker.open(blocks.modal("Diff", shown or [blocks.section("The branch changes nothing.")], rest))

@@ -1,158 +1,130 @@
-"""A task's card, and its findings: both drawn from the task as it is now."""
+"""A task's card, and its findings: drawn from its view."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 
-from codabot.service import choices, wording
+from codabot.service import wording
+from codabot.service.facts import Fact, Value
+from codabot.service.view import Sign, TaskView
 from codabot.slack import blocks
 from codabot.slack.blocks import Payload
 from codabot.slack.text import clip, code, escape, fenced, line, moment, pieces, tail
 from codabot.tasks.basics import Json
-from codabot.tasks.records import Progress
 from codabot.tasks.task import Task
-from codabot.tasks.workflows import Status, Step
 
-SIGNS = {
-    Status.REVIEW: ":clipboard:",
-    Status.BLOCKED: ":no_entry:",
-    Status.COMPLETED: ":white_check_mark:",
-    Status.REJECTED: ":x:",
-    Status.CANCELLED: ":black_square_for_stop:",
+SIGNS: dict[Sign, str] = {
+    "plan": ":clipboard:",
+    "asking": ":raising_hand:",
+    "blocked": ":no_entry:",
+    "working": ":hourglass_flowing_sand:",
+    "paused": ":double_vertical_bar:",
+    "ready": ":white_check_mark:",
+    "doubtful": ":warning:",
+    "failed": ":red_circle:",
+    "merged": ":twisted_rightwards_arrows:",
+    "done": ":speech_balloon:",
+    "rejected": ":x:",
+    "cancelled": ":black_square_for_stop:",
 }
-STAGES = {Step.WORK: "Work", Step.CHECKS: "Checks", Step.REVIEW: "Review", Step.COMPOUND: "Note"}
 FINDINGS_SHOWN = 10
+VALUES_SHOWN = 5
+LONGEST_BUTTON = 30
+"""A phone cuts a longer label, so such an option is also written out."""
 
 
-def card(
-    task: Task, progress: Progress, now: datetime, repo_name: str = "", tonight: bool = False
-) -> Payload:
-    body = [blocks.header(line(task.title, 150)), blocks.section(headline(task, progress, now))]
-    if task.due_at and task.wait is None and task.step is not Step.RELEASE:
-        body += [blocks.context(text) for text in (_stages(task), line(progress.activity, 150)) if text]
-    body += [blocks.section(text) for text in situation(task)]
-    if task.status is Status.COMPLETED and task.change:
-        body += _result(task)
-    body += [blocks.context(text) for text in _remarks(task)]
-    body += blocks.actions([*decisions(task, tonight), *_ways_to_look(task)])
+def card(view: TaskView, now: datetime, repo_name: str = "") -> Payload:
+    task = view.task
+    headline = "  ·  ".join([f"{SIGNS[view.sign]} *{view.headline}*", *view.asides(now)])
+    body = [blocks.header(line(task.title, 150)), blocks.section(headline)]
+    if view.is_working:
+        body += [blocks.context(text) for text in (_strip(view), line(view.progress.activity, 150)) if text]
+    body += [blocks.section(text) for text in (*situation(view), clip(escape(view.summary), 900)) if text]
+    if results := {fact.label: _values(fact) for fact in view.facts if fact.kind == "result"}:
+        body.append(blocks.fields(results))
+    if view.merge_command:
+        body.append(blocks.section(f"Get it with {code(view.merge_command)}"))
+    body += [blocks.context(text) for text in _remarks(view)]
+    body += blocks.actions([*buttons(view), *_ways_to_look(view)])
     footer = blocks.context(
         code(task.id),
         line(repo_name, 60),
-        f"Asked by {line(task.requester.name, 60)}" * bool(task.requester.name),
+        f"Asked by {line(task.requester.name, 60)}" if task.requester.name else "",
         f"{task.decision.verdict.capitalize()} by {line(task.decision.by.name, 60)}" if task.decision else "",
-        wording.cost(task.usage + progress.usage),
+        wording.cost(view.usage),
     )
-    return Payload(f"{wording.phase(task, progress)}: {line(task.title, 150)}", _fitted([*body, footer]))
+    return Payload(f"{view.headline}: {line(task.title, 150)}", _fitted([*body, footer]))
 
 
-def sign(task: Task) -> str:
-    if task.wait:
-        return ":raising_hand:" if task.needs_person else ":double_vertical_bar:"
-    return SIGNS.get(task.status, ":hourglass_flowing_sand:")
+def damaged(fault: str) -> Payload:
+    """What a card says while its task's journal can't be read."""
+    return Payload.of(f":warning: {line(fault, 1000)}")
 
 
-def headline(task: Task, progress: Progress, now: datetime) -> str:
-    parts = [f"{sign(task)} *{wording.phase(task, progress)}*"]
-    if task.run and task.run.status == "running" and task.step is not Step.RELEASE:
-        parts += [wording.AGENT_LABELS[task.run.agent], wording.span(now - task.run.started_at)]
-    elif task.status is Status.REVIEW and task.plan and task.plan.revision > 1:
-        parts.append(f"revision {task.plan.revision}")
-    elif task.status is Status.COMPLETED and task.seconds_worked:
-        parts.append(f"agents ran {wording.span(timedelta(seconds=task.seconds_worked))}")
-    return "  ·  ".join(parts)
+def buttons(view: TaskView) -> list[Json]:
+    return [blocks.choice_button(view.task, choice) for choice in view.choices]
 
 
-def decisions(task: Task, tonight: bool = False) -> list[Json]:
-    return [blocks.choice_button(task, choice) for choice in choices.offered(task, tonight)]
+def situation(view: TaskView) -> list[str]:
+    """The view's situation, as the texts of sections."""
+    now = view.situation
+    if now.routine:
+        return []
+    reason = clip(escape(now.reason), 2500 if view.waits and not now.output else 700)
+    if now.until:
+        reason += f" It goes on by itself {moment(now.until)}."
+    if now.link:
+        reason += f"\n{value(now.link)}"
+    advice = clip(escape(now.advice), 2500 if view.waits and not now.output else 400)
+    if now.output:
+        return [text for text in (reason, tail(now.output, 700), advice) if text]
+    texts = [f"{reason}\n{advice}".strip()]
+    if now.command is not None:
+        texts += pieces(fenced(now.command))
+    long = [f"{n}. {line(option)}" for n, option in enumerate(now.options, 1) if len(option) > LONGEST_BUTTON]
+    return [*texts, "\n".join(long)] if long else texts
 
 
-def situation(task: Task) -> list[str]:
-    """What a person needs in order to decide, or to know why nothing is happening."""
-    if task.status is Status.REVIEW and task.plan:
-        return [clip(escape(task.plan.summary), 900), *[f":zap: {wording.QUICK}"] * task.quick]
-    if block := task.block:
-        detail = [tail(block.detail, 700)] if block.detail else []
-        return [clip(escape(block.reason), 700), *detail, clip(escape(block.fix), 400)]
-    if task.wait and (question := task.wait.question):
-        if question.command is not None:
-            wants = f"It wants to use {code(question.tool or '')}. {line(question.text)}"
-            return [wants, *pieces(fenced(question.command))]
-        long = [f"{n}. {line(option)}" for n, option in enumerate(question.options, 1) if len(option) > 30]
-        return [clip(escape(question.text), 2500), *["\n".join(long)] * bool(long)]
-    if task.wait:
-        again = f" It goes on by itself {moment(task.wait.until)}." if task.wait.until else ""
-        return [line(task.wait.reason) + again]
-    return [line(task.decision.reason, 500)] if task.decision and task.decision.reason else []
+def _strip(view: TaskView) -> str:
+    return "  →  ".join(f"*{label}*" if state == "now" else label for label, state in view.steps)
 
 
-def _stages(task: Task) -> str:
-    if task.step not in STAGES:
-        return ""
-    steps = list(STAGES)[: 2 if task.quick else None]
-    return "  →  ".join(f"*{STAGES[step]}*" if step is task.step else STAGES[step] for step in steps)
+def value(shown: Value) -> str:
+    if shown.url:
+        return f"<{escape(shown.url)}|{line(shown.text, 80)}>"
+    return code(shown.text, 160) if shown.literal else line(shown.text, 300)
 
 
-def _result(task: Task) -> list[Json]:
-    assert task.change is not None
-    lesson = task.lesson
-    note = lesson and (line(lesson.note.title, 120) if lesson.note else f"None. {line(lesson.skipped, 150)}")
-    facts = {"Change": wording.diffstat(task.change), "Checks": wording.checks(task.review.checks)}
-    shown = [
-        blocks.section(clip(escape(task.change.summary), 500)),
-        blocks.fields(facts | {"Review": wording.findings(task), "Note": note or ""}),
-    ]
-    if request := task.delivery.pull_request:
-        name = f"Pull request #{request.number}" if request.number else "Open a pull request"
-        trouble = (
-            f"\n:warning: {line(request.trouble, 700)}"
-            if request.trouble and not task.delivery.merged
-            else ""
-        )
-        closed = " was closed" * (request.state == "closed")
-        where = "Pushed as" if request.head else "It is on"
-        where = f"<{escape(request.url)}|{name}>{closed} from" if request.url else where
-        return [*shown, blocks.section(f"{where} {code(task.branch)}{trouble}")]
-    get = f"Get it with {code(f'git merge {task.branch}')}"
-    return [*shown, blocks.section(f"It was on {code(task.branch)}" if task.delivery.merged else get)]
+def _values(fact: Fact) -> str:
+    shown = (", " if fact.values[0].literal else "; ").join(map(value, fact.values[:VALUES_SHOWN]))
+    more = len(fact.values) - VALUES_SHOWN
+    return f"{shown} and {more} more" if more > 0 else shown
 
 
-def _remarks(task: Task) -> list[str]:
-    remarks = []
-    if task.change and task.change.sensitive:
-        files = ", ".join(code(path, 80) for path in task.change.sensitive[:5])
-        more = f" and {len(task.change.sensitive) - 5} more" * (len(task.change.sensitive) > 5)
-        remarks.append(f":warning: Edits test or CI configuration: {files}{more}")
-    if task.plan and task.status is Status.REVIEW and task.plan.files:
-        files = ", ".join(code(path, 60) for path in task.plan.files[:4])
-        remarks.append(
-            f"Touches {files}" + f" and {len(task.plan.files) - 4} more" * (len(task.plan.files) > 4)
-        )
-    if task.plan and task.plan.notes and task.status in (Status.REVIEW, Status.COMPLETED):
-        remarks.append(":books: Drew on: " + "; ".join(line(note.title, 80) for note in task.plan.notes[:5]))
-    if task.answer and task.answer.path:
-        remarks.append(f"Saved as {code(task.answer.path)} on {code(task.branch)}")
-    if task.offline:
-        remarks.append(f"Offline, so this builds on {code(task.base_branch)} as it was last fetched.")
-    if task.tracker.issue:
-        remarks.append(f"<{escape(task.tracker.issue.url)}|{line(task.tracker.issue.key, 40)}>")
-    if task.place and task.card and task.card.channel != task.place.channel:
-        remarks.append(
-            "I can't post in people's own DMs, so this is here."
-            if task.place.channel.startswith("D")
-            else f"I can't post in <#{task.place.channel}>, so this is here. `/invite` me if I'm not in it."
-        )
-    return remarks
+def _remarks(view: TaskView) -> list[str]:
+    remarks = [f":warning: {fact.label}: {_values(fact)}" for fact in view.facts if fact.kind == "warning"]
+    remarks += [f"{fact.label}: {_values(fact)}" for fact in view.facts if fact.kind == "detail"]
+    remarks += [f":warning: {line(conflict.reason)}" for conflict in view.conflicts]
+    return remarks + _why_here(view.task)
 
 
-def _ways_to_look(task: Task) -> list[Json]:
+def _why_here(task: Task) -> list[str]:
+    if not (task.place and task.card) or task.card.channel == task.place.channel:
+        return []
+    if task.place.channel.startswith("D"):
+        return ["I can't post in people's own DMs, so this is here."]
+    return [f"I can't post in <#{task.place.channel}>, so this is here. `/invite` me if I'm not in it."]
+
+
+def _ways_to_look(view: TaskView) -> list[Json]:
     ways = []
-    if task.plan and task.status is Status.REVIEW:
-        ways.append(blocks.button("Read plan", "read_plan", task.reference))
-    if task.change and task.status in (Status.COMPLETED, Status.BLOCKED):
-        ways.append(blocks.button("View diff", "view_diff", task.reference))
+    if view.awaits_approval:
+        ways.append(blocks.button("Read plan", "read_plan", view.task.reference))
+    if view.has_diff:
+        ways.append(blocks.button("View diff", "view_diff", view.task.reference))
     return ways
 
 
 def _fitted(body: list[Json]) -> list[Json]:
-    """Text in some scripts weighs six times its length. What is to be decided is never what goes."""
+    """Shorten the longest text until the message fits. Non-Latin text takes six times its length as JSON."""
     while blocks.weight(body) > blocks.MESSAGE_WEIGHT:
         texts = [text for block in body for text in (block.get("text"), *block.get("elements", ())) if text]
         longest = max((text for text in texts if text["type"] == "mrkdwn"), key=blocks.weight)
@@ -160,8 +132,9 @@ def _fitted(body: list[Json]) -> list[Json]:
     return body
 
 
-def findings(task: Task) -> Payload:
+def findings(view: TaskView) -> Payload:
     """Each open finding with Fix and Dismiss. While the task is at work again, they have no buttons."""
+    task = view.task
     body = [blocks.section(f"*Review findings*: {wording.findings(task)}")]
     for finding in task.review.findings[:FINDINGS_SHOWN]:
         where = f" {code(finding.location, 80)}" if finding.location else ""
@@ -170,8 +143,7 @@ def findings(task: Task) -> Payload:
             body.append(blocks.context(title, "being fixed" if finding.state == "fixing" else "dismissed"))
             continue
         body.append(blocks.section(f"{title}\n{clip(escape(finding.detail), 500)}"))
-        if task.status is Status.COMPLETED and not task.delivery.merged:
-            body += blocks.actions([blocks.choice_button(task, c) for c in choices.for_finding(finding.id)])
+        body += blocks.actions([blocks.choice_button(task, choice) for choice in view.for_finding(finding)])
     first = blocks.split(body, heaviest=blocks.MESSAGE_WEIGHT - 500)[0]
     if len(first) < len(body) or len(task.review.findings) > FINDINGS_SHOWN:
         first.append(blocks.context(f"There are more: `codabot status {task.id}` lists them all."))

@@ -39,7 +39,7 @@ def run(service: Service, asker: Interaction, text: str) -> None:
     if reply.report:
         alert_messages.give_digest(service, asker, reply.report)
     elif not (reply.moved and reply.moved.position == 1):  # a new task's card is its answer
-        asker.tell(render(service, reply))
+        asker.tell(render(reply))
 
 
 def find_verb(name: str) -> Verb:
@@ -85,10 +85,11 @@ def _value(verb: Verb, param: Param, given: str) -> object:
     raise CodaError(f"`--{param.name}` needs a value.", f"Use it as `{verb.usage}`.")
 
 
-def render(service: Service, reply: Reply) -> list[Payload]:
+def render(reply: Reply) -> list[Payload]:
     body = blocks.sections(escape(reply.text))
-    if task := reply.shown:
-        body += card.card(task, service.repo(task.repo).progress(task.id), utcnow()).blocks
+    if reply.shown:
+        task = reply.shown.task
+        body += card.card(reply.shown, utcnow()).blocks
         if task.card and task.card.url:
             body.append(blocks.context(f"<{escape(task.card.url)}|Go to its card>"))
     body += blocks.sections(mrkdwn(reply.markdown))
@@ -119,7 +120,7 @@ def _rows(reply: Reply) -> list[Json]:
         for row in rows
     ]
     hidden = len(reply.rows) - len(rows)
-    more = [blocks.context(f"And {hidden} more. The terminal lists them all.")] * (hidden > 0)
+    more = [blocks.context(f"And {hidden} more. The terminal lists them all.")] if hidden else []
     return blocks.sections("\n\n".join(lines)) + more
 
 

@@ -64,7 +64,8 @@ class Connection:
             )
             self._register(self._app)
         url = self._api.call("apps.connections.open", app_token=self._app_token)["url"]
-        handler = SocketModeHandler(self._app, self._app_token, ping_interval=PING_SECONDS)
+        # One thread takes deliveries in, so that the inbox gets them in the order that they were sent.
+        handler = SocketModeHandler(self._app, self._app_token, ping_interval=PING_SECONDS, concurrency=1)
         client = handler.client
         client.default_auto_reconnect_enabled = False
         client.wss_uri = url

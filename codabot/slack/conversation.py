@@ -22,8 +22,10 @@ from codabot.tasks.task import Task
 from codabot.tasks.workflows import ENDED, Kind, Status
 
 KINDS: dict[str, Kind] = {"plan": "change", "brainstorm": "brainstorm", "ask": "ask"}
-ONE_WORD = ("approve", "reject", "cancel", "retry", "status", "show", "logs")
+ONE_WORD = ("approve", "reject", "cancel", "retry", "verify", "status", "show", "logs")
 """Alone in a task's thread, these are verbs for that task, and not words for its agent."""
+ALSO_REQUESTS = ("fix", "dismiss", "keep", "verify")
+"""A request may begin with these verbs too, as "fix this" does. They are commands only before a whole id."""
 THE_THREAD = "Do what this Slack conversation calls for."
 
 
@@ -35,7 +37,7 @@ class Conversation:
         access.require(service, asker.actor)
         event, bot = body["event"], (body.get("authorizations") or [{}])[0].get("user_id", "[UW]\\w+")
         text = unescape(re.sub(rf"<@{bot}(\|[^>]*)?>[:,]?", "", event.get("text", ""), count=1)).strip()
-        first, words = (text.split() or [""])[0].lower(), len(text.split())
+        first = (text.split() or [""])[0].lower()
         about = self._task_in(service, event["channel"], event.get("thread_ts"))
         if about and not _starts_afresh(about[1], first):
             repo, task = about
@@ -43,7 +45,7 @@ class Conversation:
                 commands.run(service, asker, f"{text.rstrip('.!')} {task.reference}")
             else:
                 TaskActions(service, asker.actor, repo, task).say(_with_files(asker, repo, text, event))
-        elif first in VERBS and first not in KINDS and words <= 2:
+        elif _is_command(text):
             commands.run(service, asker, text)
         elif not (text or event.get("thread_ts") or event.get("files")):
             commands.run(service, asker, "help")
@@ -72,6 +74,13 @@ def on_shortcut(service: Service, asker: Interaction, body: Json) -> None:
     text = f"plan {unescape(message.get('text', ''))}" if own else ""
     _request(service, asker, text, message, message.get("thread_ts") or message["ts"])
     _acknowledge(asker, message["channel"], message["ts"])
+
+
+def _is_command(text: str) -> bool:
+    verb, *rest = text.lower().split() or [""]
+    if verb in ALSO_REQUESTS:
+        return 1 <= len(rest) <= 2 and re.match(r"`?\d{4}-\d\d-\d\d-", rest[0]) is not None
+    return verb in VERBS and verb not in KINDS and len(rest) <= 1
 
 
 def _starts_afresh(task: Task, first_word: str) -> bool:

@@ -94,8 +94,9 @@ def view(service: Service, person_id: str, now: datetime) -> Json:
     waiting, command = [*found.waiting, *found.blocked], service.settings.slack.command
     groups = [
         summary.decisions("Waiting for you", waiting),
-        summary.news("Running", found.running),
-        summary.news("Finished this week", found.finished),
+        summary.damaged(found),
+        summary.news(service, "Running", found.running),
+        summary.news(service, "Finished this week", found.finished),
     ]
     lead = "" if waiting else f"Nothing waits for you. Ask for a change with `{command} plan TEXT`."
     written = Summary("Home", "Your tasks", lead, groups, tonight=service.people.has_nights(person_id))

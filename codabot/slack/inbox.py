@@ -3,7 +3,9 @@
 import json
 import logging
 import sqlite3
+import threading
 import time
+from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
@@ -19,16 +21,20 @@ Handler = Callable[[str, Json], None]
 
 
 class Inbox:
+    """Deliveries are handled side by side, but the messages of one conversation one after the other."""
+
     def __init__(self, service: Service, handlers: Mapping[str, Handler]) -> None:
         self._service = service
         self._store = service.store
         self._handlers = handlers
         self._pool = ThreadPoolExecutor(THREADS, "slack-inbox")
+        self._lock = threading.Lock()
+        self._queues: dict[str, deque[tuple[str, str, Json]]] = {}
 
     def accept(self, handler: str, key: str, body: Json) -> None:
         """This is all that happens before the ack."""
         if self._insert(key, handler, body):
-            self._pool.submit(self._handle, handler, key, body)
+            self._submit(handler, key, body)
 
     def replay(self) -> None:
         """Act on what the last bot acked but died before recording."""
@@ -39,7 +45,7 @@ class Inbox:
             if any(queries.has_key(repo.tasks, key) for repo in self._service.repos):
                 self._finish(key)
             else:
-                self._pool.submit(self._handle, handler, key, json.loads(body))
+                self._submit(handler, key, json.loads(body))
 
     def defer(self, key: str, handler: str, body: Json) -> str:
         """Keep a delivery until a person has said more. Returns the key to take it back by."""
@@ -69,6 +75,26 @@ class Inbox:
             log.warning("a delivery could not be written down: %s", error)
             return True
 
+    def _submit(self, handler: str, key: str, body: Json) -> None:
+        conversation = _conversation(body["event"]) if handler == "message" else key
+        with self._lock:
+            is_idle = conversation not in self._queues
+            self._queues.setdefault(conversation, deque()).append((handler, key, body))
+        if is_idle:
+            self._pool.submit(self._work_through, conversation)
+
+    def _work_through(self, conversation: str) -> None:
+        while True:
+            with self._lock:
+                if not self._queues[conversation]:
+                    del self._queues[conversation]
+                    return
+                delivery = self._queues[conversation].popleft()
+            try:
+                self._handle(*delivery)
+            except (sqlite3.Error, OSError) as error:  # the messages behind it must not be stuck
+                log.warning("a delivery could not be marked as done: %s", error)
+
     def _handle(self, handler: str, key: str, body: Json) -> None:
         try:
             self._handlers[handler](key, body)
@@ -79,3 +105,8 @@ class Inbox:
     def _finish(self, key: str) -> None:
         with self._store.write() as db:
             db.execute("UPDATE inbox SET body = NULL WHERE key = ?", [key])
+
+
+def _conversation(message: Json) -> str:
+    """A thread, with the message that began it."""
+    return f"{message['channel']}/{message.get('thread_ts') or message['ts']}"

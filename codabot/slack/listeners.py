@@ -8,7 +8,8 @@ from functools import partial
 
 from slack_bolt import Ack, App
 
-from codabot.service import access, choices
+from codabot.service import access
+from codabot.service.actions import ACTIONS
 from codabot.service.service import Service, WhichRepo
 from codabot.slack import blocks, buttons, commands, conversation
 from codabot.slack.api import Api
@@ -39,7 +40,7 @@ class Listeners:
         self.add("action:view_diff", buttons.on_view_diff)
         self.add("action:pick_repo", self._on_pick)
         self.add(f"view:{buttons.NOTE_MODAL}", buttons.on_note)
-        for name in choices.ACTIONS:
+        for name in ACTIONS:
             self.add(f"action:{name}", buttons.on_choice)
 
     def add(self, name: str, respond: Respond) -> None:

@@ -10,12 +10,13 @@ from dataclasses import dataclass, field
 import msgspec
 
 from codabot.service.service import Service
+from codabot.service.view import view_of
 from codabot.slack import card, summary, trackers
 from codabot.slack.api import Api, SlackRefused, SlackUnavailable
 from codabot.slack.blocks import Payload
+from codabot.state.journal import DamagedJournal
 from codabot.tasks.basics import Json, utcnow
 from codabot.tasks.errors import CodaError
-from codabot.tasks.workflows import Status
 
 log = logging.getLogger(__name__)
 
@@ -41,15 +42,18 @@ Renderer = Callable[[Service, View], Payload]
 
 def _card(service: Service, view: View) -> Payload:
     repo, task = service.get(view.tasks[0])
-    tonight = task.status is Status.REVIEW and service.people.has_nights(service.people.asker_of(task))
-    return card.card(task, repo.progress(task.id), utcnow(), repo.name * (len(service.repos) > 1), tonight)
+    return card.card(view_of(service, task), utcnow(), repo.name if len(service.repos) > 1 else "")
+
+
+def _findings(service: Service, view: View) -> Payload:
+    return card.findings(view_of(service, service.get(view.tasks[0])[1]))
 
 
 RENDERERS: dict[str, Renderer] = {
     "conflict": lambda service, view: trackers.conflict(service.get(view.tasks[0])[1], **view.details),
     "card": _card,
     "summary": lambda service, view: summary.message(service, msgspec.convert(view.details, summary.Summary)),
-    "findings": lambda service, view: card.findings(service.get(view.tasks[0])[1]),
+    "findings": _findings,
 }
 
 
@@ -65,7 +69,10 @@ class LiveMessages:
         self._sent: deque[float] = deque(maxlen=UPDATES_A_MINUTE[DECISION])
 
     def render(self, view: View) -> Payload:
-        return RENDERERS[view.kind](self._service, view)
+        try:
+            return RENDERERS[view.kind](self._service, view)
+        except DamagedJournal as error:
+            return card.damaged(str(error))
 
     def track(self, channel: str, ts: str, view: View, shown: str = "") -> None:
         """Keep a posted message up to date from now on. Its tasks may have changed while it was posted."""

@@ -1,4 +1,4 @@
-"""Raises alerts from the journals and from broken settings, and posts what the courier says is due."""
+"""Raises alerts from the journals and from broken settings, and posts those that are due."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -16,6 +16,7 @@ from codabot.slack.live_messages import DECISION, LiveMessages
 from codabot.slack.outbox import Message
 from codabot.slack.quiet_check import WATCH_SECONDS, QuietCheck
 from codabot.state import queries
+from codabot.tasks import events
 from codabot.tasks.basics import utcnow
 from codabot.tasks.errors import CodaError
 from codabot.tasks.task import Task
@@ -23,6 +24,7 @@ from codabot.tasks.task import Task
 TICK_SECONDS = 5
 IN_THREAD = ("approval", "question", "blocked", "conflict", "work", "note")
 """The kinds that a task's thread is told of too."""
+ABOUT_THE_ISSUE = (events.IssueSynced, events.IssueConflictSettled)
 NOT_APPLIED = "Settings not applied, so the last good ones stand. "
 
 
@@ -41,7 +43,7 @@ class Notifier:
         self._seen_repos: set[str] = set()
         self._broken: dict[str, str] | None = None
         self.ledger = AlertStore(service.store)
-        self._courier = AlertSender(self.ledger, self)
+        self._sender = AlertSender(self.ledger, self)
 
     def tick(self) -> bool:
         """Returns whether there is something to post or to redraw."""
@@ -59,7 +61,7 @@ class Notifier:
         now = utcnow()
         held = {alert.person for alert in self.ledger.open() if alert.state == "held"}
         people = [self._gate.watch(p, now) if p in held else self._service.people.get(p) for p in ids]
-        self._courier.tick(people, now)
+        self._sender.tick(people, now)
         return self._busy
 
     def matters(self, alert: Alert) -> bool:
@@ -81,12 +83,10 @@ class Notifier:
         in_thread = task.answer is not None if alert.kind == "finished" else alert.kind in IN_THREAD
         return in_dm and in_thread and not over_budget and alert.person == self._service.people.asker_of(task)
 
-    def send(self, bulletin: AlertBatch) -> None:
-        if written := alert_messages.write(self._service, bulletin):
-            fallback = bulletin.person if bulletin.to != bulletin.person else None
-            message = Message(
-                bulletin.key, bulletin.to, fallback=fallback, view=alert_messages.view_of(written)
-            )
+    def send(self, batch: AlertBatch) -> None:
+        if written := alert_messages.write(self._service, batch):
+            fallback = batch.person if batch.to != batch.person else None
+            message = Message(batch.key, batch.to, fallback=fallback, view=alert_messages.view_of(written))
             outbox.add(self._service.store, message)
             self._busy = True
 
@@ -108,7 +108,7 @@ class Notifier:
             history = entry.at < self._started and task.card is None
             if not history and (news := triggers.news(task, entry)):
                 self._raise(task, f"{news[0]}:{news[1]}", news[0], 0, entry.at)
-            if entry.position == task.state_position or entry.type.startswith("issue_"):
+            if entry.position == task.state_position or isinstance(entry.event, ABOUT_THE_ISSUE):
                 self._live.touch(task.reference, DECISION)
                 self._busy = True
             self._changed()

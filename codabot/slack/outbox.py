@@ -1,5 +1,6 @@
 """Messages to post. Each is a row under a key of its own, and arrives once, however Slack behaves."""
 
+import contextlib
 import logging
 import time
 from collections.abc import Callable
@@ -8,9 +9,11 @@ from datetime import datetime
 
 import msgspec
 
+from codabot.slack import uploads
 from codabot.slack.api import Api, SlackRefused, SlackUnavailable
 from codabot.slack.blocks import Payload
 from codabot.slack.live_messages import LiveMessages, View, fingerprint
+from codabot.slack.uploads import Upload
 from codabot.state.database import SharedDatabase
 from codabot.tasks.basics import Json
 from codabot.tasks.errors import CodaError
@@ -52,6 +55,8 @@ class Message:
     at: datetime | None = None
     """When what it tells of happened."""
     held: bool = False
+    upload: Upload | None = None
+    """Files to share. `payload` is then posted only if they can't be."""
 
 
 class NotYet(Exception):
@@ -148,6 +153,11 @@ class Outbox:
     def _deliver(self, row: int, message: Message, tried: float | None) -> None:
         assert message.to is not None
         channel, shown = self._api.channel(message.to), ""
+        if message.upload:
+            if self._share(row, channel, message, message.upload):
+                self._set(row, state="sent", channel=channel, error=None)
+                return
+            self._keep_upload(row, None)
         if not (ts := tried and self._find(channel, message, tried)):
             payload = self._live.render(message.view) if message.view else message.payload
             assert payload is not None
@@ -157,6 +167,29 @@ class Outbox:
             self._live.track(channel, ts, message.view, shown)
         self._posted(message, channel, ts)
         self._set(row, state="sent", channel=channel, ts=ts, error=None)
+
+    def _share(self, row: int, channel: str, message: Message, upload: Upload) -> bool:
+        """Returns whether the files are in the thread. Their ids are stored before they are shared, and
+        Slack shares an id only once, so trying again can't post them twice."""
+        if upload.ids:
+            with contextlib.suppress(SlackRefused):
+                uploads.share(self._api, upload, channel, message.thread)
+                return True
+            if uploads.was_shared(self._api, upload, channel, message.thread):
+                return True
+        try:
+            upload = uploads.send(self._api, upload)
+            self._keep_upload(row, upload)
+            uploads.share(self._api, upload, channel, message.thread)
+        except (SlackRefused, FileNotFoundError) as error:
+            log.warning("images could not be shared: %s", error, extra={"task": message.task})
+            return False
+        return True
+
+    def _keep_upload(self, row: int, upload: Upload | None) -> None:
+        with self._store.write() as db:
+            sql = "UPDATE outbox SET message = json_set(message, '$.upload', json(?)) WHERE id = ?"
+            db.execute(sql, [msgspec.json.encode(upload).decode(), row])
 
     def _post(self, channel: str, message: Message, payload: Payload) -> str:
         reply = self._api.call(

@@ -1,4 +1,4 @@
-"""The last look at a message before it is posted: would it ping someone who is quiet?"""
+"""Checks, just before a message is posted, whether it would ping someone who is quiet."""
 
 import time
 from contextlib import suppress
@@ -35,7 +35,7 @@ class QuietCheck:
             dnd, now = self._api.call("dnd.info", user=person), datetime.now(UTC)
             start, end = (
                 dnd.get("next_dnd_start_ts", 0),
-                dnd.get("next_dnd_end_ts", 0) * bool(dnd.get("dnd_enabled")),
+                dnd.get("next_dnd_end_ts", 0) if dnd.get("dnd_enabled") else 0,
             )
             if dnd.get("snooze_enabled") and (snooze := dnd.get("snooze_endtime", 0)) > now.timestamp():
                 # Slack doesn't say when a snooze began, but it was before the caller read the clock.

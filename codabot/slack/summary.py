@@ -4,19 +4,20 @@ The decisions are drawn from the tasks as they are now. The news stays as it was
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from codabot.alerts import triggers
-from codabot.service import choices, reports, wording
+from codabot.service import choices, wording
 from codabot.service.reports import Asked, Report
 from codabot.service.service import Service
+from codabot.service.view import TaskView, view_of, views_of
 from codabot.slack import blocks, card
 from codabot.slack.blocks import Payload
 from codabot.slack.text import code, escape, line
+from codabot.tasks import events
 from codabot.tasks.basics import Json
 from codabot.tasks.errors import CodaError
 from codabot.tasks.task import Task
-from codabot.tasks.workflows import Status
 
 OPEN = "open_task"
 LINES_KEPT = 15
@@ -24,17 +25,7 @@ SETTLED_SHOWN = 8
 SIZE_LEVELS = ((7000, 15), (1000, 8), (300, 5), (130, 3), (0, 2))
 """From roomy to tight: how much is said of each decision, and how many lines each list of news has."""
 CROWDED = SIZE_LEVELS[3]
-SETTLED = {
-    "plan_approved": "Approved",
-    "plan_rejected": "Rejected",
-    "changes_requested": "Changes requested",
-    "plan_adopted": "Replaced",
-    "task_cancelled": "Cancelled",
-    "task_retried": "Retried",
-    "step_skipped": "Continued",
-    "task_taken": "Taken over",
-    "task_resumed": "Answered",
-}
+NOT_SETTLING = (events.Steered, events.FindingDismissed, events.VerifyRequested)
 
 
 @dataclass(frozen=True)
@@ -67,32 +58,38 @@ def decisions(heading: str, asked: Iterable[Asked]) -> Group:
     return Group(heading, [(one.task.reference, one.kind, one.position) for one in asked])
 
 
-def news(heading: str, tasks: Sequence[Task]) -> Group:
-    def has_more(task: Task) -> bool:
-        findings = any(finding.state == "open" for finding in task.review.findings)
-        return task.status is Status.COMPLETED and bool(findings or task.answer or not task.card)
+def news(service: Service, heading: str, tasks: Sequence[Task]) -> Group:
+    def entry(view: TaskView) -> tuple[str, str]:
+        task, outcome = view.task, view.outcome
+        if heading.startswith("Finished"):
+            outcome = outcome.removeprefix("Completed · ")
+        has_more = view.group == "ended" and (view.open_findings or task.answer or not task.card)
+        return f"• {_name(task)}: _{line(outcome, 240)}_", task.reference if has_more else ""
 
-    def outcome(task: Task) -> str:
-        said_above = "Completed · " * heading.startswith("Finished")
-        return line(reports.outcome(task).removeprefix(said_above), 160)
-
-    lines = [(f"• {_name(t)}: _{outcome(t)}_", t.reference * has_more(t)) for t in tasks[:LINES_KEPT]]
-    return Group(heading, lines=lines, total=len(tasks))
+    views = views_of((service.repo(task.repo), task) for task in tasks[:LINES_KEPT])
+    return Group(heading, lines=[entry(view) for view in views], total=len(tasks))
 
 
-def groups(report: Report) -> list[Group]:
+def damaged(report: Report) -> Group:
+    lines = [(f":warning: {line(fault, 700)}", "") for fault in report.damaged[:LINES_KEPT]]
+    return Group("Damaged", lines=lines, total=len(report.damaged))
+
+
+def groups(service: Service, report: Report) -> list[Group]:
     notes = [(f"• {line(note.title, 120)}", "") for note in report.notes[:LINES_KEPT]]
     return [
         decisions("Waiting for you", report.waiting),
-        news("Finished", report.finished),
+        news(service, "Finished", report.finished),
         decisions("Blocked", report.blocked),
-        news("Running", report.running),
+        damaged(report),
+        news(service, "Running", report.running),
         Group("Notes learned", lines=notes, total=len(report.notes)),
     ]
 
 
 def tally(report: Report) -> str:
-    counts = {name: len(getattr(report, name)) for name in ("waiting", "finished", "blocked", "running")}
+    names = ("waiting", "finished", "blocked", "damaged", "running")
+    counts = {name: len(getattr(report, name)) for name in names}
     return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
 
 
@@ -101,18 +98,21 @@ def message(service: Service, summary: Summary) -> Payload:
 
 
 def draw(service: Service, summary: Summary, most: int, heaviest: int) -> list[Json]:
-    """Words go before buttons do. Decisions that still don't fit move up as those above are settled."""
+    """To fit, text is shortened first. Decisions that still don't fit appear once others are settled."""
     asked = [list(_look_up(service, group)) for group in summary.groups]
     count = sum(triggers.still_holds(a.task, a.kind, a.position) for group in asked for a in group)
-    settled = {(a.task.reference, a.position): "" for group in asked for a in group}
+    settled: dict[tuple[str, int], str] = {}
+    views: dict[str, TaskView] = {}
     tries = [(*room, count) for room in SIZE_LEVELS if count <= most // 2]
     tries += [(*CROWDED, shown) for shown in range(min(count - 1, most // 2), 0, -1)]
     for words, lines, shown in [*tries, (0, 0, 1), (0, 0, 0)]:
-        body = [blocks.header(summary.title)] * bool(summary.title) + blocks.sections(summary.lead)
-        sheet = _Sheet(service, summary.tonight, words, settled)
+        body = [blocks.header(summary.title)] if summary.title else []
+        body += blocks.sections(summary.lead)
+        sheet = _Sheet(service, summary.tonight, words, settled, views)
         for group, found, share in zip(summary.groups, asked, _shares(asked, shown), strict=True):
             body += sheet.decisions(group, found, share) if found else _lines(group, lines)
-        body += [blocks.context(summary.footer)] * bool(summary.footer)
+        if summary.footer:
+            body.append(blocks.context(summary.footer))
         if len(body) <= most and blocks.weight(body) <= heaviest:
             break
     body = body[1:] if body[:1] == [{"type": "divider"}] else body
@@ -123,7 +123,7 @@ def _look_up(service: Service, group: Group) -> Iterable[Asked]:
     for reference, kind, position in group.asked:
         try:
             yield Asked(service.get(reference)[1], kind, position)
-        except CodaError:  # its repo is no longer served
+        except CodaError:  # its repo is no longer served, or its journal is damaged
             continue
 
 
@@ -143,24 +143,29 @@ def _shares(groups: list[list[Asked]], shown: int) -> list[int]:
 def _lines(group: Group, most: int) -> list[Json]:
     if not group.total:
         return []
-    body, run = [], [f"*{group.heading} ({group.total:,})*"] * bool(group.heading)
+    body, run = [], [f"*{group.heading} ({group.total:,})*"] if group.heading else []
     for text, reference in group.lines[:most]:
         if reference:
             body += blocks.sections("\n".join(run))
             body.append(blocks.section(text) | {"accessory": blocks.button("Open", OPEN, reference)})
         run = [] if reference else [*run, text]
     more = group.total - len(group.lines[:most])
-    body += blocks.sections("\n".join(run + [f"_and {more:,} more_"] * (0 < more < group.total)))
-    return [{"type": "divider"}] * bool(group.heading) + body
+    if 0 < more < group.total:
+        run.append(f"_and {more:,} more_")
+    body += blocks.sections("\n".join(run))
+    return [{"type": "divider"}, *body] if group.heading else body
 
 
 @dataclass(frozen=True)
 class _Sheet:
+    """Draws decisions, with at most `words` characters about each."""
+
     service: Service
     tonight: bool
     words: int
     settled: dict[tuple[str, int], str]
     """How each decision was settled, once that has been read from its journal."""
+    views: dict[str, TaskView]
 
     def decisions(self, group: Group, asked: list[Asked], share: int) -> list[Json]:
         waiting, done = [a for a in asked if _is_open(a)], [a for a in asked if not _is_open(a)]
@@ -180,37 +185,47 @@ class _Sheet:
         return body
 
     def _open(self, asked: Asked) -> list[Json]:
-        task, state = asked.task, wording.phase(asked.task)
-        buttons, texts = card.decisions(task, self.tonight), [t for t in card.situation(task) if t]
-        gist = task.block.reason if task.block else task.wait.reason if task.wait else ""
+        task = asked.task
+        if task.reference not in self.views:
+            self.views[task.reference] = replace(view_of(self.service, task), tonight=self.tonight)
+        view = self.views[task.reference]
+        state, gist = view.headline, view.reason
+        buttons, texts = card.buttons(view), card.situation(view)
         if asked.kind == "conflict":
             buttons = [blocks.choice_button(task, c) for c in choices.for_conflict(task, asked.position)]
             state, gist = "Differs from its issue", self._conflict(asked)
             texts = [line(gist, 1000)]
-        elif asked.kind == "approval" and task.plan:
+        elif view.awaits_approval:
             buttons.append(blocks.button("Read plan", "read_plan", task.reference))
-            gist = task.plan.summary
-            state += " (quick: no review)" * task.quick
-        question = asked.kind == "question"
-        if blocks.weight(texts) > max(self.words, 400 * question):
+            gist, texts = view.summary, [line(view.summary, 900)]
+            state = f"{state} (quick: no review)" if task.quick else state
+        is_question = asked.kind == "question"
+        if blocks.weight(texts) > (max(self.words, 400) if is_question else self.words):
             texts = [line(gist, self.words)] if self.words else []
-            if question:  # nobody should answer, or allow, what they can't read in full
+            if asked.kind == "pull_request" and view.situation.link:
+                texts.append(card.value(view.situation.link))
+            if is_question:  # nobody should answer, or allow, what they can't read in full
                 buttons = [blocks.button("Open", OPEN, task.reference, "primary")]
         repo = line(self.service.repo(task.repo).name, 40) if len(self.service.repos) > 1 else ""
-        head = f"{card.sign(task)} *{_name(task)}*\n_{' · '.join(filter(None, [state, repo]))}_"
+        head = f"{card.SIGNS[view.sign]} *{_name(task)}*\n_{' · '.join(filter(None, [state, repo]))}_"
         return [*blocks.sections("\n".join([head, *texts])), *blocks.actions(buttons)]
 
     def _conflict(self, asked: Asked) -> str:
-        entries = self.service.repo(asked.task.repo).tasks.entries(asked.task.id)
-        asking = (e for e in entries if e.type == "issue_conflict" and e.data["conflict"] == asked.position)
-        return next((str(entry.data["text"]) for entry in asking), "")
+        for entry in self.service.repo(asked.task.repo).tasks.entries(asked.task.id):
+            if isinstance(entry.event, events.IssueConflict) and entry.event.conflict == asked.position:
+                return entry.event.text
+        return ""
 
     def _settled(self, asked: Asked) -> str:
-        if not self.settled[key := (asked.task.reference, asked.position)]:
+        if (key := (asked.task.reference, asked.position)) not in self.settled:
+            self.settled[key] = "Settled"
             entries = self.service.repo(asked.task.repo).tasks.entries(asked.task.id)[asked.position :]
-            entry = next((e for e in entries if e.type in SETTLED and asked.kind != "conflict"), None)
-            by = f" by {line(entry.by.name, 60)}" if entry and entry.by.name else ""
-            self.settled[key] = f"{SETTLED[entry.type]}{by}" if entry else "Settled"
+            for entry in entries if asked.kind != "conflict" else ():
+                if (decided := wording.decision(entry.event)) and not isinstance(entry.event, NOT_SETTLING):
+                    self.settled[key] = (
+                        f"{decided} by {line(entry.by.name, 60)}" if entry.by.name else decided
+                    )
+                    break
         return self.settled[key]
 
 

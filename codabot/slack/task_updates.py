@@ -6,7 +6,8 @@ from dataclasses import replace
 from codabot.loop.repo import Repo
 from codabot.runtime.event_cursor import EventCursor
 from codabot.service.service import Service
-from codabot.slack import thread
+from codabot.service.view import TaskView
+from codabot.slack import thread, uploads
 from codabot.slack.api import Api, SlackRefused, SlackUnavailable
 from codabot.slack.live_messages import DECISION, PROGRESS, LiveMessages, View
 from codabot.slack.outbox import Message, NotYet, Outbox
@@ -35,7 +36,9 @@ class TaskUpdates:
         for repo in self._service.repos:
             for task in queries.open_tasks(repo.tasks):
                 if task.card is None and repo.tasks.is_readable(task.id) and self._show(task):
-                    plans = [entry for entry in repo.tasks.entries(task.id) if entry.type == "plan_created"]
+                    plans = [
+                        e for e in repo.tasks.entries(task.id) if isinstance(e.event, events.PlanCreated)
+                    ]
                     for entry in plans[-1:]:
                         self._tell(repo, task, entry)
 
@@ -46,8 +49,9 @@ class TaskUpdates:
                 if task.card is None and entry.position == task.state_position and task.status not in ENDED:
                     self.outbox.release(f"{task.reference}:card")  # held in quiet hours, until the task moves
                 self._tell(repo, task, entry)
-                resting = task.needs_person or task.wait is not None or task.status in ENDED
-                urgent = resting or entry.by.source != "orchestrator" or entry.type == "card_posted"
+                is_progress = TaskView(task).is_working and task.status not in ENDED
+                by_person = entry.by.source != "orchestrator"
+                urgent = by_person or not is_progress or isinstance(entry.event, events.CardPosted)
                 self._live.touch(task.reference, DECISION if urgent else PROGRESS)
 
     def show_progress(self) -> None:
@@ -74,13 +78,23 @@ class TaskUpdates:
         key = f"{task.reference}:{entry.position}:thread"
         for number, payload in enumerate(thread.messages(repo, task, entry)):
             self.outbox.add(Message(f"{key}:{number}", task=task.reference, payload=payload, at=entry.at))
-        if entry.type == "issue_conflict":
-            asked = {"number": entry.data["conflict"], "question": entry.data["text"]}
+        event = entry.event
+        if isinstance(event, events.IssueConflict):
+            asked = {"number": event.conflict, "question": event.text}
             view = View("conflict", [task.reference], asked)
             self.outbox.add(Message(f"{key}:conflict", task=task.reference, view=view, at=entry.at))
-        if entry.type == "task_completed" and any(
-            finding.state == "open" for finding in task.review.findings
-        ):
+        if isinstance(event, events.TaskCompleted):
+            for number, (upload, instead) in enumerate(uploads.comparisons(repo, task)):
+                self.outbox.add(
+                    Message(
+                        f"{key}:images:{number}",
+                        task=task.reference,
+                        payload=instead,
+                        upload=upload,
+                        at=entry.at,
+                    )
+                )
+        if isinstance(event, events.TaskCompleted) and TaskView(task).open_findings:
             view = View("findings", [task.reference])
             self.outbox.add(
                 Message(f"{task.reference}:findings", task=task.reference, view=view, at=entry.at)

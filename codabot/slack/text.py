@@ -69,8 +69,8 @@ def pieces(escaped: str, limit: int = SECTION) -> Iterator[str]:
     room, piece, in_code = limit - 2 * len(FENCE) - 2, "", False
     for text in _short_lines(escaped, room):
         if _weight(piece) + _weight(text) >= room and piece.strip():
-            yield piece.rstrip() + f"\n{FENCE}" * in_code
-            piece = f"{FENCE}\n" * in_code
+            yield f"{piece.rstrip()}\n{FENCE}" if in_code else piece.rstrip()
+            piece = f"{FENCE}\n" if in_code else ""
         piece += text + "\n"
         in_code ^= text.strip() == FENCE
     if piece.strip() and piece.split() != [FENCE, FENCE]:

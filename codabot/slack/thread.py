@@ -1,142 +1,161 @@
 """What a task's thread is told of each journal entry. Most entries only change the card."""
 
 from collections.abc import Callable
-
-import msgspec
+from typing import Any, TypeVar
 
 from codabot.loop.repo import Repo
-from codabot.service import task_queries
-from codabot.slack import blocks
+from codabot.service import task_queries, wording
+from codabot.service.view import views_of
+from codabot.slack import blocks, card
 from codabot.slack.blocks import Payload
 from codabot.slack.markdown import mrkdwn
 from codabot.slack.text import clip, code, escape, fenced, line, tail
+from codabot.tasks import events
 from codabot.tasks.basics import Json
 from codabot.tasks.entry import Entry
-from codabot.tasks.records import Block, Check, Finding, NoteOutcome, Wait
 from codabot.tasks.task import Task
 
-EntryRenderer = Callable[[Repo, Task, Entry], list[Payload]]
+Renderer = Callable[[Repo, Task, Entry, Any], list[Payload]]
+R = TypeVar("R", bound=Renderer)
+RENDERERS: dict[type[events.Event], Renderer] = {}
+SAID: dict[type[events.Event], str] = {
+    events.ChangesRequested: "requested changes",
+    events.Steered: "said",
+    events.FollowUpRequested: "followed up",
+    events.TaskRetried: "retried with a note",
+    events.TaskResumed: "answered",
+}
+CHECK_OUTCOMES = {
+    "failed": "failed",
+    "flaky": "is flaky: it failed, then passed",
+    "already_red": "fails, as it already does on the base",
+}
 
 
 def messages(repo: Repo, task: Task, entry: Entry) -> list[Payload]:
-    return RENDERERS[entry.type](repo, task, entry) if entry.type in RENDERERS else []
+    render = RENDERERS.get(type(entry.event))
+    return render(repo, task, entry, entry.event) if render else []
 
 
 def plan_blocks(body: str) -> list[Json]:
     return blocks.sections(mrkdwn(body))
 
 
-def _plan(repo: Repo, task: Task, entry: Entry) -> list[Payload]:
-    plan = entry.data["plan"]
-    body = plan_blocks(plan["body"])
+def _on(*kinds: type[events.Event]) -> Callable[[R], R]:
+    def register(render: R) -> R:
+        RENDERERS.update(dict.fromkeys(kinds, render))
+        return render
+
+    return register
+
+
+@_on(events.PlanCreated)
+def _plan(repo: Repo, task: Task, entry: Entry, event: events.PlanCreated) -> list[Payload]:
+    plan, body = event.plan, plan_blocks(event.plan.body)
     by_revision = {revision.revision: revision for revision in task_queries.revisions(repo, task)}
-    if before := by_revision.get(plan["revision"] - 1):
-        changes = task_queries.plan_changes(before, by_revision[plan["revision"]]) or "Nothing changed."
-        opening = f"*What changed in revision {plan['revision']}*\n{fenced(changes)}"
+    if before := by_revision.get(plan.revision - 1):
+        changes = task_queries.plan_changes(before, plan) or "Nothing changed."
+        opening = f"*What changed in revision {plan.revision}*\n{fenced(changes)}"
         body = [*blocks.sections(opening), {"type": "divider"}, *body]
-    return blocks.payloads(f"Plan: {line(entry.data['title'])}", body)
+    return blocks.payloads(f"Plan: {line(event.title)}", body)
 
 
-def _answer(repo: Repo, task: Task, entry: Entry) -> list[Payload]:
-    return blocks.payloads(
-        f"Answer: {line(task.title)}", blocks.sections(mrkdwn(entry.data["answer"]["text"]))
-    )
+@_on(events.AnswerGiven)
+def _answer(repo: Repo, task: Task, entry: Entry, event: events.AnswerGiven) -> list[Payload]:
+    return blocks.payloads(f"Answer: {line(task.title)}", blocks.sections(mrkdwn(event.answer.text)))
 
 
-def _work(repo: Repo, task: Task, entry: Entry) -> list[Payload]:
-    summary = mrkdwn(entry.data["change"]["summary"])
+@_on(events.WorkDone)
+def _work(repo: Repo, task: Task, entry: Entry, event: events.WorkDone) -> list[Payload]:
+    summary = mrkdwn(event.change.summary) if event.change else ""
     return blocks.payloads("Work is done", blocks.sections(f"*Work is done*\n{summary}"))
 
 
-def _checks(entry: Entry) -> list[Json]:
-    told = {
-        "failed": "failed",
-        "flaky": "is flaky: it failed, then passed",
-        "already_red": "fails, as it already does on the base",
-    }
-    checks = msgspec.convert(entry.data.get("checks") or [], list[Check])
+def _checks(results: events.Results) -> list[Json]:
     return [
-        blocks.section(f"{code(check.command)} {told[check.verdict]}\n{tail(check.output, 1200)}")
-        for check in checks
+        blocks.section(f"{code(check.command)} {CHECK_OUTCOMES[check.verdict]}\n{tail(check.output, 1200)}")
+        for check in results.checks or ()
         if check.verdict != "passed"
     ]
 
 
-def _checks_passed(repo: Repo, task: Task, entry: Entry) -> list[Payload]:
-    return blocks.payloads("The checks have run", _checks(entry))
+@_on(events.ChecksPassed)
+def _checks_passed(repo: Repo, task: Task, entry: Entry, event: events.ChecksPassed) -> list[Payload]:
+    return blocks.payloads("The checks have run", _checks(event))
 
 
-def _fix(repo: Repo, task: Task, entry: Entry) -> list[Payload]:
-    if entry.data.get("free"):
+@_on(events.VerifyDone)
+def _verified(repo: Repo, task: Task, entry: Entry, event: events.VerifyDone) -> list[Payload]:
+    """The verdict is the present one. If the task has moved on since, only the results are told."""
+    (view,) = views_of([(repo, task)])
+    lines = [f"*The checks ran again:* {wording.checks(event.checks)}"] if event.checks is not None else []
+    lines.append(escape(event.summary))
+    if view.judgement and not view.is_going:
+        lines.append(f"{card.SIGNS[view.sign]} {line(wording.judgement(view.judgement), 700)}")
+    told = blocks.sections("\n".join(filter(None, lines)))
+    return blocks.payloads(f"{view.headline}: {line(task.title, 150)}", [*told, *_checks(event)])
+
+
+@_on(events.FixRequested)
+def _fix(repo: Repo, task: Task, entry: Entry, event: events.FixRequested) -> list[Payload]:
+    if event.free:
         return []
-    serious = [
-        f for f in msgspec.convert(entry.data.get("findings") or [], list[Finding]) if f.severity == "P1"
-    ]
+    serious = [finding for finding in event.findings or () if finding.severity == "P1"]
     found = [blocks.section(f"*P1* {line(f.title)}\n{clip(escape(f.detail), 700)}") for f in serious]
-    return blocks.payloads("Back to Work", [blocks.section("*Back to Work*"), *_checks(entry), *found])
+    return blocks.payloads("Back to Work", [blocks.section("*Back to Work*"), *_checks(event), *found])
 
 
-def _blocked(repo: Repo, task: Task, entry: Entry) -> list[Payload]:
-    block = msgspec.convert(entry.data["block"], Block)
-    text = "\n".join(
-        [f"*Blocked.* {escape(block.reason)}", *[fenced(block.detail[-6000:])] * bool(block.detail)]
-    )
+@_on(events.TaskBlocked)
+def _blocked(repo: Repo, task: Task, entry: Entry, event: events.TaskBlocked) -> list[Payload]:
+    block = event.block
+    text = f"*Blocked.* {escape(block.reason)}"
+    if block.detail:
+        text += f"\n{fenced(block.detail[-6000:])}"
     return blocks.payloads(f"Blocked: {line(block.reason)}", blocks.sections(text))
 
 
-def _waiting(repo: Repo, task: Task, entry: Entry) -> list[Payload]:
-    wait = msgspec.convert(entry.data["wait"], Wait)
-    if (question := wait.question) is None:
+@_on(events.TaskWaiting)
+def _waiting(repo: Repo, task: Task, entry: Entry, event: events.TaskWaiting) -> list[Payload]:
+    if (question := event.wait.question) is None:
         return []
-    asked = escape(question.text) if question.command is None else fenced(question.command)
-    return blocks.payloads(line(wait.reason), blocks.sections(f"*{line(wait.reason)}*\n{asked}"))
+    if wording.asks_for_network(question):
+        reason, asked = wording.ASKS_FOR_NETWORK, escape(question.text)
+    else:
+        reason = line(event.wait.reason)
+        asked = escape(question.text) if question.command is None else fenced(question.command)
+    return blocks.payloads(reason, blocks.sections(f"*{reason}*\n{asked}"))
 
 
-def _lesson(repo: Repo, task: Task, entry: Entry) -> list[Payload]:
-    note = msgspec.convert(entry.data["lesson"], NoteOutcome).note
-    return (
-        [Payload.of(f":books: Noted for later tasks: {line(note.title)}\n{code(note.path)}")] if note else []
-    )
+@_on(events.CompoundDone)
+def _lesson(repo: Repo, task: Task, entry: Entry, event: events.CompoundDone) -> list[Payload]:
+    if (note := event.lesson.note) is None:
+        return []
+    return [Payload.of(f":books: Noted for later tasks: {line(note.title)}\n{code(note.path)}")]
 
 
-def _said(key: str, verb: str) -> EntryRenderer:
+@_on(*SAID)
+def _said(repo: Repo, task: Task, entry: Entry, event: events.Event) -> list[Payload]:
     """Words that came by a modal, a command or another surface. Those typed in the thread are there."""
-
-    def tell(repo: Repo, task: Task, entry: Entry) -> list[Payload]:
-        text = entry.data.get(key)
-        if not text or entry.data.get("findings") or (entry.by.key or "").startswith("message:"):
-            return []
-        return [Payload.of(f"*{line(entry.by.name, 60)} {verb}:* {clip(escape(text), 2000)}")]
-
-    return tell
+    verb, text = SAID[type(event)], wording.own_words(event)
+    if isinstance(event, events.FollowUpRequested) and event.causes:
+        verb, text = "asked for a fix", event.summary
+    if not text or (entry.by.key or "").startswith("message:"):
+        return []
+    return [Payload.of(f"*{line(entry.by.name, 60)} {verb}:* {clip(escape(text), 2000)}")]
 
 
-def _followed_up(repo: Repo, task: Task, entry: Entry) -> list[Payload]:
-    tell = _said("summary", "asked for a fix") if entry.data.get("causes") else _said("text", "followed up")
-    return tell(repo, task, entry)
+@_on(events.FollowUpCancelled)
+def _follow_up_cancelled(repo: Repo, task: Task, entry: Entry, event: events.Event) -> list[Payload]:
+    return [Payload.of(f"*{line(entry.by.name, 60)} cancelled the follow-up.* The task is as it was.")]
 
 
-def _notice(key: str) -> EntryRenderer:
-    return lambda repo, task, entry: [
-        Payload.of(escape(text)) for text in filter(None, [entry.data.get(key)])
-    ]
+@_on(events.AgentRetried)
+def _retried(repo: Repo, task: Task, entry: Entry, event: events.AgentRetried) -> list[Payload]:
+    return [Payload.of(escape(event.notice))] if event.notice else []
 
 
-RENDERERS: dict[str, EntryRenderer] = {
-    "plan_created": _plan,
-    "answer_given": _answer,
-    "work_done": _work,
-    "checks_passed": _checks_passed,
-    "fix_requested": _fix,
-    "task_blocked": _blocked,
-    "task_waiting": _waiting,
-    "compound_done": _lesson,
-    "changes_requested": _said("text", "requested changes"),
-    "steered": _said("text", "said"),
-    "follow_up_requested": _followed_up,
-    "task_retried": _said("note", "retried with a note"),
-    "task_resumed": _said("answer", "answered"),
-    "agent_retried": _notice("notice"),
-    "notice": _notice("text"),
-    "issue_changed": _notice("text"),
-}
+@_on(events.Notice, events.IssueChanged, events.WorkKept)
+def _notice(
+    repo: Repo, task: Task, entry: Entry, event: events.Notice | events.IssueChanged | events.WorkKept
+) -> list[Payload]:
+    return [Payload.of(escape(event.text))] if event.text else []

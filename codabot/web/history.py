@@ -6,32 +6,18 @@ from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
 from pathlib import PurePosixPath
 
-import msgspec
-
 from codabot.loop.repo import Repo
 from codabot.service import task_queries, wording
+from codabot.service.view import TaskView
 from codabot.state.projection import stamp
-from codabot.tasks import replay
+from codabot.tasks import events, replay
 from codabot.tasks.basics import AgentName, Usage
 from codabot.tasks.entry import Entry
 from codabot.tasks.task import Task
 from codabot.tasks.workflows import ENDED, Status
 
 _OUTCOMES = ("task_completed", "answer_given", "plan_rejected", "task_cancelled", "task_blocked")
-_SETBACKS = ("fix_requested", "task_blocked", "plan_rejected", "task_cancelled")
-_DECISIONS = {
-    "plan_approved": "Approved",
-    "changes_requested": "Changes requested",
-    "plan_rejected": "Rejected",
-    "task_cancelled": "Cancelled",
-    "task_retried": "Retried",
-    "step_skipped": "Continued",
-    "task_resumed": "Resumed",
-    "task_taken": "Taken over",
-    "steered": "Steered",
-    "follow_up_requested": "Follow-up",
-    "finding_dismissed": "Finding dismissed",
-}
+_SETBACKS = (events.FixRequested, events.TaskBlocked, events.PlanRejected, events.TaskCancelled)
 
 
 @dataclass
@@ -53,27 +39,29 @@ def timeline(repo: Repo, task: Task) -> list[Stage]:
     stages = [Stage(wording.phase(replayed), first.at)]
     for entry in rest:
         replay.apply(replayed, entry)
-        stage = stages[-1]
-        if entry.type == "agent_started":
-            stage.agent = entry.data["run"]["agent"]
-        elif entry.type == "agent_finished":  # it may come after a cancel
+        stage, event = stages[-1], entry.event
+        if isinstance(event, events.AgentStarted):
+            stage.agent = event.run.agent
+        elif isinstance(event, events.AgentFinished):  # it may come after a cancel
             ran = next((earlier for earlier in reversed(stages) if earlier.agent), stage)
-            ran.usage += msgspec.convert(entry.data["usage"], Usage)
+            ran.usage += event.usage
         stage.remarks += filter(None, [_remark(entry)])
-        stage.setback |= entry.type in _SETBACKS
+        stage.setback |= isinstance(event, _SETBACKS)
+        has_ended = replayed.status in ENDED and not TaskView(replayed).is_going
         if (name := wording.phase(replayed)) != stage.name:
             stage.ended_at = stage.ended_at or entry.at
-            stages.append(Stage(name, entry.at, entry.at if replayed.status in ENDED else None))
-    if replayed.status in ENDED:
+            stages.append(Stage(name, entry.at, entry.at if has_ended else None))
+    if replayed.status in ENDED and not TaskView(replayed).is_going:
         stages[-1].ended_at = stages[-1].started_at
     return stages
 
 
 def _remark(entry: Entry) -> str:
-    if entry.type in _DECISIONS and entry.by.source != "orchestrator":
-        said = next((entry.data[k] for k in ("text", "reason", "note", "answer") if entry.data.get(k)), "")
-        return f"{_DECISIONS[entry.type]} by {entry.by.name or 'someone'}{f': {said[:300]}' * bool(said)}"
-    return wording.event(entry) if entry.type in ("notice", "task_blocked") else ""
+    if (decided := wording.decision(entry.event)) and entry.by.source != "orchestrator":
+        remark, said = f"{decided} by {entry.by.name or 'someone'}", wording.own_words(entry.event)
+        return f"{remark}: {said[:300]}" if said else remark
+    is_told = isinstance(entry.event, events.Notice | events.TaskBlocked | events.WorkKept)
+    return wording.event(entry) if is_told else ""
 
 
 @dataclass(frozen=True)

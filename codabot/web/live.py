@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from starlette.concurrency import run_in_threadpool
 
-from codabot.service import bot_status
+from codabot.service import bot_status, task_queries
 from codabot.service.service import Service
 from codabot.state import queries
 from codabot.tasks.basics import utcnow
@@ -56,5 +56,6 @@ def stamp(service: Service) -> tuple[str, float]:
     """A value that changes whenever the board would, and how soon it might."""
     now, repos = utcnow(), service.repos
     going = [repo.progress(task.id) for repo in repos for task in queries.due(repo.tasks, now)]
-    state = ([queries.last_event(repo.tasks) for repo in repos], going, service.paused, troubles())
+    latest = [queries.last_event(repo.tasks) for repo in repos]
+    state = (latest, going, service.paused, troubles(), task_queries.damaged(repos))
     return str(zlib.crc32(repr(state).encode())), BUSY_SECONDS if going else IDLE_SECONDS

@@ -12,9 +12,10 @@ from codabot.demo.model_server import CallTool, RawTool, Shell, WriteFile
 from codabot.demo.script import next_move
 from codabot.demo.slack import COLLEAGUE, OWNER, STRANGER
 from codabot.loop.recovery import can_be_shown
+from codabot.service.view import TaskView
 from codabot.slack.card import card as draw_card
 from codabot.tasks.basics import CODABOT, utcnow
-from codabot.tasks.records import Progress, Question, Wait
+from codabot.tasks.records import Question, Wait
 from codabot.tasks.task import Task
 from codabot.tasks.workflows import Status, Step
 from tests.support import answers
@@ -101,7 +102,7 @@ def test_a_person_is_asked_only_about_a_command_that_the_card_shows_exactly(comm
     now = utcnow()
     task = Task("id", "repo", "change", "題" * 100, "", CODABOT, now, now, "b", Status.EXECUTING, Step.WORK)
     task.wait = Wait("question", "", None, Question("題" * 300, [], "Bash", command))
-    sections = [block["text"]["text"] for block in draw_card(task, Progress(), now).blocks if "text" in block]
+    sections = [block["text"]["text"] for block in draw_card(TaskView(task), now).blocks if "text" in block]
     on_card = html.unescape("".join(text[4:-4] for text in sections if text.startswith("```\n")))
     assert can_be_shown(command) == shown
     assert not shown or on_card == command

@@ -3,7 +3,7 @@ from datetime import date
 import pytest
 
 from codabot.runner import process
-from codabot.service import log
+from codabot.service import log, patches
 from codabot.service.plan_discovery import find_plans
 from codabot.tasks.basics import utcnow
 from codabot.tasks.records import Answer, Question, Wait
@@ -52,7 +52,8 @@ def test_a_diff_keeps_its_names_numbers_and_odd_characters(stage):
     }
     task = stage.work(stage.approve(stage.plan()), files)
     found = {
-        file.path: file for file in diffs.files(stage.http.get(f"/api/tasks/{task.id}/diff").json()["patch"])
+        file.path: file
+        for file in patches.files(stage.http.get(f"/api/tasks/{task.id}/diff").json()["patch"])
     }
     assert {path: file.notes for path, file in found.items()} == {
         'b/é "q" b.txt': ["new"],
@@ -63,12 +64,12 @@ def test_a_diff_keeps_its_names_numbers_and_odd_characters(stage):
         "new name.txt": ["was old name.txt"],
     }
     assert found["gone.sql"].count("-") == 1
-    assert [row[:3] for row in found["long.txt"].rows(3, 99)] == [
+    assert [row[:3] for row in diffs.rows(found["long.txt"], 3, 99)] == [
         ("same", 8, 8),
         ("removed", 9, None),
         ("added", None, 9),
     ]
-    added = [row.html for row in found["calc.py"].rows(0, 99) if row.kind == "added"]
+    added = [row.html for row in diffs.rows(found["calc.py"], 0, 99) if row.kind == "added"]
     assert '<span class="k">def</span>' in added[0]
     assert added[2].startswith('<span class="s">    two‹U+202E›')
 

@@ -121,7 +121,7 @@ def alerts(call: Call) -> Reply:
 @verb("digest", Param("PERIOD", "word", "`daily`, the default; `weekly`; or a length like 3d."), listing=True)
 def digest(call: Call, period: str) -> Reply:
     """Show what waits for you, and what has happened."""
-    from codabot.service import reports
+    from codabot.service import reports, view
 
     period = {"": "24h", "daily": "24h", "weekly": "7d", "week": "7d"}.get(period.lower(), period)
     since = utcnow() - min(_length(period), timedelta(days=3650))
@@ -135,10 +135,11 @@ def digest(call: Call, period: str) -> Reply:
         "running": found.running,
     }
     rows: list[Json] = [
-        {"section": section, "title": task.title, "detail": reports.outcome(task), "id": task.id}
+        {"section": section, "title": shown.task.title, "detail": shown.outcome, "id": shown.task.id}
         for section, tasks in groups.items()
-        for task in tasks
+        for shown in view.views_of((call.service.repo(task.repo), task) for task in tasks)
     ]
+    rows += [{"section": "damaged", "title": "", "detail": fault, "id": None} for fault in found.damaged]
     rows += [{"section": "note", "title": n.title, "detail": n.path, "id": None} for n in found.notes]
     cost = wording.cost(found.usage)
     footer = f"Cost in the last {period}: {cost}" if cost else ""
@@ -169,7 +170,8 @@ def schedule(call: Call, text: str) -> Reply:
         said = (
             "" if rows else "Nothing is scheduled. Try `schedule every monday 09:00 update the dependencies`."
         )
-        columns = ("request", "when", "state", "next_run", *["repo"] * (len(service.repos) > 1), "id")
+        repo_column = ["repo"] if len(service.repos) > 1 else []
+        columns = ("request", "when", "state", "next_run", *repo_column, "id")
         return Reply(said, rows=rows, columns=columns, footer=footer)
     row = _row(call, scheduling.add(service, call.actor, call.repo, text, call.place, now), now)
     first = f"{alert_summary.clock(row['next_run'], person, now)}, {person.quiet.zone} time"

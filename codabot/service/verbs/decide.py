@@ -1,84 +1,54 @@
-"""Verbs that decide what becomes of a task, or of the queue."""
+"""Verbs that decide what becomes of a task, which are made from the actions, or of the queue."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import Any
 
-from codabot.service.verbs.verb import ID, Call, Param, Reply, verb
+from codabot.service.actions import ACTIONS, Action, State
+from codabot.service.verbs.verb import ID, VERBS, Call, Param, Reply, Verb, verb
 from codabot.tasks.errors import CodaError
 
-if TYPE_CHECKING:
-    from codabot.service.decisions import TaskActions
+
+def verb_for(name: str) -> Verb:
+    """The verb of the actions that share this name. The first of them that has help describes it."""
+    actions = [action for action in ACTIONS.values() if action.verb == name]
+    main = next(action for action in actions if action.help)
+    flags = {
+        action.name: Param(action.selector.removeprefix("--"), "flag", action.help)
+        for action in actions
+        if action.selector.startswith("--")
+    }
+    taken = main.argument
+    argument = Param(taken.name, taken.kind, taken.help, taken.required) if taken else None
+
+    def run(call: Call, id_: str, **values: Any) -> Reply:
+        from codabot.service.decisions import TaskActions
+
+        repo, task = call.find(id_)
+        text = values[argument.dest] if argument else ""
+        flagged = [ACTIONS[action] for action, flag in flags.items() if values[flag.dest]]
+        if len(flagged) > 1 or (main.selector and not flagged):
+            listed = " or ".join(f"`--{flag.name}`" for flag in flags.values())
+            raise CodaError(f"`{name}` takes exactly one of {listed}.", f"Use it as `{made.usage}`.")
+        action = flagged[0] if flagged else _by_word(actions, State(task), text) or main
+        moved = action.perform(TaskActions(call.service, call.actor, repo, task), text)
+        return Reply(action.outcome(moved), moved=moved)
+
+    made = Verb(name, main.help, run, [ID, *flags.values(), *filter(None, [argument])])
+    return made
 
 
-def _decide(call: Call, reference: str) -> "TaskActions":
-    from codabot.service.decisions import TaskActions
-
-    return TaskActions(call.service, call.actor, *call.find(reference))
-
-
-@verb("approve", ID, Param("tonight", "flag", "Start when your quiet hours begin."))
-def approve(call: Call, id_: str, tonight: bool) -> Reply:
-    """Approve a task's plan, and start the work."""
-    decide = _decide(call, id_)
-    task = decide.approve_tonight() if tonight else decide.approve()
-    return Reply(f"Approved {task.id}.", moved=task)
+def _by_word(actions: Sequence[Action], state: State, text: str) -> Action | None:
+    """While actions that a fixed word selects are offered, the text has to be one of those words."""
+    by_word = {a.selector: a for a in actions if a.selector and not a.selector.startswith("--")}
+    if not (offered := [f"`{word}`" for word, action in by_word.items() if action.offers(state)]):
+        return None
+    if action := by_word.get(text.strip().lower()):
+        return action
+    words = " or ".join(filter(None, [", ".join(offered[:-1]), offered[-1]]))
+    raise CodaError("The agent is asking for permission.", f"Answer {words}.")
 
 
-@verb("revise", ID, Param("TEXT", "text", "What should change.", required=True))
-def revise(call: Call, id_: str, text: str) -> Reply:
-    """Request changes to a plan."""
-    task = _decide(call, id_).revise(text)
-    return Reply(f"Revising the plan of {task.id}.", moved=task)
-
-
-@verb("reject", ID, Param("WHY", "text", "Later plans learn from the reason."))
-def reject(call: Call, id_: str, why: str) -> Reply:
-    """Reject a plan."""
-    task = _decide(call, id_).reject(why)
-    return Reply(f"Rejected {task.id}.", moved=task)
-
-
-@verb("cancel", ID)
-def cancel(call: Call, id_: str) -> Reply:
-    """Stop a task for good. Unfinished work stays on its branch."""
-    task = _decide(call, id_).cancel()
-    return Reply(f"Cancelled {task.id}.", moved=task)
-
-
-@verb(
-    "retry",
-    ID,
-    Param("skip", "flag", "Continue anyway, past the failed check or review."),
-    Param("NOTE", "text", "What the agent should know or do."),
-)
-def retry(call: Call, id_: str, note: str, skip: bool) -> Reply:
-    """Go on with a task that is blocked, waiting or taken over."""
-    decide = _decide(call, id_)
-    task = decide.skip() if skip else decide.retry(note)
-    return Reply(f"Going on with {task.id}.", moved=task)
-
-
-@verb("answer", ID, Param("TEXT", "text", "Your answer, or an option's number.", required=True))
-def answer(call: Call, id_: str, text: str) -> Reply:
-    """Answer an agent's question.
-
-    To a request for permission, answer `once`, `task` (allow it for this task) or `deny`.
-    """
-    decide = _decide(call, id_)
-    wait, allowed = decide.task.wait, {"once": True, "task": False, "deny": None}
-    if not (wait and wait.question and wait.question.tool):
-        task = decide.answer(text)
-    elif (word := text.strip().lower()) in allowed:
-        task = decide.permit(allowed[word])
-    else:
-        raise CodaError("The agent is asking for permission.", "Answer `once`, `task` or `deny`.")
-    return Reply(f"Answered {task.id}.", moved=task)
-
-
-@verb("tell", ID, Param("TEXT", "text", "What the agent should do.", required=True))
-def tell(call: Call, id_: str, text: str) -> Reply:
-    """Steer a running task, or follow up on a finished one."""
-    task = _decide(call, id_).say(text)
-    return Reply(f"Passed on to {task.id}.", moved=task)
+VERBS.update({action.verb: verb_for(action.verb) for action in ACTIONS.values()})
 
 
 @verb("pause", needs_repo=False)

@@ -31,8 +31,9 @@ def search(call: Call, text: str, limit: int, **filters: str | None) -> Reply:
     index = call.repo.index
     index.refresh(call.progress)
     hits = index.search(text, limit=limit, **filters)
+    advice = "Try other words or fewer filters." if any(filters.values()) else "Try other words."
     return Reply(
-        "" if hits else f"Nothing matches. Try other words{' or fewer filters' * any(filters.values())}.",
+        "" if hits else f"Nothing matches. {advice}",
         markdown="\n\n".join(map(_markdown, hits)),
         rows=[_row(hit) for hit in hits],
         hits=hits,

@@ -16,6 +16,7 @@ from codabot.tasks.task import Task
 if TYPE_CHECKING:
     from codabot.knowledge.search import Hit
     from codabot.service.reports import Report
+    from codabot.service.view import TaskView
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ class Call:
     repo_name: str | None = None
     folder: Path | None = None
     progress: Callable[[int, int], None] | None = None
+    as_json: bool = False
+    """The reply's rows are wanted whole, not only their `columns`."""
 
     @property
     def repo(self) -> Repo:
@@ -84,7 +87,7 @@ class Reply:
     latest_last: bool = False
     footer: str = ""
     moved: Task | None = None
-    shown: Task | None = None
+    shown: "TaskView | None" = None
     hits: Sequence["Hit"] = ()
     report: "Report | None" = None
     """What `rows` list, for a surface that gives a digest its buttons."""

@@ -1,19 +1,19 @@
-"""Verbs that only look."""
+"""Verbs that show things, and change nothing."""
 
 from collections import deque
 from dataclasses import asdict
 from datetime import datetime
 
 from codabot.config.values import parse_duration
-from codabot.loop.repo import Repo
 from codabot.service import bot_status, task_queries, wording
 from codabot.service.verbs.verb import ID, Call, Param, Reply, verb
+from codabot.service.view import TaskView, view_of, views_of
 from codabot.state import queries
 from codabot.tasks.basics import Json, Usage, utcnow
 from codabot.tasks.errors import CodaError
-from codabot.tasks.task import Task
 
 ENDED_SHOWN = 50
+LONGEST_REASON = 100
 
 
 def _since(text: str) -> datetime:
@@ -23,16 +23,16 @@ def _since(text: str) -> datetime:
         raise CodaError(f"`{text[:50]}` is not a length of time.", "Write it like 30m, 2h or 7d.") from None
 
 
-def _row(repo: Repo, task: Task) -> Json:
-    going = task.due_at is not None
+def _row(call: Call, view: TaskView) -> Json:
+    task = view.task
     return {
         "id": task.id,
         "title": task.title,
         "status": task.status,
         "branch": task.branch,
-        "phase": wording.phase(task, repo.progress(task.id) if going else None),
+        "phase": view.phase,
         "kind": task.kind,
-        "repo": repo.name,
+        "repo": call.service.repo(task.repo).name,
         "needs_person": task.needs_person,
         "reason": task.block.reason if task.block else task.wait.reason if task.wait else None,
         "requested_by": task.requester.name,
@@ -40,7 +40,27 @@ def _row(repo: Repo, task: Task) -> Json:
         "updated_at": task.updated_at,
         "dollars": task.usage.dollars,
         "tokens": task.usage.tokens,
+    } | view.json_keys
+
+
+def _line(view: TaskView, repo_name: str) -> Json:
+    """A task as a row of the table that people read."""
+    why = view.reason if len(view.reason) <= LONGEST_REASON else f"{view.reason[: LONGEST_REASON - 1]}…"
+    if link := view.situation.link:  # what waits on another site comes with the way to it and out of it
+        why = " ".join(
+            [why, link.url, *(f"{choice.label}: `{choice.command}`" for choice in view.choices[:1])]
+        )
+    return {
+        "title": view.task.title,
+        "phase": view.headline,
+        "repo": repo_name,
+        "id": view.task.id,
+        "why": why,
     }
+
+
+def _task_column(chosen: str | None) -> list[str]:
+    return [] if chosen else ["plan_id"]
 
 
 def _troubles(call: Call) -> str:
@@ -48,8 +68,9 @@ def _troubles(call: Call) -> str:
     lines = [*bot.troubles.values(), bot.workers] if bot else []
     if bot is None and call.service.settings.workers:
         lines += reversed(call.service.engine.host.describe([repo.git for repo in call.repos]))
-    lines = list(filter(None, lines))
-    return "\n".join(["The queue is paused. `resume` lets it run."] * call.service.paused + lines)
+    if call.service.paused:
+        lines.insert(0, "The queue is paused. `resume` lets it run.")
+    return "\n".join([*filter(None, lines), *task_queries.damaged(call.repos)])
 
 
 @verb(
@@ -61,10 +82,16 @@ def _troubles(call: Call) -> str:
 def status(call: Call, id_: str, all_: bool) -> Reply:
     """List tasks, with those that wait for you first, or show where one stands."""
     if id_:
-        repo, task = call.find(id_)
-        return Reply(rows=[_row(repo, task)], shown=task, footer=_troubles(call))
-    rows = [_row(*pair) for pair in task_queries.tasks(call.repos, queries.ALL if all_ else ENDED_SHOWN)]
-    columns = ("title", "phase", *["repo"] * (len(call.repos) > 1), "id")
+        view = view_of(call.service, call.find(id_)[1], call.actor)
+        return Reply(rows=[_row(call, view)], shown=view, footer=_troubles(call))
+    found = task_queries.tasks(call.repos, queries.ALL if all_ else ENDED_SHOWN)
+    views = views_of(found, judge_merged=call.as_json)
+    if call.as_json:
+        return Reply(rows=[_row(call, view) for view in views], footer=_troubles(call))
+    rows = [_line(view, repo.name) for view, (repo, _) in zip(views, found, strict=True)]
+    columns = ["title", "phase", "repo", "id"] if len(call.repos) > 1 else ["title", "phase", "id"]
+    if any(row["why"] for row in rows):
+        columns.append("why")
     text = "" if rows else "There are no tasks yet. Start one with `plan TEXT`."
     return Reply(text, rows=rows, columns=columns, footer=_troubles(call))
 
@@ -77,7 +104,8 @@ def show(call: Call, id_: str, diff: bool) -> Reply:
         patch = task_queries.diff(repo, task)
         return Reply(code=patch, rows=[{"id": task.id, "diff": patch}])
     body = task.answer.text if task.answer else task.plan.body if task.plan else task.request
-    return Reply(markdown=body, shown=task, rows=[task.as_json() | _row(repo, task)])
+    view = view_of(call.service, task, call.actor)
+    return Reply(markdown=body, shown=view, rows=[task.as_json() | _row(call, view)])
 
 
 @verb(
@@ -98,7 +126,7 @@ def runs(call: Call, since: str | None, plan: str | None, limit: int) -> Reply:
         | {"took": wording.span((run.completed_at or utcnow()) - run.started_at)}
         for run in sorted(found, key=lambda run: run.started_at, reverse=True)[:limit]
     ]
-    columns = ("task_type", "agent", "status", "started_at", "took", "cost", *["plan_id"] * (not plan))
+    columns = ("task_type", "agent", "status", "started_at", "took", "cost", *_task_column(plan))
     return Reply("" if rows else "No agent has run in that time.", rows=rows, columns=columns)
 
 
@@ -118,7 +146,7 @@ def events(call: Call, plan: str | None, limit: int) -> Reply:
         | {"by": e.by.name, "detail": wording.event(e), "payload": e.data}
         for e in sorted(found, key=lambda entry: entry.at)[-limit:]
     ]
-    columns = ("event_type", "timestamp", "by", *["plan_id"] * (not plan), "detail")
+    columns = ("event_type", "timestamp", "by", *_task_column(plan), "detail")
     return Reply("" if rows else "Nothing has happened yet.", rows=rows, columns=columns, latest_last=True)
 
 

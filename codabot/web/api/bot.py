@@ -4,6 +4,7 @@ from typing import Literal
 
 from fastapi import APIRouter, Request
 
+from codabot.service import task_queries
 from codabot.web import live
 from codabot.web.api.shapes import Input, Shape
 from codabot.web.context import ServiceDep
@@ -36,6 +37,8 @@ class ServedRepo(Shape):
 class Bot(Shape):
     paused: bool
     troubles: list[str]
+    damaged: list[str]
+    """For each task whose journal can't be read, what is wrong with it. No list has such a task."""
     repos: list[ServedRepo]
 
 
@@ -63,7 +66,8 @@ async def get_health(request: Request) -> Health:
 @router.get("/bot")
 def get_bot(service: ServiceDep) -> Bot:
     repos = [ServedRepo(key=repo.key, name=repo.name, path=str(repo.root)) for repo in service.repos]
-    return Bot(paused=service.paused, troubles=live.troubles(), repos=repos)
+    damaged = task_queries.damaged(service.repos)
+    return Bot(paused=service.paused, troubles=live.troubles(), damaged=damaged, repos=repos)
 
 
 @router.patch("/bot")

@@ -2,27 +2,29 @@
 
 from collections.abc import AsyncIterator
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Header, Query
+from fastapi.responses import Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import Field
 
 from codabot.git.included import remember_secrets
-from codabot.loop.repo import Repo
-from codabot.service import choices, log, requests, task_queries, wording
+from codabot.service import choices, log, requests, task_queries
+from codabot.service.actions import ACTIONS
+from codabot.service.choices import Choice
 from codabot.service.service import Service
+from codabot.service.view import TaskView, Tone, view_of, views_of
 from codabot.state import queries
 from codabot.tasks import records
 from codabot.tasks import task as model
-from codabot.tasks.basics import Actor, Usage, utcnow
+from codabot.tasks.basics import Actor, Usage
 from codabot.tasks.errors import CodaError
 from codabot.tasks.issues import Issue
 from codabot.tasks.workflows import Kind, Status, Step
-from codabot.web import history, log_stream
+from codabot.web import downloads, history, log_stream
 from codabot.web.api.shapes import Input, Page, Paged, Shape
 from codabot.web.context import ChangeSignalDep, Found, Repos, ServiceDep
-from codabot.web.offers import offered
 
 router = APIRouter(prefix="/tasks", tags=["tasks"])
 Cursor = Annotated[
@@ -37,7 +39,23 @@ class TaskSummary(Shape):
     kind: Kind
     status: Status
     phase: str
-    """Where it stands, in the words that Slack and the terminal use."""
+    headline: str
+    """Where it stands, in the words that Slack and the terminal use: its phase, with any verdict."""
+    why: str | None
+    """What holds it up, or why it isn't ready to merge."""
+    tone: Tone
+    """`good` only for a verified change with no open P1."""
+    waits: bool
+    """It waits for a person. Unlike `needs_person`, this counts a conflict with its issue."""
+    verdict: records.Verdict | None
+    """Whether a completed change's checks can be relied on. Only `verified` says that they can."""
+    proof: records.Proof | None
+    """What its tests do without the rest of the change."""
+    landing: Literal["queued", "landing", "waiting", "refused", "landed"] | None
+    after: list[str]
+    """The ids of the tasks that it waits for."""
+    parent: str | None
+    """The id of the task that it is a part of."""
     step: Step | None
     branch: str
     needs_person: bool
@@ -52,8 +70,10 @@ class Task(TaskSummary):
     request: str
     seen: int
     """Send this back with a decision. It changes with the task's status, wait and plan."""
-    choices: list[choices.Choice]
+    choices: list[Choice]
     """The buttons that the task offers now."""
+    other_choices: list[Choice]
+    """Those for its findings and conflicts, and for steering it or following up."""
     progress: records.Progress
     base_branch: str
     quick: bool
@@ -63,7 +83,11 @@ class Task(TaskSummary):
     block: records.Block | None
     change: records.Change | None
     checks: list[records.Check]
+    verification: records.Verification | None
     findings: list[records.Finding]
+    artifacts: list[records.Artifact]
+    kept_work: list[str]
+    """The git refs and folders that hold work which is not on the branch."""
     note: records.NoteRef | None
     answer: records.Answer | None
     pull_request: records.PullRequest | None
@@ -83,7 +107,7 @@ class NewTask(Input):
 
 class NewDecision(Input):
     choice: str
-    """The name of one of the task's `choices`; `fix` or `dismiss` for a finding; or `say` to steer."""
+    """The name of one of the task's `choices` or `other_choices`."""
     seen: int
     """The task's `seen` when you read it. If it has moved on since, the answer is 409."""
     argument: str = ""
@@ -94,25 +118,23 @@ class Diff(Shape):
     patch: str
 
 
-def _fields(repo: Repo, task: model.Task) -> dict[str, Any]:
-    progress = repo.progress(task.id) if task.due_at else records.Progress()
-    return (
-        vars(task)
-        | vars(task.review)
-        | vars(task.delivery)
-        | vars(task.tracker)
-        | {
-            "phase": wording.phase(task, progress),
-            "needs_person": task.needs_person,
-            "seen": task.state_position,
-            "progress": progress,
-            "note": task.lesson and task.lesson.note,
-        }
-    )
+def _fields(view: TaskView) -> dict[str, Any]:
+    task = view.task
+    own = vars(task) | vars(task.review) | vars(task.delivery) | vars(task.tracker)
+    return (own | view.json_keys) | {
+        "phase": view.phase,
+        "tone": view.tone,
+        "needs_person": task.needs_person,
+        "seen": task.state_position,
+        "progress": view.progress,
+        "note": task.lesson and task.lesson.note,
+    }
 
 
-def _whole(service: Service, repo: Repo, task: model.Task) -> Task:
-    return Task(**_fields(repo, task), choices=offered(service, task, utcnow()))
+def _whole(service: Service, task: model.Task) -> Task:
+    view = view_of(service, task, Actor("ui"))
+    others = [choice for choice in view.all_choices if choice not in view.choices]
+    return Task(**_fields(view), choices=view.choices, other_choices=others)
 
 
 @router.get("")
@@ -125,7 +147,8 @@ def list_tasks(
         found.sort(key=lambda pair: pair[1].updated_at, reverse=True)
     else:
         found = task_queries.tasks(repos, window.reach)
-    return window.holding([TaskSummary(**_fields(*pair)) for pair in found[window.offset : window.reach]])
+    views = views_of(found[window.offset : window.reach], judge_merged=True)
+    return window.holding([TaskSummary(**_fields(view)) for view in views])
 
 
 @router.post("", status_code=201)
@@ -133,23 +156,23 @@ def create_task(service: ServiceDep, new: NewTask) -> Task:
     """Ask for a plan, a brainstorm or an answer. Nothing is changed until a plan is approved."""
     repo = service.repo(new.repo)
     request = requests.Request(new.text, new.kind, quick=new.quick, from_branch=new.from_branch or None)
-    return _whole(service, repo, requests.submit(service, service.local_actor("ui"), repo, request))
+    return _whole(service, requests.submit(service, service.local_actor("ui"), repo, request))
 
 
 @router.get("/{id}")
 def get_task(service: ServiceDep, found: Found) -> Task:
-    return _whole(service, *found)
+    return _whole(service, found[1])
 
 
 @router.post("/{id}/decisions")
 def decide(service: ServiceDep, found: Found, decision: NewDecision) -> Task:
     """Press one of the task's buttons. The first decision wins, wherever it was made."""
-    repo, task = found
-    if decision.choice not in choices.ACTIONS:
-        raise CodaError("There is no such choice.", f"Use one of: {', '.join(choices.ACTIONS)}.")
+    _, task = found
+    if decision.choice not in ACTIONS:
+        raise CodaError("There is no such choice.", f"Use one of: {', '.join(ACTIONS)}.")
     actor = service.local_actor("ui")
     moved = choices.choose(service, actor, task.reference, decision.choice, decision.seen, decision.argument)
-    return _whole(service, repo, moved)
+    return _whole(service, moved)
 
 
 @router.get("/{id}/revisions")
@@ -167,6 +190,12 @@ def list_stages(found: Found, window: Paged) -> Page[history.Stage]:
 def get_diff(found: Found) -> Diff:
     """The change itself, without the plan and the note."""
     return Diff(patch=task_queries.diff(*found))
+
+
+@router.get("/{id}/artifact", response_class=Response, responses={200: {"content": {"*/*": {}}}})
+def get_artifact(found: Found, file: Annotated[str, Query(max_length=1000)]) -> Response:
+    """The bytes of one of the task's `artifacts`, named by its `file` or its `before`."""
+    return downloads.artifact(*found, file)
 
 
 @router.get("/{id}/log")

@@ -1,18 +1,15 @@
 """The board of tasks, the box for a new one, and the stream that keeps pages current."""
 
 from collections.abc import AsyncIterator
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 from fastapi import APIRouter, Form, Request
 from fastapi.responses import Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
-from codabot.loop.repo import Repo
 from codabot.service import requests, task_queries
-from codabot.state import queries
-from codabot.tasks.records import Progress
-from codabot.tasks.task import Task
-from codabot.tasks.workflows import ENDED, Kind
+from codabot.service.view import TaskView, group_of, views_of
+from codabot.tasks.workflows import Kind
 from codabot.web import live
 from codabot.web.context import ChangeSignalDep, Offset, Repos, ServiceDep
 from codabot.web.pages.rendering import go_to, page, task_url
@@ -22,35 +19,24 @@ ENDED_SHOWN = 15
 Field = Annotated[str, Form()]
 
 
-class Item(NamedTuple):
-    repo: Repo
-    task: Task
-    progress: Progress
-
-
 @router.get("")
 def board(request: Request, service: ServiceDep, repos: Repos, offset: Offset = 0) -> Response:
     stamp, _ = live.stamp(service)
-    groups: dict[str, list[Item]] = {"waiting": [], "going": [], "found": [], "ended": []}
-    for repo, task in task_queries.tasks(repos, offset + ENDED_SHOWN + 1):
-        going = "found" if task.found else "waiting" if task.needs_person else "going"
-        progress = repo.progress(task.id) if task.due_at else Progress()
-        groups["ended" if task.status in ENDED else going].append(Item(repo, task, progress))
-    for repo in repos:  # a pull request's trouble waits for a person, however long ago its task ended
-        groups["waiting"] += [
-            Item(repo, t, Progress()) for t in queries.unmerged(repo.tasks) if t.needs_person
-        ]
-    ended = groups.pop("ended")[offset:]
+    listed = task_queries.tasks(repos, offset + ENDED_SHOWN + 1)
+    ended = [pair for pair in listed if group_of(pair[1]) == "ended"][offset:]
+    groups: dict[str, list[TaskView]] = {"waiting": [], "going": [], "found": [], "ended": []}
+    for view in views_of([*(pair for pair in listed if group_of(pair[1]) != "ended"), *ended[:ENDED_SHOWN]]):
+        groups[view.group].append(view)
     return page(
         request,
         "board.html",
         **groups,
-        ended=ended[:ENDED_SHOWN],
+        repo_names={repo.key: repo.name for repo in repos},
         paging=(offset, ENDED_SHOWN, len(ended) > ENDED_SHOWN),
         repos=service.repos,
         chosen=repos,
         paused=service.paused,
-        troubles=live.troubles(),
+        troubles=[*live.troubles(), *task_queries.damaged(repos)],
         stamp=stamp,
     )
 

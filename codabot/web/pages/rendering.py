@@ -11,22 +11,27 @@ from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse, Resp
 from markupsafe import Markup
 
 from codabot.config.secrets import redact
-from codabot.service import wording
+from codabot.service import artifacts, wording
 from codabot.service.log import uncoloured
+from codabot.service.view import Sign
 from codabot.tasks.basics import utcnow
-from codabot.tasks.task import Task
-from codabot.tasks.workflows import ENDED, Status, Step
 from codabot.web import prose
 from codabot.web.guard import is_browsing
 from codabot.web.highlight import spelt_out
 
-TRACK = {
-    "Plan": (Step.PLAN,),
-    "Approve": (None,),
-    "Work": (Step.PREPARE, Step.WORK),
-    "Checks": (Step.CHECKS,),
-    "Review": (Step.REVIEW,),
-    "Note": (Step.COMPOUND, Step.FINISH),
+ICONS: dict[Sign, str] = {
+    "plan": "file",
+    "asking": "alert",
+    "blocked": "alert",
+    "working": "pause",
+    "paused": "pause",
+    "ready": "check",
+    "doubtful": "alert",
+    "failed": "cross",
+    "merged": "merge",
+    "done": "chat",
+    "rejected": "cross",
+    "cancelled": "cross",
 }
 
 
@@ -58,28 +63,6 @@ def note_url(repo: str, path: str) -> str:
     return f"/ui/knowledge/{repo}/{quote(path)}"
 
 
-def tone(task: Task) -> str:
-    if task.status is Status.BLOCKED:
-        return "bad"
-    if task.needs_person:
-        return "waiting"
-    if task.status in ENDED:
-        return "good" if task.status is Status.COMPLETED else "quiet"
-    return "quiet" if task.wait else "going"
-
-
-def track(task: Task) -> list[tuple[str, str]]:
-    """Each step of a change, and whether it is `done`, `now` or `ahead`."""
-    if not task.workflow.changes_code or task.status in ENDED:
-        return []
-    now = next(number for number, steps in enumerate(TRACK.values()) if task.step in steps)
-    return [
-        (name, "done" if number < now else "now" if number == now else "ahead")
-        for number, name in enumerate(TRACK)
-        if not (task.quick and name in ("Review", "Note"))
-    ]
-
-
 def _moment(at: datetime, kind: str = "ago") -> Markup:
     """The script rewords it as time passes, so what is sent stays the same."""
     local = at.astimezone()
@@ -106,9 +89,8 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {f.__name__: f for f in (url, task_url, note_url, tone, track)} | {
-        "wording": wording
-    }
+    environment.globals |= {function.__name__: function for function in (url, task_url, note_url)}
+    environment.globals |= {"wording": wording, "ICONS": ICONS, "image_type": artifacts.image_type}
     environment.filters |= {
         "prose": prose.prose,
         "line": prose.line,

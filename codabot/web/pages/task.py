@@ -1,5 +1,6 @@
 """One task: its plan, its change and its log, beside its timeline and buttons."""
 
+import zlib
 from collections import deque
 from collections.abc import AsyncIterator
 from functools import partial
@@ -12,16 +13,14 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from codabot.config.secrets import redact
 from codabot.git.included import remember_secrets
 from codabot.loop.repo import Repo
-from codabot.service import choices, log, task_queries
-from codabot.tasks.basics import utcnow
+from codabot.service import artifacts, choices, log, patches, task_queries
+from codabot.service.view import view_of
+from codabot.tasks.basics import Actor
 from codabot.tasks.errors import NotFound
-from codabot.tasks.records import Progress
 from codabot.tasks.task import Task
-from codabot.tasks.workflows import ENDED, Status
-from codabot.web import diffs, history, live, log_stream
+from codabot.web import diffs, downloads, history, live, log_stream
 from codabot.web.context import ChangeSignalDep, Offset, ServiceDep
-from codabot.web.offers import offered
-from codabot.web.pages.rendering import go_to, note_url, page, task_url
+from codabot.web.pages.rendering import go_to, note_url, page, task_url, url
 
 router = APIRouter(prefix="/tasks/{repo}/{id}")
 Tab = Literal["plan", "changes", "log"]
@@ -80,6 +79,16 @@ def whole_diff(named: Named) -> Response:
     return PlainTextResponse(task_queries.diff(*named))
 
 
+@router.get("/artifact")
+def artifact(named: Named, file: str) -> Response:
+    return downloads.artifact(*named, file)
+
+
+@router.get("/image")
+def changed_image(named: Named, path: str, side: artifacts.Side) -> Response:
+    return downloads.changed_image(*named, path, side)
+
+
 @router.get("")
 @router.get("/{tab}")
 def show(
@@ -98,7 +107,7 @@ def show(
     task = repo.tasks.get(named[1].id)  # read after the stamp, so that the stamp is never the newer
     keys = {
         "plan": f"plan-{task.state_position}",
-        "changes": f"diff-{task.change and task.change.head}",
+        "changes": f"diff-{task_queries.branch_tip(repo, task)}",
         "log": "log",
     }
     draw = {
@@ -114,28 +123,13 @@ def show(
         tab=tab,
         key=keys[tab],
         panel=None if keys[tab] == coda_shown else draw[tab](),
-        progress=repo.progress(task.id) if task.due_at else Progress(),
-        offered=offered(service, task, utcnow()),
-        for_finding=choices.for_finding,
-        for_conflict=partial(choices.for_conflict, task),
+        view=view_of(service, task, Actor("ui")),
         plan_in_view=tab == "plan" and task.plan is not None and revision in (0, task.plan.revision),
-        message=_message(task),
         stages=history.timeline(repo, task),
         link=partial(note_url, repo.key),
         paused=service.paused,
         stamp=stamp,
     )
-
-
-def _message(task: Task) -> choices.Choice | None:
-    """The button for saying something, where none of the task's own asks for words."""
-    if task.status is Status.COMPLETED and not task.delivery.merged and (task.approved_hash or task.answer):
-        return choices.Choice("say", "Follow up", prompt="What else should the agent do?")
-    if task.status not in ENDED and not task.needs_person:
-        return choices.Choice(
-            "say", "Steer", prompt="What should the agent know? It stops, and goes on with this."
-        )
-    return None
 
 
 def _plan(repo: Repo, task: Task, revision: int) -> dict[str, Any]:
@@ -149,18 +143,27 @@ def _plan(repo: Repo, task: Task, revision: int) -> dict[str, Any]:
 
 
 def _changes(repo: Repo, task: Task, path: str, offset: int) -> dict[str, Any]:
-    files = diffs.files(task_queries.diff(repo, task)) if task.change else []
+    files = patches.files(task_queries.diff(repo, task)) if task.change else []
     if path:
         if not (chosen := next((file for file in files if file.path == path), None)):
             raise NotFound(f"The change doesn't touch `{path[:200]}`.", "Open the task to see what it does.")
         paging = (offset, DIFF_ROWS, len(chosen.lines) > offset + DIFF_ROWS)
-        return {"files": [(chosen, chosen.rows(offset, offset + DIFF_ROWS))], "paging": paging}
+        rows = diffs.rows(chosen, offset, offset + DIFF_ROWS)
+        return {"files": [(chosen, rows, _images(task, chosen))], "paging": paging}
     shown, room = [], DIFF_ROWS
     for file in files:
         fits = len(file.lines) <= room
-        shown.append((file, file.rows(0, room) if fits else None))
-        room -= len(file.lines) * fits
+        shown.append((file, diffs.rows(file, 0, room) if fits else None, _images(task, file)))
+        if fits:
+            room -= len(file.lines)
     return {"files": shown, "paging": None}
+
+
+def _images(task: Task, file: patches.FileDiff) -> list[tuple[str, str]]:
+    """For a changed image, the caption and address of each side. The address changes when the image does."""
+    address, version = task_url(task.repo, task.id, "image"), zlib.crc32(" ".join(file.header).encode())
+    sides = diffs.images(file).items()
+    return [(side.capitalize(), url(address, path=path, side=side, v=version)) for side, path in sides]
 
 
 def _log(repo: Repo, task: Task) -> dict[str, Any]:

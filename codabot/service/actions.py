@@ -1,0 +1,474 @@
+"""Everything that a person can do to a task, each declared once.
+
+From its declaration an action is a Slack button, a page button, an API choice, a `/coda` verb and a terminal
+command. Buttons are shown in the order of the declarations. `status` loads this module, so it imports little.
+"""
+
+import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from codabot.loop.verdict import Judgement
+from codabot.service import access, wording
+from codabot.service.access import Right
+from codabot.tasks.records import Question
+from codabot.tasks.task import Task
+from codabot.tasks.workflows import ENDED, Status, Step
+
+if TYPE_CHECKING:
+    from codabot.service.decisions import TaskActions
+
+Style = Literal["primary", "danger"]
+Place = Literal["task", "finding", "conflict", "message"]
+
+
+@dataclass(frozen=True)
+class State:
+    """All that decides which actions a task offers."""
+
+    task: Task
+    judgement: Judgement | None = None
+    tonight: bool = False
+    """There are quiet hours in which an approved plan could start."""
+
+    @property
+    def question(self) -> Question | None:
+        return self.task.wait.question if self.task.wait else None
+
+    @property
+    def asks_permission(self) -> bool:
+        return self.question is not None and self.question.tool is not None
+
+    @property
+    def is_unmerged(self) -> bool:
+        """Whether the task is completed, and can still be changed."""
+        return self.task.status is Status.COMPLETED and not self.task.delivery.merged
+
+    @property
+    def trouble(self) -> Literal["fixable", "other"] | None:
+        """Whether the pull request is in trouble, and if so whether an agent could fix that."""
+        request = self.task.delivery.pull_request
+        if not (self.is_unmerged and request and request.trouble):
+            return None
+        return "fixable" if request.causes else "other"
+
+    def has_status(self, status: Status) -> bool:
+        return self.task.status is status
+
+    def waits_for(self, *kinds: str) -> bool:
+        return self.task.wait is not None and self.task.wait.kind in kinds
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    """What is asked before a button acts. `yes` labels the button that goes ahead."""
+
+    title: str
+    text: str
+    yes: str
+
+
+@dataclass(frozen=True)
+class Offer:
+    """One button of an action. A field that is left empty is taken from the action."""
+
+    label: str = ""
+    argument: str = ""
+    typed: str = ""
+    """The argument as a command takes it, if that differs."""
+    prompt: str = ""
+    confirm: Confirmation | None = None
+
+
+@dataclass(frozen=True)
+class Argument:
+    """What a command takes after the task's id: one word, or all the rest as text."""
+
+    name: str
+    help: str
+    required: bool = False
+    kind: Literal["word", "text"] = "text"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Action:
+    """Something that a person can do to a task."""
+
+    name: str
+    """Posted buttons carry it, so it never changes."""
+    label: str
+    offered: Callable[[State], bool | Sequence[Offer]]
+    """Whether it has a button now, or the buttons that it has."""
+    run: "Callable[[TaskActions, str], Task]"
+    """Does it, given the argument. It must refuse if the task isn't in a state for it."""
+    command: str = ""
+    """Its verb, then the flag or word that tells it from the verb's other actions. The default is `name`."""
+    help: str = ""
+    """The help of its verb, or of its flag."""
+    done: str | Callable[[Task], str] = "Done for {id}."
+    """What a command answers."""
+    right: Right = "use"
+    """The least that it takes. `run` asks for more where that depends on the task's state."""
+    style: Style | None = None
+    argument: Argument | None = None
+    prompt: str | None = None
+    """A button first asks for the argument with this question."""
+    optional_prompt: str | None = None
+    """The same, for an argument that may stay empty. Slack doesn't ask it."""
+    confirm: Confirmation | None = None
+    place: Place = "task"
+    """Where its button is: with the task, a finding or a conflict. In Slack a `message` is a thread reply."""
+    approves_plan: bool = False
+    in_any_state: bool = False
+    """Its button means the same however far the task has come since it was drawn."""
+
+    @property
+    def verb(self) -> str:
+        return (self.command or self.name.replace("_", "-")).partition(" ")[0]
+
+    @property
+    def selector(self) -> str:
+        """The flag or word that follows the verb, if any."""
+        return self.command.partition(" ")[2]
+
+    def offers(self, state: State) -> Sequence[Offer]:
+        found = self.offered(state)
+        if isinstance(found, bool):
+            return [Offer()] if found else []
+        return found
+
+    def perform(self, decide: "TaskActions", argument: str = "") -> Task:
+        access.require(decide.service, decide.actor, self.right)
+        return self.run(decide, argument)
+
+    def outcome(self, task: Task) -> str:
+        return self.done.format(id=task.id) if isinstance(self.done, str) else self.done(task)
+
+
+def _options(state: State) -> list[Offer]:
+    """A command takes an option's number, unless that number is itself the text of an option."""
+    options = state.question.options if state.question and not state.asks_permission else []
+    return [
+        Offer(text, str(index), shlex.quote(text) if str(index + 1) in options else str(index + 1))
+        for index, text in enumerate(options)
+    ]
+
+
+def _open_findings(state: State) -> list[Offer]:
+    findings = state.task.review.findings if state.is_unmerged else []
+    return [Offer(argument=finding.id) for finding in findings if finding.state == "open"]
+
+
+def _open_conflicts(state: State, label: str) -> list[Offer]:
+    issue, sync = state.task.tracker.issue, state.task.tracker.sync
+    if issue is None or sync is None:
+        return []
+    label = label.format(tracker=issue.tracker.capitalize())
+    return [Offer(label, str(conflict.id)) for conflict in sync.conflicts.values() if conflict.keep is None]
+
+
+def _message(state: State) -> list[Offer]:
+    task = state.task
+    if state.is_unmerged and (task.approved_hash or task.answer):
+        return [Offer("Follow up", prompt="What else should the agent do?")]
+    if task.status not in ENDED and not task.needs_person:
+        return [Offer("Steer", prompt="What should the agent know? It stops, and goes on with this.")]
+    return []
+
+
+def _cancel(state: State) -> list[Offer]:
+    if state.task.status in ENDED or state.has_status(Status.REVIEW):
+        return []
+    if state.task.before_follow_up is None:
+        return [Offer()]
+    text = "Its agent is stopped, and the task goes back to how it was. Unfinished work is kept."
+    return [Offer(confirm=Confirmation("Cancel this follow-up?", text, "Cancel the follow-up"))]
+
+
+def _cancelled(task: Task) -> str:
+    if task.status is Status.COMPLETED:
+        return f"Cancelled the follow-up. {task.id} is as it was."
+    return f"Cancelled {task.id}."
+
+
+def _can_be_verified(state: State) -> bool:
+    unproven = state.judgement is not None and state.judgement.verdict != "verified"
+    return state.is_unmerged and unproven and state.task.step is not Step.VERIFY
+
+
+def _has_no_reason(state: State) -> bool:
+    return state.has_status(Status.REJECTED) and bool(state.task.decision and not state.task.decision.reason)
+
+
+def _can_be_planned(state: State) -> bool:
+    task = state.task
+    return state.has_status(Status.COMPLETED) and bool(task.answer and task.answer.path) and not task.planned
+
+
+_NOTE = Argument("NOTE", "What the agent should know or do.")
+_CONFLICT = Argument("CONFLICT", "Its number. Without one, every open conflict.", kind="word")
+_GOING_ON, _ANSWERED = "Going on with {id}.", "Answered {id}."
+
+_DECLARED = [
+    Action(
+        name="approve",
+        label="Approve",
+        style="primary",
+        help="Approve a task's plan, and start the work.",
+        right="approve",
+        approves_plan=True,
+        offered=lambda state: state.has_status(Status.REVIEW),
+        run=lambda decide, _: decide.approve(),
+        done="Approved {id}.",
+    ),
+    Action(
+        name="revise",
+        label="Request changes",
+        help="Request changes to a plan.",
+        argument=Argument("TEXT", "What should change.", required=True),
+        prompt="What should change in the plan?",
+        offered=lambda state: state.has_status(Status.REVIEW),
+        run=lambda decide, text: decide.revise(text),
+        done="Revising the plan of {id}.",
+    ),
+    Action(
+        name="reject",
+        label="Reject",
+        style="danger",
+        help="Reject a plan.",
+        argument=Argument("WHY", "Later plans learn from the reason."),
+        optional_prompt="Why? Later plans learn from it. You may leave this empty.",
+        offered=lambda state: state.has_status(Status.REVIEW),
+        run=lambda decide, why: decide.reject(why),
+        done="Rejected {id}.",
+    ),
+    Action(
+        name="tonight",
+        label="Run tonight",
+        command="approve --tonight",
+        help="Start when your quiet hours begin.",
+        right="approve",
+        approves_plan=True,
+        offered=lambda state: state.has_status(Status.REVIEW) and state.tonight,
+        run=lambda decide, _: decide.approve_tonight(),
+        done="Approved {id}.",
+    ),
+    Action(
+        name="explain",
+        label="Say why",
+        command="say-why",
+        help="Give the reason for a rejection that has none.",
+        argument=Argument("WHY", "Later plans learn from the reason.", required=True),
+        prompt="Why was it rejected? Later plans will learn from this.",
+        offered=_has_no_reason,
+        run=lambda decide, why: decide.explain(why),
+        done="Noted why {id} was rejected.",
+    ),
+    Action(
+        name="option",
+        label="An option",
+        command="answer",
+        offered=_options,
+        run=lambda decide, index: decide.pick(index),
+    ),
+    Action(
+        name="answer",
+        label="Answer…",
+        help="Answer an agent's question.\n\n"
+        "To a request for permission, answer `once`, `task` (allow it for this task) or `deny`.",
+        argument=Argument("TEXT", "Your answer, or an option's number.", required=True),
+        prompt="Your answer",
+        offered=lambda state: state.question is not None and not state.asks_permission,
+        run=lambda decide, text: decide.answer(text),
+        done=_ANSWERED,
+    ),
+    Action(
+        name="allow_once",
+        label="Allow once",
+        style="primary",
+        command="answer once",
+        right="approve",
+        offered=lambda state: state.asks_permission and not wording.asks_for_network(state.question),
+        run=lambda decide, _: decide.permit(True),
+        done=_ANSWERED,
+    ),
+    Action(
+        name="allow_task",
+        label="Allow for this task",
+        command="answer task",
+        right="approve",
+        offered=lambda state: state.asks_permission,
+        run=lambda decide, _: decide.permit(False),
+        done=_ANSWERED,
+    ),
+    Action(
+        name="deny",
+        label="Deny",
+        style="danger",
+        command="answer deny",
+        offered=lambda state: state.asks_permission,
+        run=lambda decide, _: decide.permit(None),
+        done=_ANSWERED,
+    ),
+    Action(
+        name="retry",
+        label="Retry",
+        style="primary",
+        help="Go on with a task that is blocked, waiting or taken over.",
+        argument=_NOTE,
+        offered=lambda state: (
+            state.has_status(Status.BLOCKED) or state.waits_for("usage_limit") or state.trouble == "other"
+        ),
+        run=lambda decide, note: decide.retry(note),
+        done=_GOING_ON,
+    ),
+    Action(
+        name="retry_note",
+        label="Retry with a note",
+        command="retry",
+        argument=_NOTE,
+        prompt="What should the agent know or do?",
+        offered=lambda state: state.has_status(Status.BLOCKED),
+        run=lambda decide, note: decide.retry(note),
+    ),
+    Action(
+        name="skip",
+        label="Continue anyway",
+        command="retry --skip",
+        help="Continue anyway, past the failed check or review.",
+        right="approve",
+        offered=lambda state: bool(state.task.block and state.task.block.skippable),
+        run=lambda decide, _: decide.skip(),
+        done=_GOING_ON,
+    ),
+    Action(
+        name="go_on",
+        label="Go on",
+        style="primary",
+        command="retry",
+        offered=lambda state: state.waits_for("budget", "taken"),
+        run=lambda decide, _: decide.retry(),
+    ),
+    Action(
+        name="start_now",
+        label="Start now",
+        command="retry",
+        offered=lambda state: state.waits_for("tonight"),
+        run=lambda decide, _: decide.retry(),
+    ),
+    Action(
+        name="fix",
+        label="Fix",
+        help="Send a review finding back to the agent.",
+        argument=Argument(
+            "FINDING", "Its id, from `status ID`. Without one, all that are open.", kind="word"
+        ),
+        right="approve",
+        place="finding",
+        in_any_state=True,
+        offered=_open_findings,
+        run=lambda decide, finding: decide.fix(finding or None),
+        done="Fixing {id}.",
+    ),
+    Action(
+        name="dismiss",
+        label="Dismiss",
+        help="Dismiss a review finding.",
+        argument=Argument("FINDING", "Its id, from `status ID`.", kind="word"),
+        place="finding",
+        in_any_state=True,
+        offered=_open_findings,
+        run=lambda decide, finding: decide.dismiss(finding),
+        done="Dismissed that finding of {id}.",
+    ),
+    Action(
+        name="fix_pull_request",
+        label="Fix",
+        style="primary",
+        command="fix --pull-request",
+        help="Fix what is wrong with its pull request: failed CI, a conflict or a review.",
+        right="approve",
+        offered=lambda state: state.trouble == "fixable",
+        run=lambda decide, _: decide.fix_pull_request(),
+        done="Fixing the pull request of {id}.",
+    ),
+    Action(
+        name="dismiss_trouble",
+        label="Dismiss",
+        command="dismiss --pull-request",
+        help="Dismiss what is wrong with its pull request.",
+        offered=lambda state: state.trouble == "fixable",
+        run=lambda decide, _: decide.dismiss_trouble(),
+        done="Dismissed the trouble with the pull request of {id}.",
+    ),
+    Action(
+        name="verify",
+        label="Verify again",
+        help="Run a finished task's checks again, on a clean checkout of its branch. No agent runs.",
+        in_any_state=True,
+        offered=_can_be_verified,
+        run=lambda decide, _: decide.verify(),
+        done="Verifying {id}.",
+    ),
+    Action(
+        name="plan_this",
+        label="Plan this",
+        style="primary",
+        help="Plan what a brainstorm recommends.",
+        offered=_can_be_planned,
+        run=lambda decide, _: decide.plan_brainstorm(),
+        done="Started {id}.",
+    ),
+    Action(
+        name="keep_coda",
+        label="Keep codabot's",
+        command="keep --coda",
+        help="Settle a conflict with a task's issue. `--coda` keeps what codabot has.",
+        argument=_CONFLICT,
+        place="conflict",
+        in_any_state=True,
+        offered=lambda state: _open_conflicts(state, "Keep codabot's"),
+        run=lambda decide, conflict: decide.keep("coda", conflict),
+        done="Keeping what codabot has for {id}. The next sync sends it.",
+    ),
+    Action(
+        name="keep_tracker",
+        label="Keep the tracker's",
+        command="keep --tracker",
+        help="Keep what the tracker has.",
+        argument=_CONFLICT,
+        place="conflict",
+        in_any_state=True,
+        offered=lambda state: _open_conflicts(state, "Keep {tracker}'s"),
+        run=lambda decide, conflict: decide.keep("tracker", conflict),
+        done="Keeping what the tracker has for {id}. The next sync takes it over.",
+    ),
+    Action(
+        name="say",
+        label="Tell",
+        command="tell",
+        help="Steer a running task, or follow up on a finished one.",
+        argument=Argument("TEXT", "What the agent should do.", required=True),
+        place="message",
+        offered=_message,
+        run=lambda decide, text: decide.say(text),
+        done="Passed on to {id}.",
+    ),
+    Action(
+        name="cancel",
+        label="Cancel",
+        help="Stop a task for good. Unfinished work stays on its branch.\n\n"
+        "During a follow-up, only the follow-up is cancelled, and the task is as it was.",
+        confirm=Confirmation(
+            "Cancel this task?",
+            "Its agent is stopped for good. Unfinished work stays on its branch.",
+            "Cancel the task",
+        ),
+        in_any_state=True,
+        offered=_cancel,
+        run=lambda decide, _: decide.cancel(),
+        done=_cancelled,
+    ),
+]
+ACTIONS = {action.name: action for action in _DECLARED}

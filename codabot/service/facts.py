@@ -1,0 +1,113 @@
+"""The facts about a task that every surface lists, as labels and values."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from codabot.loop.verdict import Judgement
+from codabot.service import wording
+from codabot.tasks.records import NoteRef, PullRequest
+from codabot.tasks.task import Task
+from codabot.tasks.workflows import Status
+
+
+@dataclass(frozen=True)
+class Value:
+    """Some text, which may lead to a web address, a note in the repo or one of the task's artifacts."""
+
+    text: str
+    literal: bool = False
+    """It is a path, a ref or a command, and is shown as code."""
+    url: str = ""
+    note: str = ""
+    artifact: str = ""
+
+
+@dataclass(frozen=True)
+class Fact:
+    """A `result` is what a finished change came to. A `warning` is a reason to look twice."""
+
+    label: str
+    values: list[Value]
+    kind: Literal["result", "warning", "detail"] = "detail"
+
+
+def of(task: Task, judgement: Judgement | None, *, with_verdict: bool) -> list[Fact]:
+    found = [*_results(task, judgement, with_verdict), *_warnings(task), *_details(task), *_elsewhere(task)]
+    return [fact for fact in found if fact.values]
+
+
+def link_to(request: PullRequest) -> Value | None:
+    name = f"Pull request #{request.number}" if request.number else "Open a pull request"
+    return _link(f"{name} was closed" if request.state == "closed" else name, request.url)
+
+
+def _results(task: Task, judgement: Judgement | None, with_verdict: bool) -> Iterator[Fact]:
+    if task.change is None:
+        return
+    if task.status is not Status.COMPLETED:
+        yield Fact("Change", [Value(wording.diffstat(task.change))])
+        return
+    texts = {
+        "Verdict": wording.judgement(judgement) if judgement and with_verdict else "",
+        "Change": wording.diffstat(task.change),
+        "Checks": wording.checks(task.review.checks),
+        "Proof": wording.PROOFS[judgement.proof] if judgement and judgement.proof else "",
+        "Review": wording.findings(task),
+    }
+    yield from (Fact(label, [Value(text)], "result") for label, text in texts.items() if text)
+    if lesson := task.lesson:
+        yield Fact(
+            "Note", _notes([lesson.note]) if lesson.note else [Value(f"None. {lesson.skipped}")], "result"
+        )
+
+
+def _warnings(task: Task) -> Iterator[Fact]:
+    if task.change:
+        yield Fact("Edits test or CI configuration", _literals(task.change.sensitive), "warning")
+    if (verification := task.review.verification) and verification.unconfined:
+        yield Fact("The checks ran with no sandbox", [Value(verification.unconfined)], "warning")
+    yield Fact("Work that is not on the branch is kept in", _literals(task.kept_work), "warning")
+
+
+def _details(task: Task) -> Iterator[Fact]:
+    if task.quick:
+        yield Fact("Mode", [Value(wording.QUICK)])
+    if task.plan and task.status is Status.REVIEW:
+        yield Fact("Touches", _literals(task.plan.files))
+    if task.plan:
+        yield Fact("Drew on", _notes(task.plan.notes))
+    if task.answer and task.answer.path:
+        yield Fact("Saved as", _literals([task.answer.path]))
+    if task.plan or (task.answer and task.answer.path):
+        yield Fact("Branch", _literals([task.branch]))
+    if task.offline:
+        yield Fact("Base", [Value(f"`{task.base_branch}` as last fetched: the remote could not be reached.")])
+    saved = [
+        Value(f"{artifact.name}{suffix}", literal=True, artifact=file)
+        for artifact in task.artifacts
+        for file, suffix in ((artifact.before, " (before)"), (artifact.file, ""))
+        if file
+    ]
+    yield Fact("Artifacts", saved)
+
+
+def _elsewhere(task: Task) -> Iterator[Fact]:
+    if (request := task.delivery.pull_request) and (link := link_to(request)):
+        yield Fact("Review at", [link])
+    elif request and request.head:
+        yield Fact("Pushed as", _literals([task.branch]))
+    if issue := task.tracker.issue:
+        yield Fact("Issue", [_link(issue.key, issue.url) or Value(issue.key)])
+
+
+def _link(text: str, url: str) -> Value | None:
+    return Value(text, url=url) if url.startswith(("https://", "http://")) else None
+
+
+def _literals(texts: Iterable[str]) -> list[Value]:
+    return [Value(text, literal=True) for text in texts]
+
+
+def _notes(notes: Iterable[NoteRef]) -> list[Value]:
+    return [Value(note.title, note=note.path) for note in notes]

@@ -1,0 +1,434 @@
+"""One view of a task. Slack, the terminal, the page and the API draw it, and decide nothing themselves.
+
+Its strings are plain text, which may have `code spans`. Each surface escapes them.
+"""
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from codabot.loop.repo import Repo
+from codabot.loop.verdict import Judgement, judge
+from codabot.service import choices, facts, wording
+from codabot.service.actions import State
+from codabot.service.choices import Choice
+from codabot.service.facts import Fact, Value
+from codabot.service.service import Service
+from codabot.tasks.basics import Actor, Json, Usage
+from codabot.tasks.records import Finding, Progress, Question, Run
+from codabot.tasks.task import Task
+from codabot.tasks.workflows import ENDED, STEPS, Status, Step
+
+Tone = Literal["good", "waiting", "bad", "going", "quiet", "merged"]
+"""`good` is drawn green. Only a verified change with no open P1 has it."""
+Sign = Literal[
+    "plan", "asking", "blocked", "working", "paused", "ready", "doubtful", "failed", "merged", "done",
+    "rejected", "cancelled",
+]  # fmt: skip
+Group = Literal["waiting", "going", "found", "ended"]
+
+TONES: dict[Sign, Tone] = {
+    "plan": "waiting",
+    "asking": "waiting",
+    "blocked": "bad",
+    "working": "going",
+    "paused": "quiet",
+    "ready": "good",
+    "doubtful": "waiting",
+    "failed": "bad",
+    "merged": "merged",
+    "done": "quiet",
+    "rejected": "quiet",
+    "cancelled": "quiet",
+}
+_SIGNS: dict[Status, Sign] = {
+    Status.REVIEW: "plan",
+    Status.BLOCKED: "blocked",
+    Status.REJECTED: "rejected",
+    Status.CANCELLED: "cancelled",
+}
+
+
+class StepMark(NamedTuple):
+    label: str
+    state: Literal["done", "now", "ahead"]
+
+
+@dataclass(frozen=True)
+class Situation:
+    """Why a task stands where it does, with all that a person needs in order to decide."""
+
+    reason: str
+    advice: str = ""
+    routine: bool = False
+    """It says no more than the headline does, so a surface with little room leaves it out."""
+    output: str = ""
+    """What a program printed. Its end matters most."""
+    command: str | None = None
+    """A command that the agent asks to run. It must be shown whole and exactly."""
+    options: list[str] = field(default_factory=list)
+    until: datetime | None = None
+    """When the task goes on by itself."""
+    link: Value | None = None
+
+
+@dataclass(frozen=True)
+class ConflictView:
+    """A field that was changed both here and in the task's issue."""
+
+    id: int
+    reason: str
+    sides: list[str]
+    choices: list[Choice]
+
+
+@dataclass(frozen=True)
+class TaskView:
+    """What people are shown of a task."""
+
+    task: Task
+    progress: Progress = field(default_factory=Progress)
+    judgement: Judgement | None = None
+    tonight: bool = False
+
+    # Where it stands.
+
+    @property
+    def phase(self) -> str:
+        return wording.phase(self.task, self.progress)
+
+    @property
+    def headline(self) -> str:
+        """The phase, and for a finished change also what can be relied on."""
+        if self._state.trouble:
+            return "The pull request waits for you"
+        if not (self.judgement and self._is_at_rest):
+            return self.phase
+        open_p1 = ", with an open P1" if self._serious else ""
+        return f"{self.phase} · {wording.JUDGEMENTS[self.judgement.verdict]}{open_p1}"
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether it may be drawn green, and called ready to merge."""
+        verified = self.judgement is not None and self.judgement.verdict == "verified"
+        return verified and self._is_at_rest and not self._serious and not self._state.trouble
+
+    @property
+    def sign(self) -> Sign:
+        task = self.task
+        if task.status in _SIGNS:
+            return _SIGNS[task.status]
+        if task.needs_person:
+            return "asking"
+        if task.wait:
+            return "paused"
+        if self.is_going:
+            return "working"
+        if task.delivery.merged:
+            return "merged"
+        if self.judgement is None:
+            return "done"
+        if self.is_ready:
+            return "ready"
+        return "failed" if self.judgement.verdict == "failed" else "doubtful"
+
+    @property
+    def tone(self) -> Tone:
+        return TONES[self.sign]
+
+    @property
+    def waits(self) -> bool:
+        """Whether it waits for a person."""
+        return waits_for_person(self.task)
+
+    @property
+    def is_going(self) -> bool:
+        """Whether codabot is at work on it, or will be without a person's help."""
+        return self.task.due_at is not None and self.task.step is not Step.RELEASE
+
+    @property
+    def is_working(self) -> bool:
+        return self.is_going and self.task.wait is None
+
+    @property
+    def is_blocked(self) -> bool:
+        return self.task.status is Status.BLOCKED
+
+    @property
+    def was_dropped(self) -> bool:
+        return self.task.status in (Status.REJECTED, Status.CANCELLED)
+
+    @property
+    def awaits_approval(self) -> bool:
+        return self.task.status is Status.REVIEW and self.task.plan is not None
+
+    @property
+    def is_being_written(self) -> bool:
+        """Whether an agent has yet to write its plan or its answer."""
+        return self.task.status is Status.DRAFT
+
+    @property
+    def group(self) -> Group:
+        return group_of(self.task)
+
+    @property
+    def run(self) -> Run | None:
+        """The agent run that is under way."""
+        run = self.task.run
+        return run if run and run.status == "running" and self.is_going else None
+
+    @property
+    def usage(self) -> Usage:
+        return self.task.usage + self.progress.usage
+
+    def asides(self, now: datetime) -> list[str]:
+        """A few words to follow the headline."""
+        task = self.task
+        if self.run:
+            return [wording.AGENT_LABELS[self.run.agent], wording.span(now - self.run.started_at)]
+        if self.awaits_approval and task.plan and task.plan.revision > 1:
+            return [f"revision {task.plan.revision}"]
+        if task.status is Status.COMPLETED and task.seconds_worked:
+            return [f"agents ran {wording.span(timedelta(seconds=task.seconds_worked))}"]
+        return []
+
+    @cached_property
+    def steps(self) -> list[StepMark]:
+        """The step strip. A step without a label counts as part of the one before it."""
+        task = self.task
+        if not task.workflow.changes_code or task.status in ENDED:
+            return []
+        labels: list[str] = []
+        now = 0
+        for step in task.workflow.steps_for(quick=task.quick):
+            if STEPS[step].label and STEPS[step].label not in labels[-1:]:
+                labels.append(STEPS[step].label)
+            if step is task.step:
+                now = len(labels) - 1
+            if step is Step.PLAN:
+                labels.append("Approve")
+                now = len(labels) - 1 if task.step is None else now
+        return [
+            StepMark(label, "done" if number < now else "now" if number == now else "ahead")
+            for number, label in enumerate(labels)
+        ]
+
+    # Why.
+
+    @cached_property
+    def situation(self) -> Situation:
+        task = self.task
+        if task.status is Status.REVIEW:
+            revised = task.plan is not None and task.plan.revision > 1
+            name = f"Revision {task.plan.revision} of the plan" if task.plan and revised else "The plan"
+            return Situation(f"{name} is ready", "Nothing changes until you approve it.", routine=True)
+        if task.block:
+            return Situation(task.block.reason, task.block.fix, output=task.block.detail)
+        if task.wait and task.wait.question:
+            return _asking(task.wait.question)
+        if task.wait:
+            return Situation(task.wait.reason, until=task.wait.until)
+        if self.was_dropped:
+            by = f" by {task.decision.by.name}" if task.decision and task.decision.by.name else ""
+            why = task.decision.reason if task.decision else ""
+            return Situation(f"{task.status.capitalize()}{by}", why, routine=not why)
+        if self._state.trouble and (request := task.delivery.pull_request):
+            return Situation(request.trouble, output=request.trouble_detail, link=facts.link_to(request))
+        if self.is_going:
+            return Situation("Nothing is needed from you", routine=True)
+        return self._outcome
+
+    @property
+    def _outcome(self) -> Situation:
+        if self.task.delivery.merged:
+            return Situation("Merged", routine=True)
+        if self.judgement is None:
+            return Situation("Done", routine=True)
+        if self.is_ready:
+            return Situation("Ready to merge", self.judgement.reason)
+        serious = f"The review has an open P1: {self._serious[0].title}" if self._serious else ""
+        if self.judgement.verdict == "verified":
+            return Situation(serious, self.judgement.reason)
+        return Situation(wording.judgement(self.judgement), serious)
+
+    @property
+    def summary(self) -> str:
+        """What the agent says of the plan that waits for approval, or of the finished change."""
+        task = self.task
+        if self.awaits_approval and task.plan:
+            return task.plan.summary
+        return task.change.summary if task.change and task.status is Status.COMPLETED else ""
+
+    @property
+    def reason(self) -> str:
+        """For a list: what holds the task up, or why it isn't ready to merge."""
+        if self.conflicts and not self.task.needs_person:
+            return self.conflicts[0].reason
+        if self.situation.routine or self.is_ready or self.was_dropped:
+            return ""
+        if self.judgement and self.judgement.verdict != "verified" and not self._state.trouble:
+            return self.judgement.reason  # the headline has the verdict
+        return self.situation.reason
+
+    @property
+    def outcome(self) -> str:
+        """Where it has got to, in one line."""
+        task, parts = self.task, [self.headline]
+        if self.reason and task.wait is None:
+            parts.append(self.reason)
+        if task.change and not task.block:
+            parts.append(wording.diffstat(task.change))
+        if task.status is Status.COMPLETED and self.open_findings:
+            parts.append(wording.findings(task))
+        return " · ".join(parts)
+
+    @cached_property
+    def facts(self) -> list[Fact]:
+        verdict_is_told = self._is_at_rest and not self._state.trouble
+        return facts.of(self.task, self.judgement, with_verdict=not (verdict_is_told or self.is_going))
+
+    @property
+    def proof(self) -> tuple[str, str]:
+        """What the change's tests do without it, and that run's output or why there was none."""
+        verification = self.task.review.verification
+        if verification is None or self.judgement is None or self.judgement.verdict == "stale":
+            return "", ""
+        return wording.PROOFS[verification.proof] if verification.proof else "", verification.proof_detail
+
+    @property
+    def text_to_read(self) -> str:
+        """The answer, or the plan that waits for approval."""
+        if self.task.answer:
+            return self.task.answer.text
+        return self.task.plan.body if self.task.plan and self.awaits_approval else ""
+
+    @property
+    def open_findings(self) -> list[Finding]:
+        return [finding for finding in self.task.review.findings if finding.state == "open"]
+
+    @property
+    def json_keys(self) -> Json:
+        """What `status --json` and the API add to a task's own fields."""
+        return {
+            "headline": self.headline,
+            "why": self.reason or None,
+            "waits": self.waits,
+            "verdict": self.judgement.verdict if self.judgement else None,
+            "proof": self.judgement.proof if self.judgement else None,
+            "landing": None,
+            "after": [],
+            "parent": None,
+        }
+
+    # What a person can do.
+
+    @cached_property
+    def all_choices(self) -> list[Choice]:
+        return choices.every(self._state)
+
+    @property
+    def choices(self) -> list[Choice]:
+        """The task's own buttons."""
+        return [choice for choice in self.all_choices if choice.place == "task"]
+
+    @property
+    def message_choices(self) -> list[Choice]:
+        """Steer, or Follow up."""
+        return [choice for choice in self.all_choices if choice.place == "message"]
+
+    def for_finding(self, finding: Finding) -> list[Choice]:
+        return [c for c in self.all_choices if c.place == "finding" and c.argument == finding.id]
+
+    @cached_property
+    def conflicts(self) -> list[ConflictView]:
+        issue, sync = self.task.tracker.issue, self.task.tracker.sync
+        if issue is None or sync is None:
+            return []
+        return [
+            ConflictView(
+                conflict.id,
+                f"The {name} changed both here and in {issue.key}",
+                [f"codabot has: {conflict.ours}", f"{issue.tracker.capitalize()} has: {conflict.theirs}"],
+                choices.for_conflict(self.task, conflict.id),
+            )
+            for name, conflict in sync.conflicts.items()
+            if conflict.keep is None
+        ]
+
+    @property
+    def has_diff(self) -> bool:
+        """Whether its change has stopped moving, and so is worth a button."""
+        return self.task.change is not None and self.task.status in (Status.COMPLETED, Status.BLOCKED)
+
+    @property
+    def merge_command(self) -> str:
+        """How to get a finished change that doesn't go by a pull request."""
+        task = self.task
+        by_hand = task.change and self._is_at_rest and not (task.delivery.ship or task.delivery.pull_request)
+        return f"git merge {task.branch}" if by_hand else ""
+
+    @cached_property
+    def _state(self) -> State:
+        return State(self.task, self.judgement, self.tonight)
+
+    @property
+    def _is_at_rest(self) -> bool:
+        return self._state.is_unmerged and not self.is_going
+
+    @property
+    def _serious(self) -> list[Finding]:
+        return [finding for finding in self.open_findings if finding.severity == "P1"]
+
+
+def _asking(question: Question) -> Situation:
+    if wording.asks_for_network(question):
+        return Situation(wording.ASKS_FOR_NETWORK, f"Its reason: {question.text}" if question.text else "")
+    if question.command is not None:
+        wants = f"It wants to use `{question.tool}`. {' '.join(question.text.split())[:300]}".strip()
+        return Situation(wants, command=question.command)
+    return Situation(question.text, options=question.options)
+
+
+def waits_for_person(task: Task) -> bool:
+    sync = task.tracker.sync if task.tracker.issue else None
+    return task.needs_person or bool(sync and any(one.keep is None for one in sync.conflicts.values()))
+
+
+def group_of(task: Task) -> Group:
+    """The list that a task belongs in, on every surface."""
+    if task.found and task.status not in ENDED:
+        return "found"
+    if waits_for_person(task):
+        return "waiting"
+    return "ended" if task.status in ENDED and task.step is not Step.VERIFY else "going"
+
+
+def view_of(service: Service, task: Task, viewer: Actor | None = None) -> TaskView:
+    """Run tonight is offered if the viewer has quiet hours, or whoever asked for the task has."""
+    repo, tonight = service.repo(task.repo), False
+    if task.status is Status.REVIEW:
+        people = service.people
+        own = viewer is not None and people.has_nights(people.user_for(viewer))
+        tonight = own or people.has_nights(people.asker_of(task))
+    with repo.git.lookups.batched():
+        return TaskView(task, _progress(repo, task), judge(repo, task), tonight)
+
+
+def views_of(found: Iterable[tuple[Repo, Task]], *, judge_merged: bool = False) -> list[TaskView]:
+    """For a list. It says only "Merged" of a merged task, so that one's verdict isn't worked out unasked."""
+    views, repos = [], set()
+    with ExitStack() as batches:
+        for repo, task in found:
+            if repo not in repos:
+                repos.add(repo)
+                batches.enter_context(repo.git.lookups.batched())
+            judgement = judge(repo, task) if judge_merged or not task.delivery.merged else None
+            views.append(TaskView(task, _progress(repo, task), judgement))
+    return views
+
+
+def _progress(repo: Repo, task: Task) -> Progress:
+    return repo.progress(task.id) if task.due_at else Progress()
