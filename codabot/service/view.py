@@ -209,7 +209,7 @@ class TaskView:
             if step is task.step:
                 now = len(labels) - 1
             if step is Step.PLAN:
-                labels.append("Approve")
+                labels.append("Approval")
                 now = len(labels) - 1 if task.step is None else now
         return [
             StepMark(label, "done" if number < now else "now" if number == now else "ahead")
