@@ -58,7 +58,7 @@ def _results(task: Task, judgement: Judgement | None, with_verdict: bool) -> Ite
     yield from (Fact(label, [Value(text)], "result") for label, text in texts.items() if text)
     if lesson := task.lesson:
         yield Fact(
-            "Note", _notes([lesson.note]) if lesson.note else [Value(f"None. {lesson.skipped}")], "result"
+            "Note", _notes([lesson.note]) if lesson.note else [Value(f"none. {lesson.skipped}")], "result"
         )
 
 

@@ -1,6 +1,8 @@
 import pytest
 
 from codabot.demo.model_server import CACHED_TOKENS, INPUT_TOKENS, OUTPUT_TOKENS
+from codabot.demo.slack import FakeSlack
+from tests.talk.surfaces import Surfaces
 
 
 class Meter:
@@ -19,3 +21,12 @@ class Meter:
 @pytest.fixture
 def requests(world):
     return Meter(world.model._server)
+
+
+@pytest.fixture
+def surfaces(tmp_path, monkeypatch):
+    with FakeSlack() as slack:
+        for name, value in slack.environment.items():
+            monkeypatch.setenv(name, value)
+        with Surfaces(tmp_path, slack) as surfaces:
+            yield surfaces

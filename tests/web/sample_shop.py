@@ -113,7 +113,7 @@ def fill(stage):
     def used(dollars=True):
         usage = Usage(dice.randint(4, 30) * 1000, dice.randint(2, 9) * 1000, 0, dice.randint(40, 190) * 1000)
         return {
-            "usage": replace(usage, dollars=usage.tokens / 4e5 * dollars),
+            "usage": replace(usage, dollars=usage.tokens / 4e5 if dollars else 0),
             "seconds": dice.randint(70, 330),
         }
 
@@ -122,7 +122,7 @@ def fill(stage):
         return stage.draft(title, request, name)
 
     for back in range(29, 0, -1):
-        for _ in range(dice.randint(1, 5) * (back % 7 not in (5, 6))):
+        for _ in range(0 if back % 7 in (5, 6) else dice.randint(1, 5)):
             task = stage.plan(begin(next(titles), back * 1440 + dice.randint(0, 200)), **used())
             if (luck := dice.random()) < 0.2:
                 stage.record(

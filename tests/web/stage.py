@@ -15,6 +15,7 @@ from codabot.config import paths
 from codabot.git.repository import Repository
 from codabot.loop.host import Job
 from codabot.loop.task_files import plan_of
+from codabot.loop.verdict import recipe
 from codabot.runner import process
 from codabot.runtime.jobs import Jobs
 from codabot.service import bot_status
@@ -22,7 +23,7 @@ from codabot.service.service import Service
 from codabot.state.disk import write_whole
 from codabot.tasks import events
 from codabot.tasks.basics import CODABOT, Actor, Usage, utcnow
-from codabot.tasks.records import Change, Check, NoteOutcome, NoteRef, Run
+from codabot.tasks.records import Change, Check, NoteOutcome, NoteRef, Run, Verification
 from codabot.tasks.workflows import Step
 from codabot.transcripts.api import Transcripts
 from codabot.web import server, tokens
@@ -92,7 +93,10 @@ class Stage(ExitStack):
         for name, text in files.items():
             path = (root or self.root) / name
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.unlink() if text is None else path.write_text(text)
+            if text is None:
+                path.unlink()
+            else:
+                path.write_bytes(text if isinstance(text, bytes) else text.encode())
         self.git("add", "--", *files, cwd=root)
         self.git("commit", "-qm", "Change things", cwd=root)
         return self.git("rev-parse", "HEAD", cwd=root)
@@ -184,7 +188,9 @@ class Stage(ExitStack):
         return self.record(self.run(task, "codex", **run), "work_done", change=change)
 
     def finish(self, task, checks=None, findings=(), note=None, **run):
-        self.record(task, "checks_passed", after=38, checks=checks or [Check("pytest -q", "passed")])
+        checked = Verification(task.change.head, recipe(self.repo.settings), "red_green")
+        checks = checks or [Check("pytest -q", "passed")]
+        self.record(task, "checks_passed", after=38, checks=checks, verification=checked)
         self.record(self.run(task, **run), "review_done", findings=list(findings))
         self.record(
             task, "compound_done", after=21, lesson=NoteOutcome(note, "" if note else "It was routine.")
