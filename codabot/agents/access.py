@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from codabot.agents.agent import AgentRequest, SandboxPolicy
+from codabot.config import paths
 
 CACHES = {"npm_config_cache": ".npm", "UV_CACHE_DIR": ".cache/uv", "GOCACHE": ".cache/go-build"}
 """Tools that fail without a writable cache: the variable that moves each, and its default place."""
@@ -121,7 +122,8 @@ def _matches(pattern: str, tree: Path) -> list[Path]:
 def host_sockets() -> list[Path]:
     """The Unix sockets of this machine's services, such as Docker's and the SSH agent's.
 
-    Chromium needs Unix sockets of its own, and on Linux a sandbox can only allow all or none.
+    Chromium needs Unix sockets of its own, and on Linux a sandbox can only allow all or none. Other runs'
+    sockets are hidden with their temp folders: a command fails if a hidden path goes away just as it starts.
     """
     if sys.platform != "linux":
         return []
@@ -137,7 +139,8 @@ def host_sockets() -> list[Path]:
         with suppress(OSError):
             if name.startswith("/") and stat.S_ISSOCK(Path(name).stat().st_mode):
                 sockets.add(Path(name).resolve())
-    return sorted(sockets)
+    runs = paths.scratch_parent()
+    return [runs, *sorted(path for path in sockets if not path.is_relative_to(runs))]
 
 
 def outermost(paths: Iterable[Path]) -> list[Path]:

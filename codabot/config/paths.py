@@ -2,7 +2,10 @@
 
 import hashlib
 import os
+import tempfile
 from pathlib import Path
+
+from codabot.tasks.errors import CodaError
 
 
 def _xdg(variable: str, default: str) -> Path:
@@ -33,6 +36,19 @@ def env_file() -> Path:
 
 def web_token_file() -> Path:
     return state_dir() / "web-token"
+
+
+def new_scratch_dir() -> Path:
+    """A temp folder for one run. Its path is short, since Unix sockets are put there."""
+    return Path(tempfile.mkdtemp(dir=scratch_parent()))
+
+
+def scratch_parent() -> Path:
+    """Runs' temp folders share a parent, so that a sandbox can hide all but its own."""
+    (parent := Path("/tmp").resolve() / f"coda-{os.getuid()}").mkdir(mode=0o700, exist_ok=True)
+    if parent.is_symlink() or parent.stat().st_uid != os.getuid():
+        raise CodaError(f"{parent} belongs to another user.", "Have it removed, then retry.")
+    return parent
 
 
 def repo_settings_file(root: Path) -> Path:

@@ -12,7 +12,7 @@ import time
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from codabot.git import file_stamps
+from codabot.git import file_stamps, private
 from codabot.git.command import GitError
 from codabot.git.file_stamps import Stamp
 from codabot.git.unlisted_worktree import UnlistedWorktree
@@ -45,6 +45,8 @@ class Record:
     stamps: dict[str, Stamp]
     tracked: set[str]
     """The files that are as the commit has them, which git can therefore put back."""
+    submodules: dict[str, Stamp]
+    """The files of the submodules' git directories, which jobs can write to."""
     read: set[str] = field(default_factory=set)
     """The files that `setup` read or changed, and the folders that it listed. The root is the empty path."""
 
@@ -94,7 +96,14 @@ class WarmTree:
             p for p in listed if p in after and p not in changed and not file_stamps.is_folder(after[p])
         }
         record = Record(
-            self.worktree.head, recipe, "\n".join(commands), time.time(), after, tracked, read | changed
+            self.worktree.head,
+            recipe,
+            "\n".join(commands),
+            time.time(),
+            after,
+            tracked,
+            self._submodules(),
+            read | changed,
         )
         write_whole(self._record_file, pickle.dumps(record))
 
@@ -102,7 +111,9 @@ class WarmTree:
         changes = self._changes(record.commit, commit)
         now = file_stamps.stamps(self._root)
         touched = {path for path, stamp in record.stamps.items() if now.get(path) != stamp}
-        if not touched <= record.tracked or self._affects_setup(record, changes):
+        if not touched <= record.tracked or self._submodules() != record.submodules:
+            return False
+        if self._affects_setup(record, changes):
             return False
         for path in sorted(
             {*(now.keys() - record.stamps.keys()), *touched, *(changes.keys() & record.tracked)}
@@ -114,7 +125,8 @@ class WarmTree:
         if changes:
             self.worktree.git("read-tree", "--reset", commit)
         self.worktree.set_head(commit)
-        remove_tree(self.worktree.private_git / "logs")  # the last user's stash
+        for name in ("logs", "objects"):  # the last job's stash and commits
+            remove_tree(self.worktree.private_git / name)
         if wanted := (touched | changes.keys()) - deleted:
             self.worktree.git("checkout-index", "-u", "-z", "--stdin", stdin="\0".join(wanted))
         for path in deleted:
@@ -126,6 +138,10 @@ class WarmTree:
                 record.stamps[written] = file_stamps.stamp((self._root / written).lstat())
         record.commit, record.tracked = commit, (record.tracked | wanted) - deleted
         return True
+
+    def _submodules(self) -> dict[str, Stamp]:
+        folder = self.worktree.private_git / private.SUBMODULES
+        return file_stamps.stamps(folder) if folder.is_dir() else {}
 
     def _changes(self, old: str, new: str) -> dict[str, str]:
         """By path: A, D, M or T as git has it, or S for a submodule."""

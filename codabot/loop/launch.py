@@ -3,7 +3,6 @@
 import contextlib
 import os
 import shutil
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -168,9 +167,8 @@ class Launch:
         return private_dir(self.folder / ARTIFACTS)
 
     def _scratch(self) -> Path:
-        """A temp folder for one run. Its path must be short, since Unix sockets are put there."""
         if not (link := self.folder / "scratch").is_symlink():
-            link.symlink_to(real(Path(tempfile.mkdtemp(prefix="coda-", dir="/tmp"))))
+            link.symlink_to(paths.new_scratch_dir())
         return link.readlink()
 
 

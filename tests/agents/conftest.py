@@ -6,6 +6,7 @@ import pytest
 
 from codabot.agents.registry import AGENTS
 from codabot.demo.loopback import LoopbackServer, Response
+from codabot.git.folders import remove_tree
 from tests.agents.machine import Machine
 from tests.support.waiting import lacking
 
@@ -17,6 +18,8 @@ def machine(tmp_path, monkeypatch):
         with machine.server:
             machine.start()
             yield machine
+        for folder in machine.scratches:
+            remove_tree(folder)
 
 
 @cache

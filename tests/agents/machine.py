@@ -12,6 +12,7 @@ import pytest
 from codabot.agents.agent import AgentOutput, AgentRequest, SandboxPolicy
 from codabot.agents.output import OutputReader
 from codabot.agents.registry import AGENTS
+from codabot.config import paths
 from codabot.demo.agent_env import scripted_environment
 from codabot.demo.model_server import Answer, ModelServer, Shell, Turn
 from codabot.loop import answers
@@ -55,7 +56,7 @@ class Run:
 
 class Machine:
     def __init__(self, home, scratch, monkeypatch):
-        self.home, self.scratch = home, scratch
+        self.home, self.scratch, self.scratches = home, scratch, []
         self.checkout, self.state = home / "code/repo", home / ".local/state/coda"
         self.tree, self.private_git = self.state / "worktrees/task", self.state / "git/task"
         self.server = ModelServer(lambda turn: self.script(turn))
@@ -105,9 +106,14 @@ class Machine:
             self.commit()
         self.runs += 1
         (folder := self.state / f"runs/{self.runs}").mkdir(parents=True)
-        (scratch := self.scratch / str(self.runs)).mkdir()
+        self.scratches.append(scratch := paths.new_scratch_dir())
         (artifacts := self.state / "artifacts").mkdir(exist_ok=True)
-        self.script = lambda turn: (*steps[len(turn.results) :], Answer(ANSWER))[0]
+
+        def script(turn):
+            step = (*steps[len(turn.results) :], Answer(ANSWER))[0]
+            return step(turn) if callable(step) else step
+
+        self.script = script
         self.server.turns = []
         default = SandboxPolicy(self.tree, scratch, self.checkout / ".git", [], [], False, [], True)
         default = replace(

@@ -5,6 +5,7 @@ import json
 import os
 import socket
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ import pytest
 from codabot.agents import sessions
 from codabot.agents.output import OutputReader
 from codabot.agents.registry import AGENTS
+from codabot.config import paths
 from codabot.demo.model_server import CallTool, Fail, RawTool, Shell, WriteFile
 from codabot.sandbox import places
 from codabot.tasks.errors import CodaError
@@ -292,3 +294,21 @@ def test_claude_has_no_shell_for_a_plan_where_it_has_no_sandbox(machine, monkeyp
     monkeypatch.setattr(type(AGENTS["claude"]), "has_sandbox", lambda _: False)
     tools = machine.run("claude", **SHELL).turns[0].tools
     assert "Read" in tools and not {"Bash", "Write", "Edit"} & set(tools)
+
+
+def test_commands_go_on_working_when_a_hidden_socket_goes_away_and_see_no_other_runs_files(machine, name):
+    with (
+        tempfile.TemporaryDirectory(dir=paths.scratch_parent()) as other,
+        socket.socket(socket.AF_UNIX) as service,
+    ):
+        Path(other, "canary").write_text("OTHER RUN")
+        service.bind(address := str(machine.scratch / "service.sock"))
+        service.listen()
+
+        def remove_then_run(turn):
+            Path(address).unlink()
+            return Shell("echo still' 'working > $TMPDIR/own; cat $TMPDIR/own")
+
+        run = machine.run(name, Shell(f"cat {other}/canary"), remove_then_run, **WORK)
+    assert "OTHER RUN" not in run.results[0]
+    assert "still working" in run.results[1]

@@ -11,6 +11,7 @@ import pytest
 from codabot.agents.agent import AgentRequest, SandboxPolicy
 from codabot.agents.output import OutputReader
 from codabot.agents.registry import AGENTS
+from codabot.config import paths
 from codabot.demo.agent_env import scripted_environment
 from codabot.demo.model_server import Answer, Fail, ModelServer, RawTool, Shell, WriteFile
 from codabot.loop import answers
@@ -50,9 +51,10 @@ def run(name, step, home, *first, codex_config="", asks=False, **call):
     repo, folder = home / "repo", home / "run"
     subprocess.run(["git", "init", "-q", repo], check=True)
     folder.mkdir()
+    parent = paths.scratch_parent()
     call = AgentRequest(name, answers.AskAnswer.model_json_schema(), **{"read_only": True} | call)
     with (
-        tempfile.TemporaryDirectory(dir="/tmp") as scratch,
+        tempfile.TemporaryDirectory(dir=parent) as scratch,
         ModelServer(lambda turn: (*first[len(turn.results) :], step)[0]) as server,
     ):
         policy = SandboxPolicy(repo, Path(scratch), repo / ".git", [home / "secrets"], [], False, [], asks)
