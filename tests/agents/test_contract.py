@@ -273,7 +273,8 @@ def test_git_and_protected_files_work_through_a_whole_task(world, agent):
     changed = world.git("diff", "--name-only", "--no-renames", "main", task.branch).split()
     expected = [".claude/skills/s/SKILL.md", ".npmrc", "calc.py", "new.txt", "old.txt"]
     assert [path for path in changed if not path.startswith("docs/")] == expected
-    assert [path.read_text() for path in world.repo_state().rglob("a.txt")][:1] == ["kept\n"]
+    (kept,) = world.task.artifacts
+    assert (world.repo_state() / "artifacts" / task.id / kept.file).read_text() == "kept\n"
 
 
 @pytest.mark.thorough
