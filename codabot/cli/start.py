@@ -24,6 +24,7 @@ def start(ctx: click.Context, stop_agents: bool) -> None:
     from codabot.config import logs, secrets
     from codabot.git.repository import Repository
     from codabot.service import bot_status, wording
+    from codabot.state import identity
 
     first_run = not (paths.user_settings_file().exists() or "SLACK_BOT_TOKEN" in secrets.load())
     if (
@@ -36,16 +37,20 @@ def start(ctx: click.Context, stop_agents: bool) -> None:
         ctx.invoke(setup)
     with bot_status.as_the_bot():
         logs.log_to(paths.state_dir() / "bot.log")
+        folder = terminal.chosen_folder()
+        if not folder.exists():  # an installed service goes on naming a repo's old path
+            folder = identity.moved_to(folder) or folder
         try:
-            service = build_service(Repository.around(terminal.chosen_folder()), listed=True)
+            service = build_service(Repository.around(folder), listed=True)
         except CodaError:
-            if not (service := build_service(None, listed=True)).repos or terminal.chosen_folder().name:
+            if not (service := build_service(None, listed=True)).settings.repos or folder.name:
                 raise
 
         def ready() -> None:
             if not service.secrets.get("SLACK_BOT_TOKEN"):
                 terminal.say("There are no Slack tokens, so Slack is off. `codabot setup` connects it.")
-            terminal.say(f"Serving {', '.join(repo.name for repo in service.repos)}. Ctrl-C stops the bot.")
+            names = ", ".join(repo.name for repo in service.repos) or "no repo yet"
+            terminal.say(f"Serving {names}. Ctrl-C stops the bot.")
 
         if not (busy := app.run(service, stop_agents=stop_agents, ready=ready)):
             terminal.say("Stopped.")

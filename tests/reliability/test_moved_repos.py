@@ -110,3 +110,20 @@ def test_a_bare_clone_with_worktrees_works_as_any_repo(world):
     assert {row["subject"]: row["status"] for row in world.json("doctor", cwd=project / "main")}[
         "checks"
     ] == "ok"
+
+
+@pytest.mark.thorough
+def test_a_rename_during_work_repeats_no_run_and_a_service_still_starts_with_the_old_path(world):
+    go = world.folder / "go"
+    runs = fake_agent.install(world, f"while not os.path.exists({str(go)!r}): time.sleep(0.05)\ndone()")
+    task, old, state = world.adopt("--quick"), world.repo, world.repo_state()
+    world.start(slack=False)
+    world.cli("approve", task.id)
+    until(runs, "the agent to start")
+    world.repo, world.repo_state = old.rename(world.folder / "renamed"), lambda repo=None: state
+    go.touch()
+    world.until("completed")
+    assert (len(runs()), old.exists()) == (1, False)
+    world.stop()
+    world.start(f"--repo={old}", slack=False)
+    assert "Serving renamed." in world.output
