@@ -29,6 +29,15 @@ def world(tmp_path):
         yield world
 
 
+@pytest.fixture
+def local(tmp_path):
+    """Like `world`, but in this process and with Python functions as agents, so a task is quick."""
+    from tests.support.scripted import Local
+
+    with Local(tmp_path) as local:
+        yield local
+
+
 def pytest_addoption(parser):
     parser.addoption("--all-crashes", action="store_true", help="kill the bot at every point, not a subset")
 
