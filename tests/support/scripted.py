@@ -97,6 +97,7 @@ class Local(World):
         self._runs = []
         self._service = None
         self.enter_context(mock.patch.dict(os.environ, self.env))
+        self.enter_context(mock.patch("tempfile.tempdir", self.env["TMPDIR"]))  # or it stays for later tests
         self.enter_context(mock.patch("codabot.loop.host.LocalHost", self._host))
 
     def runs(self, step=None):
