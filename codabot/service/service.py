@@ -95,7 +95,12 @@ class Service:
         from codabot.loop.host import LocalHost
 
         file, workers = self.settings_file, self.settings.workers
-        host = self._remote_host(file, workers) if workers and self._remote_host else LocalHost(file)
+        served = [self.home.git] if self.home else []
+        host = (
+            self._remote_host(file, workers)
+            if workers and self._remote_host
+            else LocalHost(file, served=served)
+        )
         # The day's budget counts every listed repo, even for a command.
         return LoopContext(file, host, self._all_repos)
 
