@@ -1,5 +1,6 @@
 """Saves what would otherwise be lost when a worktree is overwritten or removed, or a commit replaced."""
 
+import hashlib
 import json
 import os
 import stat
@@ -7,7 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
-from codabot.git import file_stamps
+from codabot.git import file_stamps, private_commits
 from codabot.git.worktree import JUNK
 from codabot.loop.context import StepContext
 from codabot.state.disk import private_dir
@@ -37,6 +38,19 @@ def remember_worktree(context: StepContext) -> str:
     return tree
 
 
+def remember_commits_made_during_runs(context: StepContext) -> None:
+    """Keep the commits in the git directory that jobs use. Any of them may be a person's."""
+    worktree = context.worktree
+    files = private_commits.object_files(worktree)
+    stage = f"commits-{hashlib.sha256(' '.join(files).encode()).hexdigest()[:16]}"
+    if files and not worktree.reached(stage):
+        for commit in private_commits.fetch(worktree, files):
+            last = context.git.resolve(f"{HISTORY}/{context.task.id}")
+            if not (last and context.git.contains(last, commit)):
+                remember(context, commit)
+        worktree.mark(stage)
+
+
 def keep_commit(context: StepContext, commit: str, what: str) -> None:
     """Keep a commit under a ref of its own, and say so."""
     ref = f"{UNFINISHED}/{context.task.id}-{context.task.step_position}"
@@ -51,6 +65,7 @@ def remove_worktree(context: StepContext, *, committed: str = "") -> None:
     """Remove the task's worktree, saving first whatever it holds that its HEAD, or `committed`, doesn't."""
     worktree, git = context.worktree, context.git
     if worktree.reached("branch"):
+        remember_commits_made_during_runs(context)
         tree, head = worktree.snapshot(), committed or worktree.head
         if tree != git.resolve(f"{head}^{{tree}}"):
             keep_commit(

@@ -59,6 +59,7 @@ def open_on_branch(context: StepContext) -> None:
 def follow_branch(context: StepContext) -> str:
     """Bring what others have committed to the branch into the files, keeping every edit. Returns the tip."""
     worktree, branch = context.worktree, context.branch
+    kept_work.remember_commits_made_during_runs(context)
     _sweep_after_setup(context)
     position = _position(context)
     if not (worktree.directory / "HEAD").read_bytes().startswith(os.fsencode(f"ref: {branch.ref}\n")):
