@@ -3,15 +3,17 @@
 import hashlib
 import json
 import os
+import shutil
 import stat
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
 
 from codabot.git import file_stamps, private_commits
 from codabot.git.worktree import JUNK
 from codabot.loop.context import StepContext
-from codabot.state.disk import private_dir
+from codabot.state.disk import private_dir, written_whole
 from codabot.tasks import events
 
 HISTORY = "refs/coda/history"
@@ -19,6 +21,8 @@ HISTORY = "refs/coda/history"
 UNFINISHED = "refs/coda/unfinished"
 AGENTS_FILES_BYTES = 10_000_000
 """Ignored files that appeared while an agent ran are kept too, smallest first, up to this."""
+COPIED_BYTES = 100_000_000
+"""A person's ignored files are copied before anything may overwrite them, smallest first, up to this."""
 _CACHES = {name.rstrip("/") for name in JUNK} - {"node_modules"}
 
 
@@ -35,7 +39,24 @@ def remember_worktree(context: StepContext) -> str:
     worktree = context.worktree
     if (tree := worktree.snapshot()) != context.git.resolve(f"{worktree.head}^{{tree}}"):
         remember(context, context.git.commit_aside(tree, [worktree.head]))
+    copy_ignored_files(context)
     return tree
+
+
+def copy_ignored_files(context: StepContext) -> None:
+    """Copy those that a person wrote, since no snapshot has them. Call it just after a snapshot."""
+    runs, room = list(_run_times(context)), COPIED_BYTES
+    files = _uncommitted(context, lambda folder: PurePosixPath(folder).name != "node_modules")
+    by_hand = [(path, status) for path, status in files if not _is_during(runs, status.st_ctime_ns)]
+    for path, status in sorted(by_hand, key=lambda found: found[1].st_size):
+        if (room := room - max(status.st_size, 100_000)) < 0:
+            return
+        source = context.worktree.path / path
+        written = datetime.fromtimestamp(status.st_ctime, UTC)
+        copy = _folder(context) / f"as-of-{written:%Y%m%dT%H%M%S.%f}" / path
+        if not copy.exists() and os.access(source, os.R_OK):
+            with source.open("rb") as original, written_whole(copy) as file:
+                shutil.copyfileobj(original, file)
 
 
 def remember_commits_made_during_runs(context: StepContext) -> None:

@@ -80,6 +80,7 @@ def merge_into_worktree(context: StepContext, old: str, new: str) -> None:
     worktree, git = context.worktree, context.git
     if old == new or (tree := worktree.snapshot()) == git.resolve(f"{new}^{{tree}}"):
         return
+    kept_work.copy_ignored_files(context)
     if tree == git.resolve(f"{old}^{{tree}}"):
         worktree.git("read-tree", "--reset", "-u", new)
         return
@@ -147,7 +148,9 @@ def set_up(context: StepContext) -> Outcome | None:
     if context.settings.setup and not (worktree.reached("setup") and worktree.reached(_installed(worktree))):
         marker = worktree.directory / "coda-setting-up"
         if not marker.exists():
-            write_whole(marker, worktree.snapshot().encode())
+            tree = worktree.snapshot()
+            kept_work.copy_ignored_files(context)
+            write_whole(marker, tree.encode())
         opened = (worktree.directory / "coda-open").stat().st_mtime_ns % 16**6  # a new worktree, new runs
         try:
             failure = shell.run_setup(context, worktree, f"setup-{opened:06x}{_installed(worktree)[-6:]}")

@@ -4,11 +4,21 @@ import pytest
 
 from tests.property import evidence
 from tests.support import answers
+from tests.support.scripted import writes
 from tests.support.world import FIXED
 
 
 def found(local):
     return evidence.all_that_can_be_found(local.repo, local.state).decode(errors="replace")
+
+
+def commit_from_elsewhere(local, task, files):
+    local.git("worktree", "add", "-q", "--detach", str(other := local.folder / "other"), task.branch)
+    local.write(files, other)
+    local.git("add", "-f", *files, cwd=other)
+    local.git("commit", "-qm", "From elsewhere", cwd=other)
+    local.git("update-ref", f"refs/heads/{task.branch}", "HEAD", cwd=other)
+    local.git("worktree", "remove", str(other))
 
 
 @pytest.mark.parametrize("then", [[], ["gc", "-q"]])
@@ -25,3 +35,20 @@ def test_a_commit_typed_in_the_worktree_while_work_runs_is_kept(local, then):
     assert "The person's message" in found(local)
     assert "the person's version" in found(local)
     assert local.git("fsck", "--no-dangling") == ""
+
+
+@pytest.mark.parametrize("by", ["the agent", "setup", "a commit"])
+def test_a_persons_ignored_file_is_copied_before_it_is_overwritten(local, by):
+    local.commit({".gitignore": "*.local\n"})
+    local.repo_settings(setup=["test ! -e package.json || echo setup > my.local"])
+    local.agents["work"] = answers.work(outcome="stuck")
+    task = local.approve(local.adopt("--quick"))
+    local.write({"my.local": "the person's notes\n"}, local.worktree())
+    if by == "setup":
+        local.write({"package.json": "{}"}, local.worktree())
+    if by == "a commit":
+        commit_from_elsewhere(local, task, {"my.local": "committed\n"})
+    local.agents["work"] = writes({"calc.py": FIXED} | ({"my.local": None} if by == "the agent" else {}))
+
+    assert local.drive(local.act().retry()).status == "completed"
+    assert "the person's notes" in found(local)
