@@ -14,7 +14,7 @@ from codabot.agents.output import OutputReader
 from codabot.agents.registry import AGENTS
 from codabot.config.secrets import redact
 from codabot.git.worktree import Worktree, remove_tree
-from codabot.loop import artifacts, base, budget, prompting, recovery, routing, trees
+from codabot.loop import artifacts, base, budget, kept_work, prompting, recovery, routing, trees
 from codabot.loop.context import StepContext
 from codabot.loop.host import Job
 from codabot.loop.shell import Outcome
@@ -198,6 +198,8 @@ def collect(context: StepContext, run: Run) -> None:
         (folder / "stderr").write_text(str(error))
         process.write_exit(folder, ended := Exit(127, "exited", undone=True))
     _record_end(context, run, ended, _report(output, ended), folder)
+    if context.worktree.reached("branch"):
+        kept_work.remember_commits_made_during_runs(context)
 
 
 def _report(output: OutputReader, ended: Exit) -> AgentOutput:

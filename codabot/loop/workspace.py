@@ -170,9 +170,11 @@ def _sweep_after_setup(context: StepContext) -> None:
     worktree = context.worktree
     if not (worktree.exists and (marker := worktree.directory / "coda-setting-up").exists()):
         return
+    kept_work.remember_commits_made_during_runs(context)
     worktree.exclude(worktree.untracked())
     if (after := worktree.snapshot()) != (before := marker.read_text()):
         kept_work.remember(context, context.git.commit_aside(after, [worktree.head]))  # or was it a person?
+        _save(worktree, _position(context))  # the files lose any commit made since, so it must be merged in
         worktree.git("read-tree", "--reset", "-u", before)
     marker.unlink()
 

@@ -21,17 +21,17 @@ def commit_from_elsewhere(local, task, files):
     local.git("worktree", "remove", str(other))
 
 
-@pytest.mark.parametrize("then", [[], ["gc", "-q"]])
-def test_a_commit_typed_in_the_worktree_while_work_runs_is_kept(local, then):
+@pytest.mark.parametrize(("then", "outcome"), [([], "stuck"), (["gc", "-q"], "done")])
+def test_a_commit_typed_in_the_worktree_while_work_runs_is_kept(local, then, outcome):
     def work(run):
         local.commit({"calc.py": "the person's version\n"}, "The person's message", run.tree)
         if then:
             local.git(*then, cwd=run.tree)
         run.write({"calc.py": FIXED})
-        return answers.work()
+        return answers.work(outcome=outcome)
 
     local.agents["work"] = work
-    assert local.approve(local.adopt("--quick")).status == "completed"
+    local.approve(local.adopt("--quick"))
     assert "The person's message" in found(local)
     assert "the person's version" in found(local)
     assert local.git("fsck", "--no-dangling") == ""
@@ -52,3 +52,16 @@ def test_a_persons_ignored_file_is_copied_before_it_is_overwritten(local, by):
 
     assert local.drive(local.act().retry()).status == "completed"
     assert "the person's notes" in found(local)
+
+
+def test_undoing_what_setup_did_leaves_a_persons_commit_in_the_change(local):
+    local.repo_settings(setup=["touch litter"])
+    task = local.adopt("--quick")
+    with local.crashing_at("before exclude", "_sweep_after_setup"):
+        local.approve(task)
+    local.commit({"theirs.txt": "x"}, "While the bot was down", local.worktree())
+
+    local.drive()
+
+    files = local.git("ls-tree", "--name-only", task.branch).split()
+    assert files == ["calc.py", "check.sh", "docs", "theirs.txt"]
