@@ -2,20 +2,28 @@
 
     python -m tests.bench.loop [--rounds 7]
 
-Each round takes one task from a slash command to completed, with an instant model. Then the very same
-command lines, with the same prompts, are run one after another in a plain clone.
+Each round takes one task from a slash command to completed, with an instant model. Then the same agent
+command lines and checks, with the same prompts, are run one after another in a plain tree.
 """
 
 import argparse
-import json
+import os
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 from statistics import median
+from unittest import mock
 
-from tests.support.world import World
+from codabot.config.settings import UserSettings
+from codabot.demo.model_server import WriteFile
+from codabot.git.repository import Repository
+from codabot.git.unlisted_worktree import UnlistedWorktree
+from codabot.loop.job import Job
+from codabot.loop.launch import Launch, clear_up
+from tests.support import answers
+from tests.support.world import CHECK, World
 
 
 def through_codabot(world, number):
@@ -38,16 +46,37 @@ def watch(world, number, kind):
 
 
 def bare(world, task):
+    """The agents' command lines are made again, outside the timing. Checks run with no sandbox."""
     folders = sorted(path.parent for path in (world.repo_state() / "runs" / task.id).glob("*/command.json"))
-    commands = [json.loads((folder / "command.json").read_text()) for folder in folders]
-    world.git("clone", "-q", str(world.repo), commands[0]["cwd"])
-    start = time.perf_counter()
-    for folder, command in zip(folders, commands, strict=True):
-        prompt = (folder / "stdin").read_bytes()
-        subprocess.run(
-            command["argv"], cwd=command["cwd"], env=world.env, input=prompt, capture_output=True, check=True
-        )
-    return time.perf_counter() - start
+    took = 0
+    with mock.patch.dict(os.environ, world.env, clear=True):
+        repository = Repository.around(world.repo)
+        (tree := UnlistedWorktree(repository, world.folder / "bare" / task.id)).open(task.base_sha)
+        for folder in folders:
+            job, env = Job.read(folder), world.env
+            argv, prompt = ["bash", "-c", job.shell], (folder / "stdin").read_bytes()
+            if job.call:
+                command, variables = Launch(folder, tree, UserSettings(), [], [], None).prepare()
+                argv, env = command.argv, env | {name: value for name, value in variables.items() if value}
+            start = time.perf_counter()
+            subprocess.run(argv, cwd=tree.path, env=env, input=prompt, capture_output=True, check=True)
+            took += time.perf_counter() - start
+            clear_up(folder)
+    return took
+
+
+def warm_checkout(world):
+    """From Work to the first check, with a `setup` that takes 5 s and makes 5,000 files."""
+    world.commit({".gitignore": "installed/\n"})
+    install = "sleep 5; mkdir installed; cd installed; seq 5000 | xargs touch"
+    world.repo_settings(setup=[install], checks=[CHECK])
+    waits = []
+    for number in range(4):
+        world.plays["work"] = [WriteFile(f"feature_{number}.py", "pass\n"), answers.work()]
+        world.cli("approve", (task := world.adopt("--quick", name=f"warm-{number}")).id)
+        (check,) = (world.repo_state() / "runs" / task.id).glob("*-check-*/job.json")
+        waits.append(check.stat().st_mtime - world.entries("work_done")[0].at.timestamp())
+    print(f"A clean checkout: {waits[0]:.2f} s at first, then {max(waits[1:]):.2f} s (target: under 1 s)")
 
 
 def timed(world, *arguments):
@@ -77,6 +106,7 @@ def main():
             for _ in range(16)
         ]
         report("`codabot status`", pairs[1:], 2)
+        warm_checkout(world)
 
 
 if __name__ == "__main__":
