@@ -8,7 +8,7 @@ from codabot.loop.verdict import Judgement
 from codabot.service import wording
 from codabot.tasks.records import NoteRef, PullRequest
 from codabot.tasks.task import Task
-from codabot.tasks.workflows import Status
+from codabot.tasks.workflows import ENDED, Status
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,15 @@ class Value:
 
 @dataclass(frozen=True)
 class Fact:
-    """A `result` is what a finished change came to. A `warning` is a reason to look twice."""
+    """A labelled fact.
+
+    A `result` is what a finished change came to, and a `warning` is a reason to look twice. A surface with
+    little room leaves out an `aside`.
+    """
 
     label: str
     values: list[Value]
-    kind: Literal["result", "warning", "detail"] = "detail"
+    kind: Literal["result", "warning", "detail", "aside"] = "detail"
 
 
 def of(task: Task, judgement: Judgement | None, *, with_verdict: bool) -> list[Fact]:
@@ -80,7 +84,7 @@ def _details(task: Task) -> Iterator[Fact]:
     if task.answer and task.answer.path:
         yield Fact("Saved as", _literals([task.answer.path]))
     if task.plan or (task.answer and task.answer.path):
-        yield Fact("Branch", _literals([task.branch]))
+        yield Fact("Branch", _literals([task.branch]), "detail" if task.status in ENDED else "aside")
     if task.offline:
         yield Fact("Base", [Value(f"`{task.base_branch}` as last fetched: the remote could not be reached.")])
     saved = [

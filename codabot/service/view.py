@@ -299,6 +299,11 @@ class TaskView:
         return wording.PROOFS[verification.proof] if verification.proof else "", verification.proof_detail
 
     @property
+    def subject(self) -> str:
+        """What a person's words would be about: the agent's question, or else the task."""
+        return self._state.question.text if self._state.question else self.task.title
+
+    @property
     def text_to_read(self) -> str:
         """The answer, or the plan that waits for approval."""
         if self.task.answer:

@@ -30,7 +30,7 @@ def view_of(written: Summary) -> View:
 
 
 def write(service: Service, batch: AlertBatch) -> Summary | None:
-    """None for a digest with nothing in it."""
+    """The message for a batch of alerts, or None for a digest with nothing in it."""
     person = service.people.get(batch.person)
     asked: dict[tuple[str, str], Asked] = {}
     told = []
@@ -60,7 +60,7 @@ def write(service: Service, batch: AlertBatch) -> Summary | None:
 
 
 def _lead(batch: AlertBatch, asked: list[Asked]) -> str:
-    """Names are written out, since a mention would ping them."""
+    """The lines that open the message. Names are written out, since a mention would ping people."""
     alerts = batch.alerts
     lines = [f":warning: {clip(escape(alert.text), 700)}" for alert in alerts if alert.text][:3]
     if passed_on := {alert.task for alert in alerts if alert.asker}:
@@ -135,7 +135,7 @@ def digest(service: Service, found: Report, title: str) -> Summary:
 
 
 def give_digest(service: Service, asker: Interaction, found: Report) -> None:
-    """As a DM, whose buttons can settle. In quiet hours it is shown on the spot, which pings nobody."""
+    """Send a digest as a DM, which can be updated. In quiet hours it is an ephemeral, which doesn't ping."""
     person = service.people.get(service.people.user_for(asker.actor))
     written = replace(digest(service, found, "Digest"), tonight=service.people.has_nights(person.id))
     if not written.tasks or person.quiet.covers(utcnow()):
@@ -148,7 +148,7 @@ def give_digest(service: Service, asker: Interaction, found: Report) -> None:
 
 
 def on_open(service: Service, asker: Interaction, body: Json) -> None:
-    """All of a task, for when its card or thread was held back."""
+    """Show all of a task, for when its card or thread was held back."""
     access.require(service, asker.actor)
     _, task = service.get(str(value_of(body)))
     whole = view.view_of(service, task, asker.actor)

@@ -22,7 +22,7 @@ BAD_TOKEN = {"invalid_auth", "not_authed", "token_revoked", "token_expired", "ac
 
 
 class SlackRefused(Exception):
-    """Slack said no, and would again."""
+    """Slack refused a call, and trying again would not help."""
 
     def __init__(self, method: str, code: str) -> None:
         super().__init__(f"Slack refused {method}: {code}")
@@ -30,7 +30,7 @@ class SlackRefused(Exception):
 
 
 class SlackUnavailable(Exception):
-    """Try again after `seconds`. If `uncertain`, the call may have taken effect."""
+    """A call failed, and can be tried again after `seconds`. If `uncertain`, it may have taken effect."""
 
     def __init__(self, why: str, seconds: float = 0, *, uncertain: bool = False) -> None:
         super().__init__(why)
@@ -39,7 +39,7 @@ class SlackUnavailable(Exception):
 
 
 def web_client(secrets: Mapping[str, str]) -> WebClient:
-    """Without the SDK's own retries, which would post a message twice when only the reply was lost."""
+    """A client without the SDK's retries, which would post a message twice if only the reply was lost."""
     url = secrets.get("SLACK_API_URL", WebClient.BASE_URL).rstrip("/") + "/"
     return WebClient(secrets.get("SLACK_BOT_TOKEN"), url, TIMEOUT_SECONDS, retry_handlers=[])
 

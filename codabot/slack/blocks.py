@@ -18,7 +18,7 @@ VIEW_WEIGHT = 200_000
 
 @dataclass(frozen=True)
 class Payload:
-    """`text` is what a notification shows."""
+    """A message's content. `text` is what a notification shows."""
 
     text: str
     blocks: list[Json]
@@ -45,7 +45,7 @@ def section(escaped: str) -> Json:
 
 
 def sections(escaped: str) -> list[Json]:
-    """Text of any length."""
+    """As many sections as the text needs."""
     return [section(piece) for piece in pieces(escaped)]
 
 
@@ -111,7 +111,7 @@ def payloads(text: str, blocks: Iterable[Json]) -> list[Payload]:
 
 
 def modal(title: str, blocks: Sequence[Json], rest: str = "") -> Json:
-    """`rest` says where to find what doesn't fit."""
+    """A modal of as many blocks as fit. `rest` says where to find the others."""
     first, *others = split(blocks, VIEW_BLOCKS - 1, VIEW_WEIGHT)
     shown = [*first, context(f"That is all that fits. {rest}")] if others else first
     return {"type": "modal", "title": plain(title, 24), "close": plain("Close", 24), "blocks": shown}

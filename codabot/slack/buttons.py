@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from codabot.service import access, choices, patches, task_queries
 from codabot.service.service import Service
+from codabot.service.view import TaskView
 from codabot.slack import blocks, thread
 from codabot.slack.interaction import Interaction
 from codabot.slack.text import fenced, line
@@ -29,10 +30,9 @@ def on_choice(service: Service, asker: Interaction, body: Json) -> None:
     access.require(service, asker.actor)
     _, task = service.get(reference)
     choices.action_for(service, asker.actor, task, name, seen)
-    asked = task.wait.question.text if task.wait and task.wait.question else task.title
     field = {"type": "plain_text_input", "action_id": "text", "multiline": True, "focus_on_load": True}
     form = [
-        blocks.section(line(asked, 2500)),
+        blocks.section(line(TaskView(task).subject, 2500)),
         {"type": "input", "block_id": "text", "label": blocks.plain(prompt, 2000), "element": field},
     ]
     where = asker.place and [asker.place.channel, asker.place.thread]
@@ -44,7 +44,7 @@ def on_choice(service: Service, asker: Interaction, body: Json) -> None:
 
 
 def on_note(service: Service, asker: Interaction, body: Json) -> None:
-    """If the task has moved on, the person gets their words back."""
+    """Act on a modal's text. If that is refused, the text is sent back so that it isn't lost."""
     reference, name, seen, where = json.loads(body["view"]["private_metadata"])
     text = body["view"]["state"]["values"]["text"]["text"]["value"] or ""
     try:

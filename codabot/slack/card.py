@@ -101,7 +101,11 @@ def _values(fact: Fact) -> str:
 
 def _remarks(view: TaskView) -> list[str]:
     remarks = [f":warning: {fact.label}: {_values(fact)}" for fact in view.facts if fact.kind == "warning"]
-    remarks += [f"{fact.label}: {_values(fact)}" for fact in view.facts if fact.kind == "detail"]
+    for fact in view.facts:
+        first = fact.values[0]
+        is_shown_above = first == view.situation.link or first.text in view.merge_command.split()[-1:]
+        if fact.kind == "detail" and not is_shown_above:
+            remarks.append(f"{fact.label}: {_values(fact)}")
     remarks += [f":warning: {line(conflict.reason)}" for conflict in view.conflicts]
     return remarks + _why_here(view.task)
 

@@ -1,4 +1,4 @@
-"""Mentions, DMs and the "Plan this" shortcut: a new request, or a word about a task."""
+"""Mentions, DMs and the "Plan this" shortcut: a new request, or a message about a task."""
 
 import contextlib
 import re
@@ -55,7 +55,7 @@ class Conversation:
         _acknowledge(asker, event["channel"], event["ts"])
 
     def _task_in(self, service: Service, channel: str, thread: str | None) -> tuple[Repo, Task] | None:
-        """The task that a thread is about, if it can still take a word."""
+        """The task that a thread is about, if it still takes messages."""
         if thread is None:
             return None
         found = [

@@ -19,7 +19,7 @@ from codabot.tasks.errors import NotAllowed
 log = logging.getLogger(__name__)
 FINISHED_WITHIN = timedelta(days=7)
 WATCHED_FOR = timedelta(hours=12)
-"""Slack says when Home is opened, but not when it is left."""
+"""How long Home is kept up to date after it was opened. Slack doesn't say when it is left."""
 FOCUS = timedelta(hours=1)
 
 

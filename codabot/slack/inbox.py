@@ -32,7 +32,7 @@ class Inbox:
         self._queues: dict[str, deque[tuple[str, str, Json]]] = {}
 
     def accept(self, handler: str, key: str, body: Json) -> None:
-        """This is all that happens before the ack."""
+        """Store a delivery and queue it. Nothing else happens before Slack gets its ack."""
         if self._insert(key, handler, body):
             self._submit(handler, key, body)
 
@@ -52,11 +52,13 @@ class Inbox:
         self._insert(f"shelved:{key}", "", {"handler": handler, "key": key, "body": body})
         return f"shelved:{key}"
 
-    def unshelve(self, shelf: str, **more: str) -> bool:
-        """Deliver it again with more in its body, if nobody has yet."""
+    def resume(self, deferred: str, **more: str) -> bool:
+        """Handle a deferred delivery, with more in its body. False if it has been resumed already."""
         with self._store.write() as db:
-            row = db.execute("SELECT body FROM inbox WHERE key = ? AND body IS NOT NULL", [shelf]).fetchone()
-            db.execute("UPDATE inbox SET body = NULL WHERE key = ?", [shelf])
+            row = db.execute(
+                "SELECT body FROM inbox WHERE key = ? AND body IS NOT NULL", [deferred]
+            ).fetchone()
+            db.execute("UPDATE inbox SET body = NULL WHERE key = ?", [deferred])
         if row:
             kept = json.loads(row[0])
             self.accept(kept["handler"], f"{kept['key']}:again", kept["body"] | more)

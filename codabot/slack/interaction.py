@@ -29,7 +29,7 @@ class Interaction:
 
     @classmethod
     def of(cls, api: Api, key: str, body: Json) -> "Interaction":
-        """Commands, events and interactions each say who and where in their own way."""
+        """Read who and where from the body of a command, an event or an interaction."""
         event = body.get("event", {})
         user = body.get("user") or {
             "id": body.get("user_id") or event.get("user"),
@@ -52,7 +52,7 @@ class Interaction:
         )
 
     def tell(self, payloads: Sequence[Payload]) -> None:
-        """By the first way that works. Only the asker sees it."""
+        """Show messages to the asker alone: as a response, an ephemeral, a modal or a DM, whichever works."""
         for payload in payloads:
             if not (self._respond(payload) or self._whisper(payload) or self._pop_up(payload)):
                 with contextlib.suppress(SlackRefused, SlackUnavailable):

@@ -68,7 +68,7 @@ class Listeners:
         ack()
 
     def _on_event(self, body: Json) -> None:
-        """A mention comes as two events, and may come again later: its channel and ts make it one."""
+        """A mention comes as two events, and may be sent again, so its key is its channel and ts."""
         event = body["event"]
         if _is_for_the_bot(body):
             by_person = event.get("user") and not event.get("bot_id")
@@ -93,8 +93,8 @@ class Listeners:
 
     def _on_pick(self, service: Service, asker: Interaction, body: Json) -> None:
         access.require(service, asker.actor)
-        shelf, _, repo = str(buttons.value_of(body)).rpartition(" ")
-        if not self.inbox.unshelve(shelf, coda_repo=repo):
+        deferred, _, repo = str(buttons.value_of(body)).rpartition(" ")
+        if not self.inbox.resume(deferred, coda_repo=repo):
             raise Stale("That request has its repo already.")
 
 
@@ -108,13 +108,13 @@ def _is_for_the_bot(body: Json) -> bool:
     return bool(event["type"] == "app_mention" or event.get("channel_type") == "im")
 
 
-def _picker(shelf: str, unclear: WhichRepo) -> Payload:
+def _picker(deferred: str, unclear: WhichRepo) -> Payload:
     names = [repo.name for repo in unclear.repos]
     options = [
         blocks.button(
             line(repo.name if names.count(repo.name) == 1 else str(repo.root), 75),
             "pick_repo",
-            f"{shelf} {repo.key}",
+            f"{deferred} {repo.key}",
         )
         for repo in unclear.repos
     ]

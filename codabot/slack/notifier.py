@@ -74,7 +74,7 @@ class Notifier:
         return triggers.still_holds(task, alert.kind, alert.position) if task else not alert.task
 
     def told_anyway(self, alert: Alert) -> bool:
-        """A card in their DM has the buttons, and its thread has just pinged them."""
+        """Whether the alert is needless, because the task's thread is in their DM and has told them."""
         if alert.reminder or alert.asker or (task := self._task(alert)) is None:
             return False
         slack, over_budget = self._service.settings.slack, alert.kind == "blocked" and task.block is None

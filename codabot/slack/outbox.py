@@ -53,7 +53,7 @@ class Message:
     payload: Payload | None = None
     view: View | None = None
     at: datetime | None = None
-    """When what it tells of happened."""
+    """When the event that it reports happened."""
     held: bool = False
     upload: Upload | None = None
     """Files to share. `payload` is then posted only if they can't be."""
@@ -169,8 +169,11 @@ class Outbox:
         self._set(row, state="sent", channel=channel, ts=ts, error=None)
 
     def _share(self, row: int, channel: str, message: Message, upload: Upload) -> bool:
-        """Returns whether the files are in the thread. Their ids are stored before they are shared, and
-        Slack shares an id only once, so trying again can't post them twice."""
+        """Put the files in the thread, and return whether they are there.
+
+        Their ids are stored before they are shared, and Slack shares an id only once, so trying again can't
+        post them twice.
+        """
         if upload.ids:
             with contextlib.suppress(SlackRefused):
                 uploads.share(self._api, upload, channel, message.thread)

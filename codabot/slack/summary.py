@@ -30,7 +30,11 @@ NOT_SETTLING = (events.Steered, events.FindingDismissed, events.VerifyRequested)
 
 @dataclass(frozen=True)
 class Group:
-    """`asked` holds a reference, kind and position each. `lines` hold escaped text, and a task to open."""
+    """A list under a heading.
+
+    Each of `asked` is a task's reference, a kind and a position. Each of `lines` is escaped text, and the
+    reference of a task to open.
+    """
 
     heading: str
     asked: list[tuple[str, str, int]] = field(default_factory=list)
@@ -40,7 +44,7 @@ class Group:
 
 @dataclass(frozen=True)
 class Summary:
-    """`text` is what a notification shows. `tonight` offers Run tonight."""
+    """A message about several tasks. `text` is what a notification shows. `tonight` offers Run tonight."""
 
     text: str
     title: str = ""
@@ -132,7 +136,7 @@ def _is_open(asked: Asked) -> bool:
 
 
 def _shares(groups: list[list[Asked]], shown: int) -> list[int]:
-    """Earlier groups come first, but leave a place for each later one."""
+    """How many decisions each group shows. Earlier groups get more, and each later one at least one."""
     counts, shares = [sum(map(_is_open, group)) for group in groups], []
     for n, count in enumerate(counts):
         shares.append(min(count, shown, max(shown - sum(map(bool, counts[n + 1 :])), 1)))

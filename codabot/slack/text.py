@@ -12,7 +12,7 @@ FENCE = "```"
 
 
 def escape(text: str) -> str:
-    """Without secrets, and unable to mention anyone or to pose as a link."""
+    """Redact secrets, and escape the text so that it can't mention anyone or pose as a link."""
     return redact(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
@@ -91,7 +91,7 @@ def _short_lines(escaped: str, room: int) -> Iterator[str]:
 
 
 def _width(text: str) -> int:
-    """Slack counts UTF-16 units."""
+    """The text's length as Slack counts it, in UTF-16 units."""
     return len(text.encode("utf-16-le", "replace")) // 2
 
 

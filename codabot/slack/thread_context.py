@@ -41,7 +41,7 @@ def quoted(api: Api, messages: Sequence[Json]) -> str:
 
 
 def _words(part: Json) -> Iterator[str]:
-    """An app's alert keeps its substance in blocks and attachments, and its `text` may be a mere notice."""
+    """All of a message's text. An app may put its content in blocks and attachments, not in `text`."""
     for key in WORDY:
         value = part.get(key)
         for inner in value if isinstance(value, list) else [value]:
@@ -55,7 +55,7 @@ def _words(part: Json) -> Iterator[str]:
 
 
 def _run_together(rich: Json) -> str:
-    """What people type comes as rich text too, but is all in `text`. An app's may not be."""
+    """Rich text is read only from an app's message, since a person's repeats what is in `text`."""
     gap = "\n" if rich["type"] == "rich_text_list" else ""
     return str(rich.get("text") or rich.get("url") or gap.join(map(_run_together, rich.get("elements", []))))
 

@@ -27,12 +27,12 @@ NO_CERTIFICATES = (
 
 
 class Unreachable(CodaError):
-    """Slack gave no verdict."""
+    """Slack could not be asked, so it is unknown whether the token works."""
 
 
 @dataclass(frozen=True)
 class Installation:
-    """`scopes` and `app` are None where Slack doesn't tell."""
+    """The app as it is installed in a workspace. `scopes` and `app` are None if Slack doesn't give them."""
 
     team: str
     bot_name: str

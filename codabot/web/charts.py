@@ -49,8 +49,8 @@ def stacked(
             parts.append(Part(series, round(top := top - height, 2), round(height, 2)))
         name = f"{day:%b} {day.day}"
         told = ", ".join(f"{legend[part.series]} {word(values[part.series])}" for part in parts)
-        labelled = (len(days) - 1 - number) % every == 0
-        bars.append(Bar(round(number * width, 3), name * labelled, f"{name}: {told or 'nothing'}", parts))
+        label = name if (len(days) - 1 - number) % every == 0 else ""
+        bars.append(Bar(round(number * width, 3), label, f"{name}: {told or 'nothing'}", parts))
     ticks = [(100 - n / steps * 100, word(n * step)) for n in range(steps + 1)]
     return Chart(title, legend, ticks, round(width, 3), bars)
 

@@ -105,7 +105,7 @@ class Guard:
 
 
 def _cookie_name(request: Request) -> str:
-    """With the port in it, so that the demo's bot doesn't sign a person out of their own."""
+    """The name has the port in it, so that the demo's bot doesn't sign a person out of their own."""
     return f"{COOKIE}-{request.scope['server'][1]}"
 
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from pygments.lexer import Lexer
 
 LONGEST_LINE = 400
-"""One regular expression holds the interpreter until it is done, so minified code stays plain."""
+"""Code with longer lines isn't highlighted, since a slow regular expression would stall every thread."""
 MOST_LINES = 2000
 _CLASSES = {
     ("Comment",): "c",
@@ -45,7 +45,8 @@ def highlight(lines: Sequence[str], *, file: str = "", language: str = "") -> li
     for token, text in lexer.get_tokens("\n".join(lines) + "\n"):
         name = _CLASSES.get(token[:2]) or _CLASSES.get(token[:1])
         for number, part in enumerate(text.split("\n")):
-            pieces += [[]] * bool(number)
+            if number:
+                pieces.append([])
             pieces[-1].append(
                 f'<span class="{name}">{escape(part)}</span>' if name and part else escape(part)
             )

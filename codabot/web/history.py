@@ -66,7 +66,7 @@ def _remark(entry: Entry) -> str:
 
 @dataclass(frozen=True)
 class Day:
-    """`outcomes` counts each task once, on the day that it came to its present status."""
+    """One day's usage. `outcomes` counts each task once, on the day that it got its present status."""
 
     day: date
     runs: int

@@ -15,14 +15,14 @@ from codabot.tasks.basics import utcnow
 
 T = TypeVar("T")
 BUSY_SECONDS = 1.0
-"""An agent's progress and output ring no bell, so they are looked at this often."""
+"""How often an agent's progress and output are read, since they send no signal."""
 IDLE_SECONDS = 30.0
 SETTLE_SECONDS = 0.05
-"""A step's end is several entries in a row, and one look does for them all."""
+"""A pause after a signal, so that several entries in a row are read at once."""
 
 
 class ChangeSignal:
-    """Belongs to the server's event loop."""
+    """Wakes the streams when a journal grows. Use it only in the server's event loop."""
 
     def __init__(self) -> None:
         self._rung = asyncio.Event()
@@ -37,7 +37,7 @@ class ChangeSignal:
         self.ring()
 
     async def follow(self, look: Callable[[], tuple[T, float]]) -> AsyncIterator[T]:
-        """What `look` finds, again and again. It also says how long to wait if the bell stays silent."""
+        """Yield what `look` finds after each signal. `look` also returns how long to wait for one."""
         while not self._closed:
             rung = self._rung  # taken first, so that a ring during the look isn't missed
             found, seconds = await run_in_threadpool(look)

@@ -76,4 +76,5 @@ def _parser(*, references: bool) -> "MarkdownIt":
     def code(text: str, language: str, _attributes: str) -> str:
         return "\n".join(highlight(text.removesuffix("\n").split("\n"), language=language[:30]))
 
-    return MarkdownIt("js-default", {"highlight": code}).disable(["image", *["reference"] * (not references)])
+    disabled = ["image"] if references else ["image", "reference"]
+    return MarkdownIt("js-default", {"highlight": code}).disable(disabled)

@@ -28,7 +28,7 @@ from codabot.web.live import ChangeSignal
 log = logging.getLogger(__name__)
 API_VERSION = "1"
 THREADS = 4
-"""Few, as each one takes turns with Slack's for the interpreter, and holds a connection to every database."""
+"""Threads for requests. Each competes with Slack's for the interpreter, and opens every database."""
 _STATUSES = {NotFound: 404, NotAllowed: 403, Stale: 409}
 
 
@@ -73,7 +73,7 @@ def serve(service: Service, jobs: Jobs, listener: socket.socket, stop: threading
 
     @cache
     def built(make: Callable[[], FastAPI]) -> FastAPI:
-        """Each on its first request: an open page needn't hold the API's models in memory."""
+        """Build an app on its first request, so that using the page doesn't load the API's models."""
         app = make()
         app.state.service, app.state.bell = service, bell
         return app
@@ -84,7 +84,7 @@ def serve(service: Service, jobs: Jobs, listener: socket.socket, stop: threading
 
     class Server(uvicorn.Server):
         async def main_loop(self) -> None:
-            """In place of uvicorn's, which wakes ten times a second."""
+            """Replaces uvicorn's loop, which wakes ten times a second."""
             anyio.to_thread.current_default_thread_limiter().total_tokens = THREADS
             loop, stopped = asyncio.get_running_loop(), asyncio.Event()
             jobs.every(3600, lambda: loop.call_soon_threadsafe(bell.ring), on_change=True)

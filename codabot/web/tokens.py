@@ -27,7 +27,7 @@ def token() -> str:
 
 
 def cookie_value() -> str:
-    """Not the token itself: browsers send a cookie to every port of a host."""
+    """The cookie's value. It isn't the token itself, since browsers send a cookie to every port of a host."""
     return _sign("cookie")
 
 

@@ -227,3 +227,16 @@ def test_messages_in_one_thread_are_handled_in_order_while_other_threads_go_on(s
     go_on.set()
     until(lambda: len(s.repo.tasks.get(one.id).steering) == len(words), "all of the messages")
     assert s.repo.tasks.get(one.id).steering == words
+
+
+@pytest.mark.thorough
+def test_verify_runs_in_the_foreground_when_no_bot_does(world):
+    task = world.adopt("--quick")
+    assert "Ready to merge" in world.cli("approve", task.id).stdout
+    world.git("switch", "-q", task.branch)
+    world.commit({"calc.py": "# BUG\n"})
+    world.git("switch", "-q", "main")
+    assert world.json("status")[0]["verdict"] == "stale"
+    runs = len(world.json("runs"))
+    assert "Checks failed" in world.cli("verify", task.id).stdout
+    assert (world.json("status")[0]["verdict"], len(world.json("runs"))) == ("failed", runs)

@@ -64,7 +64,7 @@ def note_url(repo: str, path: str) -> str:
 
 
 def _moment(at: datetime, kind: str = "ago") -> Markup:
-    """The script rewords it as time passes, so what is sent stays the same."""
+    """A `time` element. The page's script rewords it as time passes, so the HTML stays the same."""
     local = at.astimezone()
     return Markup('<time datetime="{}" title="{}" data-as="{}">{}</time>').format(
         at.isoformat(timespec="seconds"),
