@@ -52,7 +52,7 @@ class QuietCheck:
         return found
 
     def has_opened(self, now: datetime) -> bool:
-        """Whether held messages should be tried again: at start, and when someone's quiet hours have ended."""
+        """Whether held messages should be tried again: at start, and when someone is no longer quiet."""
         held_for = self._held_for
         self._held_for = {person for person in held_for or () if self.watch(person, now).quiet.covers(now)}
         return held_for != self._held_for

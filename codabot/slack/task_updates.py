@@ -20,6 +20,8 @@ from codabot.tasks.records import Card
 from codabot.tasks.task import Task
 from codabot.tasks.workflows import ENDED
 
+CARDS_RECHECKED = 50
+
 
 class TaskUpdates:
     def __init__(self, service: Service, api: Api, live: LiveMessages, gate: QuietCheck) -> None:
@@ -34,6 +36,7 @@ class TaskUpdates:
         """At start: tasks that began while no bot was listening get their card, with their plan."""
         self._live.recover()
         for repo in self._service.repos:
+            self._recheck_cards(repo)
             for task in queries.open_tasks(repo.tasks):
                 if task.card is None and repo.tasks.is_readable(task.id) and self._show(task):
                     plans = [
@@ -58,6 +61,13 @@ class TaskUpdates:
         for repo in self._service.repos:
             for task_id in queries.due_ids(repo.tasks, utcnow()):
                 self._live.touch(f"{repo.key}/{task_id}", PROGRESS)
+
+    def _recheck_cards(self, repo: Repo) -> None:
+        """A verdict can change, and a journal be damaged, with no entry to say so while no bot runs."""
+        sql = "SELECT id FROM tasks WHERE unmerged ORDER BY updated_at DESC LIMIT ?"
+        unmerged = [row[0] for row in repo.tasks.select(sql, [CARDS_RECHECKED])]
+        for task_id in (*unmerged, *repo.tasks.damaged()):
+            self._live.touch(f"{repo.key}/{task_id}", PROGRESS)
 
     def _show(self, task: Task) -> bool:
         """See that the task has a card or will get one. False if it needs none."""

@@ -13,6 +13,10 @@ from codabot.demo.slack import OWNER, Message
 from codabot.doctor.slack import scopes
 from codabot.service.view import TaskView
 from codabot.slack import alert_messages, summary
+from codabot.slack.api import Api, web_client
+from codabot.slack.live_messages import LiveMessages
+from codabot.slack.quiet_check import QuietCheck
+from codabot.slack.task_updates import TaskUpdates
 from codabot.slack.tokens import Installation
 from codabot.tasks import workflows
 from codabot.tasks.basics import utcnow
@@ -157,8 +161,10 @@ def test_a_damaged_journal_is_named_and_the_rest_go_on(surfaces):
         assert named in shown and "Whole" in shown
     assert named in s.http.get("/api/bot").json()["damaged"][0]
     assert "Whole" in str(summary.message(s.service, written).blocks)
-    with s.service.store.write() as db:
-        db.execute("UPDATE live SET stale = 2")
+    api = Api(web_client(s.service.secrets))
+    TaskUpdates(
+        s.service, api, LiveMessages(s.service, api), QuietCheck(s.service, api)
+    ).catch_up()  # a start
     s.approve(whole)
     s.live_card(whole, "Working")
     until(lambda: named in s.slack.latest(card).content, "the damaged task's card")
