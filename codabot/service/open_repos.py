@@ -8,7 +8,6 @@ from pathlib import Path
 
 from codabot.git.repository import Repository
 from codabot.loop.repo import Repo
-from codabot.service.plan_discovery import find_plans
 from codabot.state import identity
 from codabot.state.wakeup import WakeupPipe
 from codabot.tasks.errors import CodaError
@@ -87,6 +86,8 @@ class OpenRepos:
             if known.key == repo.key:  # it is this repo, under its old path
                 self._drop(known)
         if not repo.tasks.journals.is_dir():  # this device has never seen the repo
+            from codabot.service.plan_discovery import find_plans  # it loads the whole loop
+
             find_plans(repo)
         self._inodes[repo] = git.directory.stat().st_ino
         return repo
