@@ -1,6 +1,7 @@
 """The two settings files: the user's, and each repo's."""
 
 import re
+from collections.abc import Iterable
 from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -200,6 +201,59 @@ class RepoAgentSettings(Section):
     routing: Routing = Field(default_factory=Routing)
 
 
+class CheckSetting(Section):
+    run: str = Field(pattern=r"\S")
+    """The command. A check with no `paths` may be written as its command alone."""
+    paths: Words = []
+    """The files that it covers, in gitignore's syntax. It then runs only if one of them changed."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _command_alone(cls, value: Any) -> Any:
+        if isinstance(value, dict) and len(value) == 1 and " " in next(iter(value)):
+            raise ValueError("expected text; put quotes around text that has `: ` in it")
+        return {"run": value} if isinstance(value, str) else value
+
+    @field_validator("paths")
+    @classmethod
+    def _patterns(cls, value: list[str]) -> list[str]:
+        from pathspec import GitIgnoreSpec
+
+        patterns = [re.sub(r"^(!?)\./", r"\1/", pattern.strip()) for pattern in value]
+        for pattern in patterns:
+            if re.search(r"\\\w|\{.*,.*\}|,\s|(^|/)\.\.(/|$)", pattern):
+                raise ValueError(f"`{pattern}` is not a gitignore pattern; list each like services/api/")
+        if patterns and not any(pattern.include for pattern in GitIgnoreSpec.from_lines(patterns).patterns):
+            raise ValueError("these patterns match no file; list what the check covers, like services/api/")
+        return patterns
+
+    def covered(self, files: Iterable[str]) -> list[str]:
+        """Those of the files that this check covers."""
+        from pathspec import GitIgnoreSpec
+
+        spec = GitIgnoreSpec.from_lines(self.paths or ["*"])
+        return [file for file in files if spec.match_file(file)]
+
+
+class CommitSettings(Section):
+    subject: str = ""
+    """The subject of codabot's own commits, such as `"{type}(coda): {text} [{issue}]"`. See commits.md."""
+    issue: str = ""
+    """The issue key for commits of a task that has none."""
+    sign_off: bool | None = None
+    """Whether codabot adds your `Signed-off-by`. The default follows the repo's history and its hook."""
+
+    @field_validator("subject")
+    @classmethod
+    def _template(cls, value: str) -> str:
+        rest = re.sub(r"\{(type|text|Text|issue)\}", "", value)
+        if value and ("{text}" not in value.lower() or re.search(r"[{}]", rest)):
+            raise ValueError(
+                "a subject has {text} or {Text}, may have {type} and {issue}, and no other braces"
+            )
+        return value
+
+
 class RepoSettings(Section):
     base_branch: str | None = Field(default=None, pattern=r"^[^-\s]\S*$")
     """The branch that tasks start from. The default is the remote's, or else `main` or `master`."""
@@ -207,8 +261,11 @@ class RepoSettings(Section):
     """The name of a task's branch."""
     setup: Words = []
     """Commands run once in a worktree, before Work."""
-    checks: Words = []
+    checks: list[CheckSetting] = []
     """Commands that must pass before Review."""
+    git_hooks: bool = False
+    """Run the repo's `pre-commit` and `commit-msg` hooks in the sandbox, as checks."""
+    commits: CommitSettings = Field(default_factory=CommitSettings)
     sandbox: Annotated[Literal["guard", "strict"], AnyCase] = "guard"
     """How `setup` and the checks are confined: `guard` or `strict`."""
     proof: bool = True
@@ -227,3 +284,13 @@ class RepoSettings(Section):
     time_limits: TimeLimits = Field(default_factory=TimeLimits)
     knowledge: KnowledgeSettings = Field(default_factory=KnowledgeSettings)
     tracker: TrackerSettings | None = None
+
+    @field_validator("checks", mode="before")
+    @classmethod
+    def _one_check(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str | dict) else value
+
+    @property
+    def check_commands(self) -> list[str]:
+        """Every check's command, whatever it covers."""
+        return [check.run for check in self.checks]

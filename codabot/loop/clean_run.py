@@ -20,7 +20,7 @@ RESTARTS = 3
 
 @dataclass(frozen=True)
 class CleanRun:
-    """What came of it. If `setup_failure` is set, no check was run."""
+    """The result of one run. If `setup_failure` is set, no check was run."""
 
     outcomes: list[Outcome] = field(default_factory=list)
     setup_failure: Outcome | None = None
@@ -142,6 +142,6 @@ def _edits(worktree: Worktree) -> dict[str, str]:
         return {}
     blobs = git("hash-object", "-w", "--stdin-paths", stdin="\n".join(paths)).split()
     edited = {path: blob for path, blob in zip(paths, blobs, strict=True) if blob != old[path][2]}
-    if unchanged := [path for path in paths if path not in edited]:  # so that they needn't be read again
+    if unchanged := [path for path in paths if path not in edited]:  # so that git needn't read them again
         git("update-index", "-z", "--stdin", stdin="\0".join(unchanged))
     return {path: f"{old[path][1]} {blob}" for path, blob in edited.items()}

@@ -8,11 +8,12 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from codabot.knowledge.recall import Recall, recall
+from codabot.loop import commit_messages
 from codabot.loop.context import StepContext
 from codabot.tasks.errors import CodaError
 
 GUIDE = "CONTRIBUTING.md"
-"""The agents load their own guides, but not this one."""
+"""Agents load CLAUDE.md and AGENTS.md by themselves, so only this guide is named in the prompt."""
 MAX_ADDITION_BYTES = 100_000
 
 
@@ -42,6 +43,8 @@ def prompt(context: StepContext, **values: Any) -> str:
         step,
         task=context.task,
         checks=context.settings.checks,
+        runs_hooks=context.settings.git_hooks,
+        issue_key=commit_messages.issue_key(context) if step == "work" else "",
         guide=GUIDE if _has_unchanged_guide(context) else "",
         additions=[text for name in ("all", step) if (text := _addition(context, name))],
         **values,
@@ -56,7 +59,7 @@ def recalled(context: StepContext, files: Sequence[str] = ()) -> Recall:
 
 
 def _has_unchanged_guide(context: StepContext) -> bool:
-    """A version that Work wrote is no guidance."""
+    """Whether the base has the guide, and Work has left it as it is. Work may not instruct its reviewer."""
     task, git = context.task, context.git
     on_base = git.resolve(f"{task.base_sha}:{GUIDE}")
     return on_base is not None and (not task.change or git.resolve(f"{task.change.head}:{GUIDE}") == on_base)

@@ -27,7 +27,9 @@ _FAILURE = re.compile(r"fail|error|assert|not ok|✗|✕|✖|panic", re.IGNORECA
 _TALLY = re.compile(r"\b0 (failed|failing|errors?|passed|passing)\b|\b(fail|failures|errors|pass)[=: ]+0\b")
 
 
-def prove(context: StepContext, commit: str, checks: Sequence[Check]) -> tuple[Proof | None, str]:
+def prove(
+    context: StepContext, commit: str, checks: Sequence[Check], uncovered: Sequence[str] = ()
+) -> tuple[Proof | None, str]:
     """The proof, with the output that shows it; or None, with the reason that nothing was shown."""
     if not context.settings.proof:
         return None, ""
@@ -42,6 +44,8 @@ def prove(context: StepContext, commit: str, checks: Sequence[Check]) -> tuple[P
     proof, detail = (
         _run_tests_alone(context, tests, checks) if len(tests) < len(changed) else _only_tests(checks)
     )
+    if proof == "passes_without" and not tests.keys().isdisjoint(uncovered):
+        return None, "No check covers some of its tests, so they may not have been run."
     return (None, shared) if inline and proof == "passes_without" else (proof, detail)
 
 

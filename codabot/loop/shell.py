@@ -7,6 +7,7 @@ from typing import Literal
 
 from codabot.config import ansi
 from codabot.git.worktree import Worktree
+from codabot.loop import git_hooks
 from codabot.loop.answers import clean
 from codabot.loop.context import Interrupted, StepContext
 from codabot.loop.host import Job
@@ -38,8 +39,8 @@ class Outcome:
 class CommandFailed(CodaError):
     """One of the repo's own commands failed in a way that is not the agent's to fix."""
 
-    def __init__(self, cause: str, output: str) -> None:
-        super().__init__(cause, "Mend that, or its entry in .coda/config.yaml, then retry.")
+    def __init__(self, cause: str, output: str, fix: str = "") -> None:
+        super().__init__(cause, fix or "Mend that, or its entry in .coda/config.yaml, then retry.")
         self.output = output
 
 
@@ -78,8 +79,8 @@ def run_check(context: StepContext, worktree: Worktree, name: str, command: str,
 
 def _run(context: StepContext, worktree: Worktree, name: str, job: Job) -> Outcome:
     """Run a command under the supervisor. Within one step, a name stands for one run, however often asked."""
-    task = context.task
-    context.doing(f"Running {job.shell}")
+    task, shown = context.task, git_hooks.name_of(job.shell)
+    context.doing(f"Running {shown}")
     for attempt in itertools.count(1):
         folder = context.repo.runs_of(task.id) / f"{task.step_position:03}-{name}-{attempt}"
         if not (folder / "job.json").exists():
@@ -90,7 +91,7 @@ def _run(context: StepContext, worktree: Worktree, name: str, job: Job) -> Outco
         if context.should_stop():
             raise Interrupted
         if ended.ended == "lost" and attempt >= LOST_RUNS:
-            raise CodaError(f"`{job.shell}` was killed {attempt} times.", "See what ends it, then retry.")
+            raise CodaError(f"`{shown}` was killed {attempt} times.", "See what ends it, then retry.")
     output = process.tail(folder / "stdout", OUTPUT_BYTES) or process.tail(folder / "stderr")
     output = clean(re.sub(ansi.SEQUENCE, "", output).replace(f"{worktree.path}/", ""))
     how: Literal["passed", "failed", "not_found", "overran"] = "passed"

@@ -1,4 +1,4 @@
-"""The files and commit messages that codabot writes itself. No agent's frontmatter is ever kept."""
+"""The files that codabot writes itself. No agent's frontmatter is ever kept."""
 
 import hashlib
 import re
@@ -10,7 +10,6 @@ from codabot.loop.answers import PlanAnswer
 from codabot.loop.context import StepContext
 from codabot.tasks.basics import Json
 from codabot.tasks.records import NoteRef, Plan
-from codabot.tasks.task import Task
 
 TRAILER = "Coda-Task"
 LONGEST_TITLE = 120
@@ -100,21 +99,8 @@ def closing_nothing(text: str) -> str:
     return _CLOSING.sub(r"\1 issue", text)
 
 
-def commit_message(task: Task, text: str) -> str:
-    """A message that names who asked, and by which codabot knows its own commits."""
-    trailers = [f"Requested-by: {one_line(task.requester.name)}"] if task.requester.name else []
-    return "\n".join([closing_nothing(text.strip()), "", *trailers, f"{TRAILER}: {task.id}", ""])
-
-
 def commits(context: StepContext, *revisions: str) -> list[tuple[str, bool]]:
     """The commits in a range, newest first, each with whether codabot made it for this task."""
     trailer = f"--format=%H %(trailers:key={TRAILER},valueonly,separator=%x20)"
     rows = (row.split() for row in context.git.git("log", trailer, *revisions, "--").splitlines())
     return [(sha, tasks == [context.task.id]) for sha, *tasks in rows]
-
-
-def docs_message(context: StepContext, verb: str, title: str = "") -> str:
-    subject = f"{verb}: {title or context.task.title}"
-    if context.git.uses_conventional_commits(context.task.base_sha or "HEAD"):
-        subject = f"docs: {verb.lower()} “{title or context.task.title}”"
-    return commit_message(context.task, one_line(subject, 72))

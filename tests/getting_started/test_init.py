@@ -31,7 +31,7 @@ def test_a_node_project_is_proved_and_written(codabot, make_repo, home, config):
 
     assert "npm test … passed" in codabot("init", "--yes", "--repo", root)
     written = files.load(root / ".coda/config.yaml", RepoSettings)
-    assert (written.setup, written.checks) == (["npm install --no-package-lock"], ["npm test"])
+    assert (written.setup, written.check_commands) == (["npm install --no-package-lock"], ["npm test"])
     assert written.sandbox == ("guard" if confine.why_unavailable() else "strict")
     assert (root / ".worktreeinclude").read_text() == "# ours\n/.env\n"
     assert files.load(config / "config.yaml", UserSettings).agents.sandbox.writable == [home / ".npm"]

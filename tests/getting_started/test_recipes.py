@@ -89,6 +89,18 @@ CASES = {
         ["cd 'web ui' && npm install --no-package-lock", "go mod download"],
         ["cd 'web ui' && npm test", "go vet ./...", "go test ./..."],
     ),
+    "a workspace is one project": (
+        package({}, workspaces=["apps/*"]) | {"apps/a/package.json": '{"scripts": {"test": "x"}}'},
+        ["npm install --no-package-lock"],
+        [],
+    ),
+    "a top package.json that only holds tools": (
+        package({"prepare": "husky"})
+        | {"apps/a/package.json": '{"scripts": {"test": "x"}}', "services/b/go.mod": ""}
+        | {"examples/c/go.mod": "", "services/testdata/go.mod": ""},
+        None,
+        ["cd apps/a && npm test", "cd services/b && go vet ./...", "cd services/b && go test ./..."],
+    ),
     "make": ({"Makefile": "all:\ncheck: all\n", "package.json": "[]"}, None, ["make check"]),
 }
 

@@ -8,17 +8,15 @@ from collections.abc import Callable
 from codabot.git.command import Git
 from codabot.git.included import included_files
 from codabot.git.repository import Repository
+from codabot.service.project_detection import monorepo
 from codabot.service.project_detection.node import node
 from codabot.service.project_detection.project import Project, Recipe, cache
 from codabot.service.project_detection.python import python
 
-NOT_PROJECTS = re.compile(
-    r"\..*|docs?|examples?|samples?|tests?|e2e|fixtures|vendor|third.party|scripts|tools|bench(mark)?s?|website"
-)
 ENV_FILE = re.compile(r"(^|/)\.env(\.[\w.-]+)?$")
 NOT_FOR_TESTS = re.compile(r"prod|staging|live|\.(bak|old|backup)$", re.IGNORECASE)
 CHANGE = '--from-ref "$CODA_BASE_SHA" --to-ref HEAD'
-"""On all files, a formatter would put unrelated changes in every task."""
+"""Limits pre-commit to a task's files. On all files, a formatter would add unrelated changes."""
 
 
 def go(project: Project) -> Recipe | None:
@@ -41,19 +39,30 @@ KINDS: tuple[Callable[[Project], Recipe | None], ...] = (python, node, go, rust)
 
 
 def recognise(repository: Repository, commit: str) -> Recipe:
-    """A language that the top folder lacks is looked for one level down, as in `frontend/`."""
-    names = frozenset(repository.git.names("ls-tree", "-r", "-z", "--name-only", commit))
-    top = Project(repository, commit, names)
-    folders = {name.split("/")[0] for name in names if name.count("/") == 1}
-    below = [top.within(folder) for folder in sorted(folders) if not NOT_PROJECTS.fullmatch(folder)]
-    whole = Recipe()
+    """The commands for the top folder's project, and for those below it, as in `frontend/` or `apps/web/`.
+
+    A language is looked for below only if the top folder has no tests or workspace for it.
+    """
+    top = Project.at(repository, commit)
+    below = [top.within(folder) for folder in monorepo.folders(top)]
+    whole, is_one_project = Recipe(), False
+    parts: list[tuple[str, Recipe]] = []
     for kind in KINDS:
         if recipe := kind(top):
             whole += recipe
-            continue
+            if monorepo.is_workspace(top) or any("lint-staged" not in check for check in recipe.checks):
+                is_one_project = True
+                continue
+        found: list[str] = []
         for project in below:
-            if (recipe := kind(project)) and recipe.checks:
-                whole += _moved(recipe, project.folder)
+            is_inside_another = any(project.folder.startswith(f"{folder}/") for folder in found)
+            if not is_inside_another and (recipe := kind(project)) and recipe.checks:
+                found.append(project.folder)
+                parts.append((project.folder, moved := _moved(recipe, project.folder)))
+                whole += moved
+    if not is_one_project and len(folders := sorted({folder for folder, _ in parts})) > 1:
+        for folder, part in parts:
+            whole += Recipe(paths=dict.fromkeys(part.checks, monorepo.covered_paths(top, folder, folders)))
     if not whole.checks and (target := re.search(r"^(test|check)\s*:(?!=)", top.text("Makefile"), re.M)):
         whole += Recipe(["Make"], checks=[f"make {target[1]}"])
     return _pre_commit(whole) + whole if top.has(".pre-commit-config.yaml") else whole
@@ -71,13 +80,13 @@ def ignored_env_files(repository: Repository) -> list[str]:
 
 
 def _moved(recipe: Recipe, folder: str) -> Recipe:
-    enter = f"cd {shlex.quote('./' * folder.startswith('-') + folder)} && "
+    enter = f"cd {shlex.quote(f'./{folder}' if folder.startswith('-') else folder)} && "
     setup, checks = ([enter + command for command in commands] for commands in (recipe.setup, recipe.checks))
     return Recipe([f"{kind} in {folder}/" for kind in recipe.kinds], setup, checks, recipe.caches)
 
 
 def _pre_commit(rest: Recipe) -> Recipe:
-    """It goes first, so that the other checks see what its formatters did."""
+    """The check that runs `pre-commit`. It goes first, so that the others see what its formatters did."""
     program = rest.pre_commit or "pre-commit"
     if not rest.pre_commit and not shutil.which("pre-commit") and shutil.which("uvx"):
         program = "uvx pre-commit"

@@ -27,12 +27,13 @@ def node(project: Project) -> Recipe | None:
         install = "npm ci" if project.has(*LOCKS[tool]) else "npm install --no-package-lock"
     else:
         frozen = " --immutable" if berry else " --frozen-lockfile"
-        install = f"{tool} install{frozen * project.has(*LOCKS[tool])}"
+        install = f"{tool} install{frozen if project.has(*LOCKS[tool]) else ''}"
 
     scripts = {n: str(s) for n, s in table(package, "scripts").items() if "no test specified" not in str(s)}
     names = [name for group in SCRIPTS if (name := next((n for n in group if n in scripts), None))]
-    names += ["build"] * ("build" in scripts and not any(name.startswith("test") for name in names))
-    checks = [f"{'CI=true ' * bool(WATCHES.search(scripts[name]))}{_run(tool, name)}" for name in names]
+    if "build" in scripts and not any(name.startswith("test") for name in names):
+        names.append("build")
+    checks = [("CI=true " if WATCHES.search(scripts[name]) else "") + _run(tool, name) for name in names]
     if (
         tool == "bun"
         and "test" not in names

@@ -1,4 +1,4 @@
-"""A folder as committed, and what is made of one."""
+"""A project's committed files, and the commands that are proposed for it."""
 
 import json
 import os
@@ -15,13 +15,16 @@ from codabot.tasks.errors import CodaError
 
 @dataclass(frozen=True)
 class Recipe:
-    """`pre_commit` is the way to run that program, where the project installs it."""
+    """The commands that set a project up and check it, and the caches that they write to."""
 
     kinds: list[str] = field(default_factory=list)
     setup: list[str] = field(default_factory=list)
     checks: list[str] = field(default_factory=list)
     caches: list[Path] = field(default_factory=list)
     pre_commit: str = ""
+    """The way to run that program, if the project installs it."""
+    paths: dict[str, list[str]] = field(default_factory=dict)
+    """The patterns that a check covers, by its command. A check that isn't here covers everything."""
 
     def __add__(self, other: "Recipe") -> "Recipe":
         return Recipe(
@@ -30,17 +33,24 @@ class Recipe:
             self.checks + other.checks,
             list(dict.fromkeys(self.caches + other.caches)),
             self.pre_commit or other.pre_commit,
+            self.paths | other.paths,
         )
 
 
 @dataclass(frozen=True)
 class Project:
-    """A worktree holds only what is committed, so only that counts. `names` are relative to `folder`."""
+    """A folder at a commit, since a worktree holds only what is committed. `names` are relative to it."""
 
     repository: Repository
     commit: str
     names: frozenset[str]
     folder: str = ""
+
+    @staticmethod
+    def at(repository: Repository, commit: str) -> "Project":
+        """The repo's top folder."""
+        names = repository.git.names("ls-tree", "-r", "-z", "--name-only", commit)
+        return Project(repository, commit, frozenset(names))
 
     def within(self, folder: str) -> "Project":
         inside = (name.removeprefix(f"{folder}/") for name in self.names if name.startswith(f"{folder}/"))

@@ -18,7 +18,10 @@ TEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|tests)\.py$")
 
 @dataclass(frozen=True)
 class Environment:
-    """`run` goes before a program's name. `declared` is the text that names what gets installed."""
+    """A project's virtual environment, and how it is made.
+
+    `run` goes before a program's name. `declared` is the text that names what gets installed.
+    """
 
     tool: str
     setup: list[str]
@@ -46,7 +49,8 @@ def python(project: Project) -> Recipe | None:
     if environment.installs("mypy") and ("mypy" in tools or project.has("mypy.ini", ".mypy.ini")):
         checks.append(f"{run}mypy" if "files" in table(tools, "mypy") else f"{run}mypy .")
     if environment.installs("pytest"):
-        checks += [f"{run}python -m pytest"] * tested
+        if tested:
+            checks.append(f"{run}python -m pytest")
     elif project.has("manage.py"):
         checks.append(f"{run}python manage.py test")
     elif tested:
@@ -73,7 +77,7 @@ def _declared(pyproject: Json) -> tuple[Json, Json, str]:
 
 
 def _managed(project: Project, pyproject: Json) -> Environment | None:
-    """Each is told to keep its environment in the worktree, which is removed with the task."""
+    """The environment of uv, Poetry, PDM or Pipenv. It is kept in the worktree, and is removed with it."""
     tools, (extras, groups, declared) = table(pyproject, "tool"), _declared(pyproject)
     locked = project.has("poetry.lock", "pdm.lock")
     if project.has("uv.lock") or ("uv" in tools and "project" in pyproject and not locked):
@@ -118,6 +122,8 @@ def _pip(project: Project, pyproject: Json, requirements: list[str]) -> Environm
         lists = [table(pyproject, "project").get("dependencies") or [], *extras.values()]
         wanted += [shlex.quote(str(requirement)) for items in lists for requirement in items]
     setup = ["python3 -m venv .venv"]
-    setup += [".venv/bin/pip install --upgrade pip"] * bool(groups)  # `--group` came with pip 25.1
-    setup += [" ".join([".venv/bin/pip install", *wanted])] * bool(wanted)
+    if groups:
+        setup.append(".venv/bin/pip install --upgrade pip")  # `--group` came with pip 25.1
+    if wanted:
+        setup.append(" ".join([".venv/bin/pip install", *wanted]))
     return Environment("pip", setup, ".venv/bin/", declared, [cache("pip", "PIP_CACHE_DIR")])
