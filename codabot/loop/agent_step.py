@@ -92,7 +92,7 @@ class AgentStep(ABC, Generic[A]):
             base=base.trusted_commit(context),
             model=model,
             resume=resume,
-            checks=context.settings.checks,
+            checks=context.settings.check_commands,
             grants=[] if self.read_only else task.grants,
             readable=_readable(context),
             images=[*_images(context, resumed=resume is not None), *shown[:MOST_ARTIFACT_IMAGES]],

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from codabot.loop import base, kept_work, task_files, workspace
+from codabot.loop import base, commit_messages, kept_work, workspace
 from codabot.loop.answers import clean
 from codabot.loop.context import StepContext
 from codabot.loop.repo import Repo
@@ -34,19 +34,19 @@ def commit_work(context: StepContext, message: str | None, *, amend: bool = True
     """Commit the worktree on top of the branch, whoever has moved that meanwhile. Returns the tip.
 
     With `amend`, this task's own last work commit is replaced if it is unpushed, which keeps history
-    short. With no `message`, the replaced commit's is kept.
+    short. The `message` is one from `commit_messages`. With none, the replaced commit's is kept.
     """
     task, worktree, git = context.task, context.worktree, context.git
     tip = workspace.follow_branch(context)
     tree, merging = worktree.snapshot(), worktree.merging
     if merging is None and tree == git.resolve(f"{tip}^{{tree}}"):
         return tip
-    parents, text = [tip, *filter(None, [merging])], message and task_files.commit_message(task, message)
+    parents, text = [tip, *filter(None, [merging])], message
     if amend and merging is None and _is_amendable(context, tip):
         parents = git.git("rev-parse", f"{tip}^@").split()
         text = text or git.git("log", "-1", "--format=%B", tip)
         kept_work.remember(context, tip)
-    text = text or task_files.commit_message(task, task.title)
+    text = text or commit_messages.for_upkeep(context, task.title)
     sha = context.branch.commit(tree, parents, text, replacing=tip)
     workspace.note_commit(context, sha, amendable=amend)
     if merging:
@@ -79,7 +79,9 @@ def take_in_outside_changes(context: StepContext) -> bool:
         if conflicts := workspace.conflicts(context):
             context.record(events.FixRequested(conflicts, free=True))
             return True
-        tip = commit_work(context, _subject(context, "Keep edits made by hand"), amend=False)
+        tip = commit_work(
+            context, commit_messages.for_upkeep(context, "Keep edits made by hand"), amend=False
+        )
     verification = task.review.verification
     checked = verification.commit if verification else task.change.head
     if same_change(context.repo, task, checked, tip):
@@ -140,11 +142,6 @@ def unexplained_additions(context: StepContext, head: str) -> list[str]:
 def diff(context: StepContext, head: str, without: Sequence[str] = ()) -> str:
     own = context.repo.generated_paths(context.task)
     return clean(context.git.diff(context.task.base_sha, head, [*own, *without], DIFF_BYTES))
-
-
-def _subject(context: StepContext, text: str) -> str:
-    conventional = context.git.uses_conventional_commits(context.task.base_sha)
-    return f"chore: {text.lower()}" if conventional else text
 
 
 def _is_amendable(context: StepContext, sha: str) -> bool:

@@ -27,7 +27,9 @@ class Judgement:
 
 def recipe(settings: RepoSettings) -> str:
     """A hash of the settings that a check's result depends on."""
-    return hashlib.sha256(msgspec.json.encode([settings.setup, settings.checks])).hexdigest()[:16]
+    checks = [[check.run, check.paths] if check.paths else check.run for check in settings.checks]
+    hooks = ["git_hooks"] if settings.git_hooks else []
+    return hashlib.sha256(msgspec.json.encode([settings.setup, checks, *hooks])).hexdigest()[:16]
 
 
 def judge(repo: Repo, task: Task) -> Judgement | None:

@@ -2,7 +2,7 @@
 
 from codabot.agents.agent import AgentOutput
 from codabot.knowledge import document
-from codabot.loop import base, prompting, task_files
+from codabot.loop import base, commit_messages, prompting, task_files
 from codabot.loop.agent_step import A, ReadingStep
 from codabot.loop.answers import AskAnswer, BrainstormAnswer
 from codabot.loop.context import StepContext
@@ -32,7 +32,7 @@ class BrainstormStep(_Answering[BrainstormAnswer]):
             "tags": answer.tags,
         }
         files = {path: document.render(meta, f"# {title}\n\n{answer.text}")}
-        message = task_files.docs_message(context, "Brainstorm", title)
+        message = commit_messages.for_documents(context, "Brainstorm", title)
         context.branch.commit_files(context.branch.tip or task.base_sha, files, message)
         keep_unmerged(context, files)
         context.record(events.AnswerGiven(answer=Answer(answer.text, path, answer.request)))

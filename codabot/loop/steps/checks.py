@@ -2,7 +2,17 @@
 
 from typing import Any
 
-from codabot.loop import base, changes, checking, clean_run, kept_work, prompting, verdict, workspace
+from codabot.loop import (
+    base,
+    changes,
+    checking,
+    clean_run,
+    kept_work,
+    prompting,
+    rewording,
+    verdict,
+    workspace,
+)
 from codabot.loop.context import StepContext
 from codabot.loop.shell import CommandFailed
 from codabot.tasks import events
@@ -14,12 +24,14 @@ def run_checks(context: StepContext) -> None:
     task = context.task
     assert task.change is not None
     went_on = Step.CHECKS in task.review.skipped  # a person has said to, and has changed the branch since
-    head = _commit_what_checks_change(context, context.branch.tip or task.change.head)
+    head = rewording.reword(context, tip) if (tip := context.branch.tip) else task.change.head
+    head = _commit_what_checks_change(context, head)
     change = changes.measure(context, head, task.change.summary)
     try:
         checked = checking.judge(context, head)
     except CommandFailed as failure:
-        block = Block(f"On the base too: {failure.cause}", failure.fix, failure.output, skippable=True)
+        where = "" if isinstance(failure, checking.OwnMessageRefused) else "On the base too: "
+        block = Block(f"{where}{failure.cause}", failure.fix, failure.output, skippable=True)
         context.record(
             events.ChecksPassed(change=change, checks=[])
             if went_on

@@ -2,7 +2,16 @@
 
 from dataclasses import replace
 
-from codabot.loop import artifacts, changes, issue_branch, kept_work, task_files, verdict, workspace
+from codabot.loop import (
+    artifacts,
+    changes,
+    commit_messages,
+    issue_branch,
+    kept_work,
+    task_files,
+    verdict,
+    workspace,
+)
 from codabot.loop.context import Interrupted, StepContext
 from codabot.loop.steps.compound import keep_unmerged
 from codabot.tasks import events
@@ -23,7 +32,7 @@ def finish(context: StepContext) -> None:
         notes = {path: text for path, text in notes.items() if context.git.read(tip, path) is None}
     kept_work.remove_worktree(context, committed=tip)
     files = task_files.plan_files(context, "completed") | notes
-    message = task_files.docs_message(context, "Record the solution" if notes else "Complete the plan")
+    message = commit_messages.for_documents(context, "Record the solution" if notes else "Complete the plan")
     head = context.branch.commit_files(tip, files, message)
     keep_unmerged(context, notes)
     artifacts.remove_unused(context)
@@ -54,11 +63,11 @@ def release(context: StepContext) -> None:
 def _end_on_branch(context: StepContext) -> None:
     task = context.task
     if context.worktree.reached("branch"):
-        changes.commit_work(context, f"WIP: {task.title}")
+        changes.commit_work(context, commit_messages.for_upkeep(context, "WIP", task.title))
         changes.refuse_inner_changes(context)
     kept_work.remove_worktree(context)
     if task.plan and not task.follow_ups and (tip := context.branch.tip):
-        message = task_files.docs_message(context, "Drop the plan")
+        message = commit_messages.for_documents(context, "Drop the plan")
         context.branch.commit_files(tip, task_files.plan_files(context, task.status.value), message)
 
 

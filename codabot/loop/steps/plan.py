@@ -2,7 +2,7 @@
 
 from codabot.agents.agent import AgentOutput
 from codabot.knowledge import document
-from codabot.loop import base, prompting, task_files
+from codabot.loop import base, commit_messages, prompting, task_files
 from codabot.loop.agent_step import ReadingStep
 from codabot.loop.answers import PlanAnswer, clean
 from codabot.loop.context import StepContext
@@ -54,7 +54,9 @@ def _next_revision(context: StepContext) -> int:
 
 def _propose(context: StepContext, title: str, plan: Plan) -> None:
     files = task_files.plan_files(context, "review", title, plan)
-    message = task_files.docs_message(context, "Plan" if plan.revision == 1 else "Revise the plan", title)
+    message = commit_messages.for_documents(
+        context, "Plan" if plan.revision == 1 else "Revise the plan", title
+    )
     context.branch.commit_files(context.branch.tip or context.task.base_sha, files, message)
     context.record(events.PlanCreated(plan=plan, title=title))
 

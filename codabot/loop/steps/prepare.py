@@ -5,7 +5,7 @@ from dataclasses import replace
 from codabot.git.repository import Base
 from codabot.knowledge import document
 from codabot.loop import base as bases
-from codabot.loop import changes, kept_work, task_files, workspace
+from codabot.loop import changes, commit_messages, kept_work, task_files, workspace
 from codabot.loop.answers import clean
 from codabot.loop.context import StepContext
 from codabot.loop.shell import CommandFailed
@@ -65,7 +65,7 @@ def _holds_work(context: StepContext, tip: str, base: Base) -> bool:
 
 def _commit_approval(context: StepContext, parent: str, replacing: str | None = None) -> None:
     """On a fresh base, this one commit takes the place of the plan's revisions."""
-    message = task_files.docs_message(context, "Plan")
+    message = commit_messages.for_documents(context, "Plan")
     context.branch.commit_files(
         parent, task_files.plan_files(context, "approved"), message, replacing=replacing
     )
@@ -89,7 +89,7 @@ def _catch_up(context: StepContext, base: Base) -> None:
             if context.worktree.merge(sha, context.branch.identity()):
                 context.worktree.snapshot()
                 break
-            changes.commit_work(context, f"Merge {name}", amend=False)
+            changes.commit_work(context, commit_messages.for_upkeep(context, f"Merge {name}"), amend=False)
     merged = context.worktree.merging == base.sha
     bases.record(
         context, base if merged else replace(base, sha=git.fork_point(context.worktree.head, base.sha))

@@ -3,7 +3,7 @@
 from codabot.agents.agent import AgentOutput
 from codabot.agents.registry import AGENTS
 from codabot.git.included import included_files
-from codabot.loop import artifacts, changes, kept_work, prompting, recovery, workspace
+from codabot.loop import artifacts, changes, commit_messages, kept_work, prompting, recovery, workspace
 from codabot.loop.agent_step import AgentStep, Workplace
 from codabot.loop.answers import WorkAnswer, clean
 from codabot.loop.context import StepContext
@@ -57,7 +57,8 @@ class WorkStep(AgentStep[WorkAnswer]):
         context.worktree.unexclude([*written, *planned])
         if not _add_ignored(context, planned):
             return
-        head = changes.commit_work(context, answer.commit_message or None)
+        message = commit_messages.from_work(context, answer.commit_message) if answer.commit_message else None
+        head = changes.commit_work(context, message)
         change = changes.measure(context, head, answer.summary)
         if change.files:
             context.record(events.WorkDone(change=change, artifacts=artifacts.from_work(context)))
