@@ -58,18 +58,24 @@ class Branch:
             raise
 
     def commit(self, tree: str, parents: Sequence[str], message: str, *, replacing: str | None) -> str:
-        sign = self._sign
+        sha = self.new_commit(tree, parents, message)
+        self.move(sha, replacing=replacing)
+        return sha
+
+    def new_commit(
+        self, tree: str, parents: Sequence[str], message: str, author: Mapping[str, str] | None = None
+    ) -> str:
+        """A commit for this branch, which is not moved. `author` holds git's variables that name one."""
+        sign, identity = self._sign, {**self.identity(), **(author or {})}
         if sign is None:
             sign = self.repository.setting("commit.gpgsign", "--type=bool") == "true"
         arguments = ["commit-tree", "-S" if sign else "--no-gpg-sign", *(f"-p{p}" for p in parents), tree]
         try:
-            sha = self.git(*arguments, stdin=message, variables=self.identity(), seconds=self._sign_seconds)
+            return self.git(*arguments, stdin=message, variables=identity, seconds=self._sign_seconds)
         except GitTimeout:
             raise CodaError("Signing a commit hung, probably on a passphrase prompt.", _SIGNING_FIX) from None
         except GitError as error:
             raise CodaError(error.cause, _SIGNING_FIX if sign else "") from None
-        self.move(sha, replacing=replacing)
-        return sha
 
     def identity(self) -> Mapping[str, str]:
         """Variables that name a committer where the user has set none."""
@@ -86,7 +92,7 @@ class Branch:
         self._refuse_links(parent, [path for path, text in files.items() if text is not None])
         replacing = (replacing or parent) if self.tip else None
         entries = {
-            path: None if text is None else f"100644 {self.git('hash-object', '-w', '--stdin', stdin=text)}"
+            path: None if text is None else f"100644 {self.repository.filters.store(parent, path, text)}"
             for path, text in files.items()
         }
         tree = self.repository.tree_with(parent, entries)

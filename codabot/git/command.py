@@ -25,6 +25,8 @@ _SETTINGS = (
     "maintenance.auto=false",
     "submodule.recurse=false",
     "log.showSignature=false",
+    # Git streams a larger file and treats it as binary in a diff, where it would hold it in memory.
+    "core.bigFileThreshold=8m",
 )
 _VARIABLES = {
     "GIT_TERMINAL_PROMPT": "0",
@@ -38,6 +40,7 @@ REDIRECTS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GI
 """Variables that point git at another repo than the one that it is run in."""
 _COMPARING = ("diff", "diff-files", "diff-index", "status")
 """Unless told not to, these start git inside each submodule, which runs the filters that it defines."""
+_CLASH = re.compile(r"'(refs/\S+)' exists; cannot create '(refs/\S+)'")
 _LOCKED = re.compile(r"Unable to create '(.+\.lock)': File exists")
 
 
@@ -78,6 +81,12 @@ class Git:
             code, output, error = self._run(arguments, stdin, variables or {}, seconds)
             if code in ok:
                 return output.removesuffix("\n")
+            if clash := _CLASH.search(error):
+                existing, wanted = (name.removeprefix("refs/heads/") for name in clash.groups())
+                raise GitError(
+                    f"Git can't make `{wanted}` while `{existing}` exists.",
+                    f"Rename `{existing}`, then retry.",
+                )
             if (lock := _LOCKED.search(error)) is None:
                 raise GitError(f"`git {arguments[0]}` failed: {(error or output).strip()[-1500:]}")
             self._wait_for(Path(lock[1]), deadline)

@@ -41,6 +41,10 @@ def renew(private: Path, real: Git, common: Path, config: GitConfig) -> None:
         for name in names:
             if (source / name).is_file():
                 shutil.copy2(source / name, private / name)  # git compares the index's time with files'
+    for keys in (common / "git-crypt", *common.glob("worktrees/*/git-crypt")):
+        if keys.is_dir():  # git-crypt looks only in the git directory that it is run with
+            shutil.copytree(keys, private / keys.name)
+            break
     _copy_refs(private, real)
     _restore_stash(private)
 

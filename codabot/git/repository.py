@@ -1,20 +1,27 @@
 """A user's repo, as far as codabot touches it: refs, objects and the remote. Never the checkout."""
 
+import contextlib
 import os
 import re
 import subprocess
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
+from typing import Literal
 
 from codabot.config import paths
 from codabot.git.command import Git, GitError
+from codabot.git.config import GitConfig
+from codabot.git.filters import ENCRYPTED, LFS_POINTER, Filters
 from codabot.git.lookups import Lookups
+from codabot.state.disk import write_whole
 from codabot.tasks.errors import CodaError
 
+_NEW_DEFAULT = "coda-default-branch"
+"""A file in the git directory that names a deleted default branch, and the one that took its place."""
 _OWN = {"NAME": "codabot", "EMAIL": "codabot@localhost"}
 OWN_IDENTITY = {f"GIT_{who}_{what}": value for who in ("AUTHOR", "COMMITTER") for what, value in _OWN.items()}
 
@@ -39,6 +46,7 @@ class Repository:
         self.directory = directory
         self.git = Git(directory, root)
         self.lookups = Lookups(self.git)
+        self.filters = Filters(self.git, self.lookups)
         self._fetching = threading.Lock()
 
     @classmethod
@@ -91,10 +99,20 @@ class Repository:
             with exclude.open("a") as file:
                 file.write(f"\n{pattern}\n")
 
+    @property
+    def checkout_directory(self) -> Path:
+        """The checkout's own git directory. It is not the repo's if the checkout is a linked worktree."""
+        return self.worktrees().get(self.root, self.directory)
+
+    def checkout_rules(self) -> object:
+        """All that decides, besides a commit, which files a new tree gets and what is in them."""
+        own = self.checkout_directory
+        files = (self.directory / "info" / "attributes", own / "info" / "sparse-checkout")
+        return GitConfig(Git(own, self.root)).checkout_rules(), [_read(file) for file in files]
+
     def checked_out(self) -> str:
         """The ref or commit that the user's checkout is on."""
-        head = self.worktrees().get(self.root, self.directory) / "HEAD"
-        return os.fsdecode(_read(head)).removeprefix("ref: ")
+        return os.fsdecode(_read(self.checkout_directory / "HEAD")).removeprefix("ref: ")
 
     def resolve(self, name: str) -> str | None:
         return self.lookups.resolve(name)
@@ -119,6 +137,12 @@ class Repository:
         return _remote(self.git, (self.directory / "config").stat().st_mtime_ns)
 
     def default_branch(self) -> str:
+        """The remote's default branch as far as is known here, or else the repo's own."""
+        assumed = self._assumed_default()
+        deleted, _, successor = os.fsdecode(_read(self.directory / _NEW_DEFAULT)).partition(" ")
+        return successor if successor and deleted == assumed else assumed
+
+    def _assumed_default(self) -> str:
         if self.remote:
             prefix = f"refs/remotes/{self.remote}/"
             if named := self.git("symbolic-ref", "--quiet", f"{prefix}HEAD", ok=(0, 1, 128)):
@@ -130,29 +154,72 @@ class Repository:
 
     def fetch(self, branch: str, seconds: float) -> bool:
         """Update the remote's copy of a branch. False means that the remote couldn't be reached."""
+        return self.try_fetch(branch, seconds) != "offline"
+
+    def try_fetch(self, branch: str, seconds: float) -> Literal["fetched", "missing", "offline"]:
         if self.remote is None:
-            return True
+            return "fetched"
         refspec = f"+refs/heads/{branch}:refs/remotes/{self.remote}/{branch}"
         options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
+        git = replace(self.git, settings=("core.logAllRefUpdates=true",))  # the reflog shows a force-push
         try:
             with self._fetching:
-                self.git("fetch", *options, self.remote, refspec, seconds=seconds)
+                git("fetch", *options, self.remote, refspec, seconds=seconds)
         except GitError as error:
-            return "couldn't find remote ref" in error.cause
-        return True
+            return "missing" if "couldn't find remote ref" in error.cause else "offline"
+        return "fetched"
 
-    def fresh_base(self, branch: str | None, seconds: float) -> Base:
-        """The remote's tip of the base branch, or the local one where the remote has none."""
-        branch = branch or self.default_branch()
-        online = self.fetch(branch, seconds)
-        return Base(branch, self.remote_tip(branch) or self.tip(branch) or self._missing(branch), not online)
+    def fresh_base(self, named: str | None, seconds: float) -> Base:
+        """The remote's tip of the base branch, or the local one where the remote never had it.
+
+        Only if the remote lacks the branch is it asked for its default.
+        """
+        branch = named or self.default_branch()
+        result = self.try_fetch(branch, seconds)
+        if result == "missing" and (default := self._ask_for_default(seconds)):
+            if not named:
+                branch, result = default, self.try_fetch(default, seconds)
+                note = os.fsencode(f"{self._assumed_default()} {default}\n")
+                write_whole(self.directory / _NEW_DEFAULT, note)
+            elif self.remote_tip(named) or self.setting(f"branch.{named}.merge") == f"refs/heads/{named}":
+                raise CodaError(
+                    f"The base branch `{named}` was deleted on {self.remote}, whose default is `{default}`.",
+                    "Change or remove `base_branch` in .coda/config.yaml.",
+                )
+        sha = self.remote_tip(branch) or self.tip(branch) or self._missing(branch)
+        return Base(branch, sha, result == "offline")
+
+    def _ask_for_default(self, seconds: float) -> str | None:
+        assert self.remote is not None
+        with contextlib.suppress(GitError):
+            answer = self.git("ls-remote", "--symref", self.remote, "HEAD", seconds=seconds)
+            if found := re.search(r"^ref: refs/heads/(\S+)\tHEAD\n\w+\tHEAD$", answer, re.MULTILINE):
+                return found[1]
+        return None
 
     def fresh_branch(self, branch: str, seconds: float) -> Base:
         """A branch of unmerged work: the local one, unless the remote's is further on."""
         online = self.fetch(branch, seconds)
+        return Base(branch, self.base_tip(branch, is_local=True) or self._missing(branch), not online)
+
+    def base_tip(self, branch: str, *, is_local: bool) -> str | None:
+        """The tip that `fresh_base` would give, or with `is_local` `fresh_branch`, without fetching."""
         local, remote = self.tip(branch), self.remote_tip(branch)
-        sha = remote if remote and (not local or self.contains(remote, local)) else local
-        return Base(branch, sha or self._missing(branch), not online)
+        if is_local and local and not (remote and _contains(self, remote, local)):
+            return local
+        return remote or local
+
+    def has_dropped(self, branch: str, commit: str, *, is_local: bool) -> bool:
+        """Whether a base branch was rewritten so that it no longer has a commit, as far as is fetched."""
+        tip, local = self.base_tip(branch, is_local=is_local), self.tip(branch)
+        if tip is None or _contains(self, tip, commit):
+            return False
+        if not (local and _contains(self, local, commit)):
+            return True
+        # Only the local branch has it. The reflog tells whether it is unpushed, or the remote had it once.
+        ref = f"refs/remotes/{self.remote}/{branch}"
+        once = self.git("merge-base", "--fork-point", ref, commit, ok=(0, 1))
+        return not (once and _contains(self, tip, once))
 
     def require_commit(self) -> None:
         if not self.git("for-each-ref", "--count=1", "refs/heads", "refs/remotes"):
@@ -162,14 +229,29 @@ class Repository:
         plain = name.isprintable() and not name.startswith("-")
         return plain and self.git.succeeds("check-ref-format", f"refs/heads/{name}")
 
-    def branches(self) -> dict[str, str]:
-        """Every branch's tip. A local branch wins over the remote's of the same name."""
-        tips = {}
-        for prefix in (f"refs/remotes/{self.remote}/", "refs/heads/"):
-            for line in self.git("for-each-ref", "--format=%(objectname) %(refname)", prefix).splitlines():
-                sha, _, ref = line.partition(" ")
-                tips[ref.removeprefix(prefix)] = sha
-        return tips
+    def possible_branch(self, name: str) -> str:
+        """A name like this one that git can make, here and on the remote: `coda-x` if `coda` is a branch."""
+        return _clear_of(name, self.branches())
+
+    def possible_ref(self, ref: str) -> str:
+        """Likewise for one of codabot's own refs."""
+        top = "/".join(ref.split("/")[:2])
+        return _clear_of(ref, self.git("for-each-ref", "--format=%(refname)", top).split())
+
+    def branch_refs(self) -> str:
+        """A line for each branch here and on the remote, with its tip and its ref."""
+        folders = ("refs/heads/", f"refs/remotes/{self.remote}/")
+        return self.git("for-each-ref", "--format=%(objectname) %(refname)", *folders)
+
+    def branches(self, refs: str | None = None) -> dict[str, str]:
+        """Every branch's tip, from `branch_refs`. A local branch wins over the remote's of the same name."""
+        rows = [line.partition(" ") for line in (refs or self.branch_refs()).splitlines()]
+        return {
+            ref.removeprefix(prefix): sha
+            for prefix in (f"refs/remotes/{self.remote}/", "refs/heads/")
+            for sha, _, ref in rows
+            if ref.startswith(prefix)
+        }
 
     def _missing(self, branch: str) -> str:
         self.require_commit()
@@ -177,20 +259,25 @@ class Repository:
             f"There is no branch `{branch}`.", "Check the name, or set `base_branch` in .coda/config.yaml."
         )
 
-    def push(self, sha: str, ref: str, seconds: float, *, force: bool = False) -> None:
+    def push(self, sha: str, ref: str, seconds: float, *, force: bool = False, replacing: str = "") -> None:
+        """With `replacing`, the remote's ref is overwritten, but only if it is still at that commit."""
         if self.remote is None:
             raise CodaError(f"{self.root.name} has no remote.", "Add one with `git remote add origin URL`.")
         if (self.directory / "lfs" / "objects").is_dir():  # a hook would do this, and hooks are off
             self.git("lfs", "push", self.remote, sha, seconds=seconds)
-        self.git("push", "--quiet", self.remote, f"{'+' * force}{sha}:{ref}", seconds=seconds)
+        options = [f"--force-with-lease={ref}:{replacing}"] if replacing else []
+        refspec = f"+{sha}:{ref}" if force else f"{sha}:{ref}"
+        self.git("push", "--quiet", *options, self.remote, refspec, seconds=seconds)
 
     def read(self, commit: str, path: str) -> str | None:
-        """A regular file's text at a commit."""
+        """A regular file's text at a commit. None if there is none, or if git-crypt or LFS can't give it."""
         listing = self.git("--literal-pathspecs", "ls-tree", commit, "--", path)
         if not listing.startswith("100"):
             return None
-        blob = self.git("cat-file", "blob", listing.split()[2])
-        return (blob + "\n").encode(errors="replace").decode("utf-8-sig")
+        text = self.filters.load(commit, path, listing.split()[2])
+        if text.startswith((ENCRYPTED, LFS_POINTER)):
+            return None
+        return (text + "\n").encode(errors="replace").decode("utf-8-sig")
 
     def changes(self, old: str, new: str) -> list[FileChange]:
         rows = (row.split("\t", 2) for row in self.git.names("diff-tree", "-r", "-z", "--numstat", old, new))
@@ -269,10 +356,26 @@ class Repository:
         }
 
 
+def _clear_of(name: str, existing: Iterable[str]) -> str:
+    """Git keeps refs as files, so no ref's name may be a folder in another's. Some disks ignore case."""
+    taken = {other.lower() for other in existing}
+    result, *rest = name.split("/")
+    for part in rest:
+        result += f"-{part}" if result.lower() in taken else f"/{part}"
+    while any(other.startswith(f"{result.lower()}/") for other in taken):
+        result += "-2"
+    return result
+
+
 @lru_cache(64)
 def _remote(git: Git, _config_changed: int) -> str | None:
     names = git("remote").split()
     return "origin" if "origin" in names else next(iter(names), None)
+
+
+@lru_cache(1024)
+def _contains(repository: Repository, commit: str, ancestor: str) -> bool:
+    return commit == ancestor or repository.contains(commit, ancestor)
 
 
 @lru_cache(64)

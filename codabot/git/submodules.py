@@ -38,16 +38,16 @@ def head(folder: Path) -> str | None:
         return None
 
 
-def has_work(git: Git, path: str, committed: str | None) -> bool:
+def has_work(git: Git, path: str, *committed: str | None) -> bool:
     """Whether a submodule has edits to tracked files, or commits that neither a remote nor we have.
 
-    `git` is the outer tree's, and `committed` is the submodule's commit in its HEAD. What can't be read
-    counts as work.
+    `git` is the outer tree's, and `committed` are commits that the outer repo has named for it. What can't
+    be read counts as work.
     """
     folder = git.cwd / path
     if not any(folder.iterdir()):
         return False
-    known = ["--remotes", committed] if committed else ["--remotes"]
+    known = ["--remotes", *filter(None, committed)]
     try:
         unpushed = _ask(folder, "rev-list", "-1", "--ignore-missing", "HEAD", "--not", *known, "--")
         return bool(unpushed) or _has_edits(replace(git, cwd=folder))

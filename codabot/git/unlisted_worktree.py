@@ -1,7 +1,6 @@
 """A worktree that `git worktree list` doesn't show, for trees that codabot keeps between tasks."""
 
 import os
-import shutil
 from pathlib import Path
 
 from codabot.git.worktree import Worktree, remove_tree
@@ -20,11 +19,9 @@ class UnlistedWorktree(Worktree):
         self.remove()
         private_dir(self.path)
         (private_dir(self.directory) / "commondir").write_bytes(os.fsencode(f"{self.repository.directory}\n"))
-        if (sparse := self.repository.directory / "info" / "sparse-checkout").is_file():
-            shutil.copy(sparse, private_dir(self.directory / "info"))
         self.set_head(commit)
+        self._take_checkouts_config()
         self.git("read-tree", "--reset", "-u", commit)
-        self.exclude([])
         self.mark("open")
 
     def set_head(self, commit: str) -> None:

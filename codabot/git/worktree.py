@@ -3,6 +3,7 @@
 Its `.git` file is never read, and no git command that looks inside a submodule is run in it.
 """
 
+import json
 import os
 import re
 import shutil
@@ -12,21 +13,23 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
-from codabot.git import private, submodules
+from codabot.git import filters, private, submodule_copies, submodules
 from codabot.git.command import Git, GitError
 from codabot.git.config import GitConfig
 from codabot.git.folders import is_inside, remove_tree
 from codabot.git.included import included_files
 from codabot.git.repository import Repository
-from codabot.state.disk import locked, private_dir
+from codabot.state.disk import locked, private_dir, write_whole
 from codabot.tasks.errors import CodaError
 
 __all__ = ["Worktree", "remove_tree"]
 
-LFS_POINTER = b"version https://git-lfs"
 JUNK = ("__pycache__/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", "node_modules/", ".DS_Store")
 """What tools leave behind in repos that forgot to ignore it."""
+Moment = Literal["cloned", "seen"]
+"""When a submodule's commit was noted: as codabot checked it out, or at the last snapshot."""
 
 
 class Worktree:
@@ -92,9 +95,30 @@ class Worktree:
             )
         if branch:
             self.attach(branch)
+        self._take_checkouts_config()
         self.git("reset", "--quiet", "--hard")
-        self.exclude([])
+        self._note_encrypted_files()
         self.mark("open")
+
+    def _take_checkouts_config(self) -> None:
+        """Copy what git keeps for the user's checkout alone, such as which folders a sparse one has."""
+        source = self.repository.checkout_directory
+        if (patterns := source / "info" / "sparse-checkout").is_file():
+            shutil.copy(patterns, private_dir(self.directory / "info"))
+        if (source / "config.worktree").is_file():
+            copy = shutil.copy(source / "config.worktree", self.directory)
+            for key in ("core.bare", "core.worktree"):
+                self.repository.git("config", f"--file={copy}", "--unset-all", key, ok=(0, 5))
+        vars(self).pop("config", None)
+
+    def add_sparse_changes(self, base: str) -> None:
+        """In a sparse tree, also check out each file that differs from `base`, so that checks see it."""
+        if "core.sparsecheckout" not in self.config.values:
+            return
+        skipped = {row[2:] for row in self.git.names("ls-files", "-z", "-t") if row.startswith("S ")}
+        if paths := "\0".join(skipped & self.repository.entries_changed(base, self.head).keys()):
+            self.git("update-index", "--no-skip-worktree", "-z", "--stdin", stdin=paths)
+            self.git("checkout-index", "-u", "-z", "--stdin", stdin=paths)
 
     def attach(self, branch: str) -> None:
         """Point HEAD at a branch, leaving the files as they are."""
@@ -127,24 +151,32 @@ class Worktree:
         return [name for name in self._list("--others") if not _is_placeholder(self.path / name)]
 
     def _list(self, *kinds: str) -> list[str]:
-        leftovers = f"--exclude-from={self.directory / 'coda-leftovers'}"
-        return self.git.names("ls-files", "-z", *kinds, "--exclude-standard", leftovers)
+        options = [f"--exclude={pattern}" for pattern in JUNK]
+        if (patterns := self.directory / "coda-leftovers").exists():  # an earlier release made this worktree
+            options.append(f"--exclude-from={patterns}")
+        excluded = self._excluded()
+        listed = self.git.names("ls-files", "-z", "-t", *kinds, "--exclude-standard", *options)
+        return [row[2:] for row in listed if not (row.startswith("?") and row[2:] in excluded)]
+
+    def _excluded(self) -> set[str]:
+        """They are not given to git, which would try each of them as a pattern on each file."""
+        file = self.directory / "coda-excluded"
+        return set(os.fsdecode(file.read_bytes()).split("\0")) if file.exists() else set()
 
     def exclude(self, paths: Iterable[str]) -> None:
         """Keep untracked files out of every commit: they came from setup, checks or the checkout."""
-        leftovers = self.directory / "coda-leftovers"
-        patterns = [] if leftovers.exists() else list(JUNK)
-        patterns += map(_pattern, paths)
-        with leftovers.open("ab") as file:
-            file.write(os.fsencode("".join(f"{pattern}\n" for pattern in patterns)))
+        with (self.directory / "coda-excluded").open("ab") as file:
+            file.write(os.fsencode("".join(f"\0{path}" for path in paths)))
 
     def unexclude(self, paths: Iterable[str]) -> None:
         """Let commits have these excluded files again, except those that were copied from the checkout."""
-        leftovers = self.directory / "coda-leftovers"
-        patterns = os.fsdecode(leftovers.read_bytes()).split("\n")
-        if wanted := set(map(_pattern, paths)) & set(patterns):
-            wanted -= set(map(_pattern, included_files(self.repository)))
-            leftovers.write_bytes(os.fsencode("\n".join(p for p in patterns if p not in wanted)))
+        paths = list(paths)
+        for name, separator, entry in (("coda-excluded", "\0", str), ("coda-leftovers", "\n", _pattern)):
+            file = self.directory / name
+            entries = os.fsdecode(file.read_bytes()).split(separator) if file.exists() else []
+            if wanted := set(map(entry, paths)) & set(entries):
+                wanted -= set(map(entry, included_files(self.repository)))
+                write_whole(file, os.fsencode(separator.join(e for e in entries if e not in wanted)))
 
     def discard_edits(self) -> None:
         """Put tracked files back as the last snapshot has them."""
@@ -163,13 +195,16 @@ class Worktree:
     def _has_work(self, submodule: str) -> bool:
         row = self.git("--literal-pathspecs", "ls-tree", "HEAD", "--", submodule)
         committed = row.split()[2] if row.startswith(submodules.GITLINK) else None
-        return submodules.has_work(self.git, submodule, committed)
+        return submodules.has_work(
+            self.git, submodule, committed, self._submodule_commits("cloned").get(submodule)
+        )
 
     def snapshot(self) -> str:
         """Stage what a commit would take, and return its tree."""
         if self._list("--modified", "--others"):
             self._stage_tracked()
             if new := [path for path in self.untracked() if not path.endswith("/")]:  # not nested repos
+                self._refuse_to_decrypt(new)
                 self.git("update-index", "--add", "--replace", "-z", "--stdin", stdin="\0".join(new))
         return self.git("write-tree")
 
@@ -178,8 +213,40 @@ class Worktree:
         edits = self._edits()
         if gone := self._gone(edits):
             self.git("update-index", "--force-remove", "-z", "--stdin", stdin="\0".join(gone))
-        if edited := edits.keys() - set(gone):
+        placed = self._submodule_commits("seen")
+        heads = {path: submodules.head(self.path / path) for path in placed.keys() & edits.keys()}
+        # One that is still where it was put differs only because a merge has moved the index on.
+        behind = {path for path, head in heads.items() if head == placed[path]}
+        if edited := sorted(edits.keys() - set(gone) - behind):
+            self._refuse_to_decrypt(edited)
             self.git("update-index", "--add", "--remove", "-z", "--stdin", stdin="\0".join(edited))
+        if heads.keys() - behind:
+            self._note_submodules("seen", heads)
+
+    def _note_encrypted_files(self) -> None:
+        """Note git-crypt's filters, and the files that they have decrypted here."""
+        if keys := self._unlocked_keys():
+            named = filters.names(self.git, self.git.names("ls-files", "-z"))
+            files = [path for path, name in named.items() if name in keys]
+            write_whole(self.directory / "coda-encrypted", json.dumps([keys, files]).encode())
+
+    def _unlocked_keys(self) -> list[str]:
+        return [name for name in self.config.filters() if filters.encrypts(name)]
+
+    def _refuse_to_decrypt(self, paths: list[str]) -> None:
+        """With the key or the attribute gone, git would store the plain text and say nothing."""
+        if not (noted := self.directory / "coda-encrypted").exists():
+            return
+        keys, files = map(set, json.loads(noted.read_bytes()))
+        locked_keys = keys - set(self._unlocked_keys())
+        for path, name in filters.names(self.git, paths).items():
+            if name in locked_keys:
+                raise CodaError(f"`{path}` must be encrypted, and git-crypt is locked.", filters.UNLOCK)
+            if path in files and not filters.encrypts(name):
+                raise CodaError(
+                    f"`{path}` is encrypted on the base, and would be committed as plain text.",
+                    f"Put its line back in .gitattributes in {self.path}, then retry.",
+                )
 
     def _edits(self) -> dict[str, str]:
         """Each tracked path that may differ from the index, with git's letter for how."""
@@ -215,8 +282,7 @@ class Worktree:
 
     def copy_untracked_inputs(self, seconds: float) -> list[Path]:
         """Fetch submodules and LFS files, and copy what `.worktreeinclude` names. Returns the copies."""
-        if (self.path / ".gitmodules").is_file():
-            self._clone_submodules(seconds)
+        self._check_out_submodules(seconds)
         self._fetch_lfs_files(seconds)
         copies = []
         for name in included_files(self.repository):
@@ -228,28 +294,40 @@ class Worktree:
         self.exclude(copies)
         return [self.path / name for name in copies]
 
-    def _clone_submodules(self, seconds: float) -> None:
-        """Clone each that is missing, or that is on another commit and holds no work.
-
-        The clones go into a new folder within `private_git`, where jobs can use them. One that a job has
-        had is never updated in place.
-        """
-        wanted = [
-            path
+    def submodules_behind(self) -> dict[str, str]:
+        """The submodules that are empty, or that a merge has moved on, each with the commit that is due."""
+        if not (self.path / ".gitmodules").is_file():
+            return {}
+        seen = self._submodule_commits("seen")
+        return {
+            path: commit
             for path, commit in submodules.listed(self.git).items()
-            if submodules.head(self.path / path) != commit and not self._has_work(path)
-        ]
-        if not wanted:
+            if (head := submodules.head(self.path / path)) != commit
+            and head in (None, seen.get(path, head))
+            and not self._has_work(path)
+        }
+
+    def _check_out_submodules(self, seconds: float) -> None:
+        """Their git directories are within `private_git`, where jobs can use them. None is ever reused."""
+        if not (wanted := self.submodules_behind()):
             return
-        for path in wanted:
-            remove_tree(self.path / path)
-            (self.path / path).mkdir()
         self.renew_private_git()
-        fresh = Path(tempfile.mkdtemp(dir=private_dir(self.private_git / private.SUBMODULES)))
-        private.renew(fresh, self.git, self.repository.directory, self.config)
-        git = replace(self.git, directory=fresh, settings=(*self.git.settings, "protocol.ext.allow=never"))
-        paths = (f":(literal){path}" for path in wanted)
-        git("submodule", "--quiet", "update", "--init", "--recursive", "--", *paths, seconds=seconds)
+        store = private_dir(self.private_git / private.SUBMODULES)
+        original = submodule_copies.Original(self.repository.root, self.repository.checkout_directory)
+        with tempfile.TemporaryDirectory(prefix="coda-") as scratch:
+            private.renew(Path(scratch), self.git, self.repository.directory, self.config)
+            outer = replace(self.git, directory=Path(scratch))
+            submodule_copies.check_out(outer, wanted, original, store, seconds)
+        self._note_submodules("cloned", wanted)
+        self._note_submodules("seen", wanted)
+
+    def _submodule_commits(self, moment: Moment) -> dict[str, str | None]:
+        file = self.directory / f"coda-submodules-{moment}"
+        return json.loads(file.read_bytes()) if file.exists() else {}
+
+    def _note_submodules(self, moment: Moment, commits: Mapping[str, str | None]) -> None:
+        noted = json.dumps({**self._submodule_commits(moment), **commits})
+        write_whole(self.directory / f"coda-submodules-{moment}", noted.encode())
 
     def _fetch_lfs_files(self, seconds: float) -> None:
         """Git writes the files, since `git lfs pull` would follow a link out of the tree."""
@@ -260,21 +338,16 @@ class Worktree:
         pointers = [name for name in names if is_inside(self.path, name) and _is_pointer(self.path / name)]
         if not pointers or "filter.lfs.clean" not in self.config.values:
             return
-        if remote := self.repository.remote:
+        if (remote := self.repository.remote) and not all(map(self._has_lfs_object, pointers)):
             self.repository.git("lfs", "fetch", remote, self.head, seconds=seconds)
         for name in pointers:
             (self.path / name).unlink()
-        git = replace(self.git, settings=("filter.lfs.process=git-lfs filter-process", *self.git.settings))
-        smudge = {"GIT_LFS_SKIP_SMUDGE": "0", "GIT_LFS_SKIP_DOWNLOAD_ERRORS": "1"}
-        git(
-            "checkout-index",
-            "-u",
-            "-z",
-            "--stdin",
-            stdin="\0".join(pointers),
-            variables=smudge,
-            seconds=seconds,
-        )
+        git = filters.with_lfs(self.git)
+        git("checkout-index", "-u", "-z", "--stdin", stdin="\0".join(pointers), seconds=seconds)
+
+    def _has_lfs_object(self, pointer: str) -> bool:
+        found = re.search(r"^oid sha256:((\w\w)(\w\w)\w+)", (self.path / pointer).read_text("latin-1"), re.M)
+        return bool(found and Path(self.repository.directory, "lfs/objects", *found.group(2, 3, 1)).exists())
 
 
 def _pattern(path: str) -> str:
@@ -283,7 +356,8 @@ def _pattern(path: str) -> str:
 
 
 def _is_pointer(path: Path) -> bool:
-    return path.is_file() and path.stat().st_size < 1024 and path.read_bytes().startswith(LFS_POINTER)
+    start = filters.LFS_POINTER.encode()
+    return path.is_file() and path.stat().st_size < 1024 and path.read_bytes().startswith(start)
 
 
 def _is_placeholder(path: Path) -> bool:

@@ -1,7 +1,6 @@
 """Turns a job into a command for this machine: its sandbox, its git directory and its variables."""
 
 import contextlib
-import os
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,14 +14,13 @@ from codabot.git.command import REDIRECTS
 from codabot.git.folders import remove_tree
 from codabot.git.repository import Repository
 from codabot.git.worktree import Worktree
+from codabot.loop import toolchain
 from codabot.loop.job import ARTIFACTS, Job
+from codabot.loop.toolchain import Variables
 from codabot.runner.process import Command, GitPointers
 from codabot.sandbox import confine, places
 from codabot.sandbox.policy import Level, Policy, real
 from codabot.state.disk import private_dir
-
-SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH")
-Variables = dict[str, str | None]
 
 
 @dataclass(frozen=True)
@@ -84,10 +82,14 @@ class Launch:
             owner=self.owner,
             git_pointers=pointers,
         )
-        return command, dict(variables)
+        return command, {
+            **toolchain.for_agent(self.worktree.repository.root, self.worktree.path),
+            **variables,
+        }
 
     def _shell(self, job: Job, pointers: GitPointers | None) -> tuple[Command, Variables]:
-        argv, variables = [shutil.which("bash") or "/bin/sh", "-c", job.shell], self._search_paths()
+        argv = [shutil.which("bash") or "/bin/sh", "-c", job.shell]
+        variables = toolchain.for_shell(self.worktree.repository.root, self.worktree.path)
         level, unconfined = confine.choose(self.user.sandbox, job.sandbox)
         if level:
             wrapped = confine.wrap(argv, self._policy(job, level), self.folder / "sandbox")
@@ -144,23 +146,6 @@ class Launch:
                 found.append(settings)
             found += [p for p in repository.worktrees() if p.exists() and not any(map(p.is_relative_to, own))]
         return [path for path in dict.fromkeys(found) if path != self.worktree.path]
-
-    def _search_paths(self) -> Variables:
-        """Point entries inside the user's checkout at the tree, or a check would test the checkout's code."""
-        root, tree = self.worktree.repository.root, self.worktree.path
-
-        def moved(entry: str) -> str:
-            for path in (Path(entry), real(Path(entry))) if entry.startswith("/") else ():
-                if (
-                    path.is_relative_to(root)
-                    and ".." not in path.parts
-                    and (twin := tree / path.relative_to(root)).exists()
-                ):
-                    return str(twin)
-            return entry
-
-        present = (name for name in SEARCH_PATHS if name in os.environ)
-        return {name: os.pathsep.join(map(moved, os.environ[name].split(os.pathsep))) for name in present}
 
     @property
     def _artifacts(self) -> Path:

@@ -30,7 +30,15 @@ class PlanStep(ReadingStep[PlanAnswer]):
             super().__call__(context)
 
     def commit(self, context: StepContext) -> str:
-        return base.ensure(context)
+        """What would keep the plan from being committed is found now, before the plan is paid for."""
+        task, git, sha = context.task, context.git, base.ensure(context)
+        git.filters.require_key(sha, context.repo.plan_paths(task)[0])
+        if not context.branch.tip and git.possible_branch(task.branch) != task.branch:
+            raise CodaError(
+                f"A branch was made since this task began, whose name keeps git from making `{task.branch}`.",
+                "Rename that branch and retry, or cancel and ask again.",
+            )
+        return sha
 
     def prompt(self, context: StepContext) -> str:
         return prompting.prompt(context, recall=prompting.recalled(context), lessons=_past_feedback(context))
