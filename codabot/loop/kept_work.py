@@ -28,7 +28,7 @@ _CACHES = {name.rstrip("/") for name in JUNK} - {"node_modules"}
 
 def remember(context: StepContext, commit: str) -> None:
     """Keep a commit reachable, without telling anyone."""
-    git, ref = context.git, f"{HISTORY}/{context.task.id}"
+    git, ref = context.git, context.git.possible_ref(f"{HISTORY}/{context.task.id}")
     if (last := git.resolve(ref)) and last != commit:
         commit = git.commit_aside(f"{commit}^{{tree}}", [commit, last])
     git.git("update-ref", ref, commit)
@@ -74,7 +74,7 @@ def remember_commits_made_during_runs(context: StepContext) -> None:
 
 def keep_commit(context: StepContext, commit: str, what: str) -> None:
     """Keep a commit under a ref of its own, and say so."""
-    ref = f"{UNFINISHED}/{context.task.id}-{context.task.step_position}"
+    ref = context.git.possible_ref(f"{UNFINISHED}/{context.task.id}-{context.task.step_position}")
     if (earlier := context.git.resolve(ref)) and earlier != commit:  # from before a crash
         remember(context, earlier)
     context.git.git("update-ref", ref, commit)

@@ -104,6 +104,7 @@ def _check_out(context: StepContext, worktree: Worktree, warm: WarmTree | None, 
     if warm and not installed_elsewhere and warm.reuse(commit, _recipe(context, commit)):
         return True
     worktree.open(commit)
+    worktree.add_sparse_changes(context.task.base_sha)
     context.engine.host.prepare_worktree(worktree, context.seconds("setup"))
     if warm:
         warm.begin_setup(has_commands=bool(context.settings.setup))
@@ -116,7 +117,8 @@ def _recipe(context: StepContext, commit: str) -> str:
     copied = [(name, (root / name).stat().st_ctime_ns) for name in included_files(context.git)]
     about_history = any(map(READS_HISTORY.search, settings.setup))
     inputs = (settings.setup, settings.sandbox, os.environ.get("PATH"), str(context.git.directory), copied)
-    return hashlib.sha256(repr((inputs, commit if about_history else "")).encode()).hexdigest()
+    rules = context.git.checkout_rules()
+    return hashlib.sha256(repr((inputs, rules, commit if about_history else "")).encode()).hexdigest()
 
 
 def _worktree(context: StepContext, file: Path, lease: Lease) -> Worktree:

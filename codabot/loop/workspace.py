@@ -144,6 +144,8 @@ def set_up(context: StepContext) -> Outcome | None:
     if not worktree.reached("furnished"):
         context.engine.host.prepare_worktree(worktree, context.seconds("setup"))
         worktree.mark("furnished")
+    elif worktree.submodules_behind():
+        context.engine.host.prepare_worktree(worktree, context.seconds("setup"))
     failure = None
     if context.settings.setup and not (worktree.reached("setup") and worktree.reached(_installed(worktree))):
         marker = worktree.directory / "coda-setting-up"

@@ -59,7 +59,7 @@ def _in_checkout(repo: Repo, state: str) -> Iterator[Found]:
 
 
 def _on_branches(repo: Repo) -> Iterator[Found]:
-    before, _, after = repo.settings.branch.partition("{id}")
+    before, _, after = repo.git.possible_branch(repo.settings.branch).partition("{id}")
     for branch, tip in repo.git.branches().items():
         if (name := KEY_SUFFIX.sub("", branch)).startswith(before) and name.endswith(after):
             task_id = name.removeprefix(before).removesuffix(after)
@@ -74,7 +74,7 @@ def _opening(repo: Repo, task_id: str, path: str, text: str, tip: str | None) ->
     if written.status in (Status.COMPLETED, Status.REJECTED, Status.CANCELLED):
         status = Status(written.status)
     title, link = one_line(written.title, 100), written.meta.get("tracker")
-    branch = repo.settings.branch.format(id=task_id)
+    branch = repo.git.possible_branch(repo.settings.branch.format(id=task_id))
     if tip and not repo.git.tip(branch):
         branch = next((name for name in repo.git.branches() if KEY_SUFFIX.sub("", name) == branch), branch)
     issue = None

@@ -129,7 +129,7 @@ def _name(text: str) -> str:
 def _create(repo: Repo, actor: Actor, name: str, fields: dict[str, Any]) -> Task:
     def if_free(task_id: str) -> events.TaskCreated | None:
         """An id that another device has used is taken too."""
-        branch = repo.settings.branch.format(id=task_id)
+        branch = repo.git.possible_branch(repo.settings.branch.format(id=task_id))
         completed = repo.root / repo.plan_path(task_id, completed=True)
         if repo.git.tip(branch) or repo.git.remote_tip(branch) or completed.exists():
             return None
