@@ -8,7 +8,7 @@ from pathlib import Path
 
 from codabot.git.branch import BranchMoved
 from codabot.git.included import remember_secrets
-from codabot.loop import agent_step, changes, task_settings, trees, workspace
+from codabot.loop import agent_step, changes, rewritten_base, task_settings, trees, workspace
 from codabot.loop.answers import clean
 from codabot.loop.context import Detached, Interrupted, LoopContext, StepContext
 from codabot.loop.repo import Repo
@@ -131,7 +131,9 @@ def _take_in_changes(context: StepContext) -> bool:
     task = context.task
     if (settings := task_settings.to_keep(context.repo, task)) != task.settings:
         context.record(events.SettingsKept(settings))
-    return task.is_past_work and task.run is None and changes.take_in_outside_changes(context)
+    if not task.is_past_work or task.run:
+        return False
+    return changes.take_in_outside_changes(context) or rewritten_base.follow(context)
 
 
 def _explain(error: Exception, task_id: str) -> Block:

@@ -23,6 +23,8 @@ class Judgement:
     verdict: Verdict
     reason: str
     proof: Proof | None = None
+    mergeable: bool = True
+    """False if merging the branch as it is would bring back commits that its base has dropped."""
 
 
 def recipe(settings: RepoSettings) -> str:
@@ -40,6 +42,8 @@ def judge(repo: Repo, task: Task) -> Judgement | None:
     if task.status is not Status.COMPLETED or task.change is None:
         return None
     try:
+        if rewritten := why_unmergeable(repo, task):
+            return Judgement("stale", rewritten, mergeable=False)
         if stale := why_stale(repo, task):
             return Judgement("stale", stale)
     except CodaError as error:
@@ -47,6 +51,18 @@ def judge(repo: Repo, task: Task) -> Judgement | None:
     verification = task.review.verification
     verdict, reason = _by_results(task)
     return Judgement(verdict, reason, verification.proof if verification else None)
+
+
+def why_unmergeable(repo: Repo, task: Task) -> str:
+    """Says so if the base was force-pushed, and has dropped the commit that the task builds on."""
+    if task.delivery.merged or not task.base_sha:
+        return ""
+    if not repo.git.has_dropped(task.base_branch, task.base_sha, is_local=bool(task.from_branch)):
+        return ""
+    return (
+        f"`{task.base_branch}` was rewritten, and merging this task would bring back what was dropped. "
+        "Verify it again to move its commits to the new history."
+    )
 
 
 def why_stale(repo: Repo, task: Task) -> str:

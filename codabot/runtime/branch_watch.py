@@ -1,14 +1,15 @@
-"""Notices when a finished task's branch or checks change, so that its card stops saying `verified`."""
+"""Notices when a finished task's branch, base or checks change, so its card stops saying `verified`."""
 
 import contextlib
+import json
 import logging
+from typing import NamedTuple
 
 from codabot.config.settings import RepoSettings
 from codabot.loop import task_settings, verdict
 from codabot.loop.repo import Repo
 from codabot.runtime.jobs import Jobs
 from codabot.service.service import Service
-from codabot.state import queries
 from codabot.tasks import events
 from codabot.tasks.basics import CODABOT
 from codabot.tasks.errors import CodaError, Stale
@@ -18,6 +19,24 @@ log = logging.getLogger(__name__)
 SECONDS = 5
 
 
+class Summary(NamedTuple):
+    """The few facts that tell whether a finished task needs a closer look. `settings` is JSON."""
+
+    id: str
+    branch: str
+    head: str
+    base_branch: str
+    base_sha: str
+    from_branch: str | None
+    settings: str | None
+
+
+_FIELDS = ("id", "branch", "change.head", "base_branch", "base_sha", "from_branch", "settings.values")
+_SUMMARIES = "SELECT {} FROM tasks WHERE unmerged AND due_at IS NULL".format(
+    ", ".join(f"json_extract(state, '$.{field}')" for field in _FIELDS)
+)
+
+
 def attach(service: Service, jobs: Jobs) -> None:
     seen: dict[str, object] = {}
 
@@ -25,9 +44,9 @@ def attach(service: Service, jobs: Jobs) -> None:
         for repo in service.repos:
             try:
                 if repo.tasks.select("SELECT 1 FROM tasks WHERE unmerged LIMIT 1"):
-                    tips = repo.git.branches()
-                    if seen.get(repo.key) != (state := (tips, repo.settings_file.written())):
-                        record_changes(repo, tips)
+                    refs = repo.git.branch_refs()
+                    if seen.get(repo.key) != (state := (refs, repo.settings_file.written())):
+                        record_changes(repo, repo.git.branches(refs))
                         seen[repo.key] = state
             except (CodaError, OSError) as error:
                 log.debug("the branches of %s can't be read for now: %s", repo.name, error)
@@ -38,16 +57,49 @@ def attach(service: Service, jobs: Jobs) -> None:
 def record_changes(repo: Repo, tips: dict[str, str]) -> None:
     """The verdict doesn't depend on these entries. They make each surface draw the task again."""
     recipe = verdict.recipe(repo.settings)
-    for task in queries.unmerged(repo.tasks):
-        if task.step is not None or task.change is None:
+    summaries = [summary for row in repo.tasks.select(_SUMMARIES) if (summary := Summary(*row)).head]
+    kept = {summary.settings for summary in summaries if summary.settings}
+    outdated = {text for text in kept if verdict.recipe(RepoSettings(**json.loads(text))) != recipe}
+    off_base = _off_their_base(repo, summaries)
+    for summary in summaries:
+        moved = tips.get(summary.branch, summary.head) != summary.head
+        if not (moved or summary.settings in outdated or summary.id in off_base):
             continue
         with contextlib.suppress(CodaError):
-            if (tip := tips.get(task.branch)) and tip != task.change.head:
-                task = _record_commit(repo, task, tip)
-            if task.settings and task.settings.values != repo.settings_file.written():
-                kept = task_settings.to_keep(repo, task)
-                if kept != task.settings and recipe != verdict.recipe(RepoSettings(**task.settings.values)):
-                    _append(repo, task, events.SettingsKept(kept))
+            if (task := repo.tasks.get(summary.id)).step is not None:
+                continue
+            if moved:
+                task = _record_commit(repo, task, tips[task.branch])
+            if summary.settings in outdated and (now := task_settings.to_keep(repo, task)) != task.settings:
+                task = _append(repo, task, events.SettingsKept(now))
+            if summary.id in off_base:
+                _tell_of_rewritten_base(repo, task)
+
+
+def _off_their_base(repo: Repo, summaries: list[Summary]) -> set[str]:
+    """The tasks whose base commit is not on their base branch. It takes one git command for each branch."""
+    by_base: dict[tuple[str, bool], list[Summary]] = {}
+    for summary in summaries:
+        by_base.setdefault((summary.base_branch, bool(summary.from_branch)), []).append(summary)
+    found = set()
+    for (branch, is_local), group in by_base.items():
+        if tip := repo.git.base_tip(branch, is_local=is_local):
+            commits = "\n".join({f"^{tip}", *(summary.base_sha or tip for summary in group)})
+            outside = set(repo.git.git("rev-list", "--ignore-missing", "--stdin", stdin=commits).split())
+            found |= {summary.id for summary in group if summary.base_sha in outside}
+    return found
+
+
+def _tell_of_rewritten_base(repo: Repo, task: Task) -> None:
+    """Once for each base that the task has had."""
+    if not (text := verdict.why_unmergeable(repo, task)):
+        return
+    for entry in reversed(repo.tasks.entries(task.id)):
+        if entry.event == events.Notice(text=text):
+            return
+        if isinstance(entry.event, events.BaseChosen):
+            break
+    _append(repo, task, events.Notice(text=text))
 
 
 def _record_commit(repo: Repo, task: Task, tip: str) -> Task:

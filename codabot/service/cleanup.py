@@ -1,9 +1,11 @@
 """After a task has ended: noticing that it was merged, and clearing away what nobody needs."""
 
 import contextlib
+import json
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
+from codabot.config.knowledge import KnowledgeSettings
 from codabot.git.branch import Branch
 from codabot.git.worktree import remove_tree
 from codabot.loop.repo import Repo
@@ -17,11 +19,19 @@ from codabot.tasks.workflows import ENDED
 
 def notice_merges(repo: Repo, seconds: float) -> None:
     """Merged means that the base holds the completed plan, so a squash or a rebase counts."""
-    if not (waiting := queries.unmerged(repo.tasks)):
+    rows = repo.tasks.select(
+        "SELECT id, json_extract(state, '$.settings.values.knowledge') FROM tasks WHERE unmerged"
+    )
+    if not rows:
         return
     bases = _bases(repo, seconds)
+    folders = {KnowledgeSettings(**json.loads(kept or "{}")).plans for kept in {row[1] for row in rows}}
+    completed = [f"{folder}/completed/" for folder in {repo.settings.knowledge.plans, *folders}]
+    listing = ("--literal-pathspecs", "ls-tree", "-z", "--name-only")
+    paths = (path for base in bases for path in repo.git.git.names(*listing, base, "--", *completed))
+    landed = {path.rpartition("/")[2].removesuffix(".md") for path in paths}
     with repo.git.lookups.batched():
-        for task in waiting:
+        for task in (repo.tasks.get(row[0]) for row in rows if row[0] in landed):
             if any(_is_merged(repo, base, task) for base in bases):
                 mark_merged(repo, task)
 

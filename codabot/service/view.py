@@ -373,7 +373,8 @@ class TaskView:
         """How to get a finished change that doesn't go by a pull request."""
         task = self.task
         by_hand = task.change and self._is_at_rest and not (task.delivery.ship or task.delivery.pull_request)
-        return f"git merge {task.branch}" if by_hand else ""
+        mergeable = self.judgement is None or self.judgement.mergeable
+        return f"git merge {task.branch}" if by_hand and mergeable else ""
 
     @cached_property
     def _state(self) -> State:

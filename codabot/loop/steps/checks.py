@@ -10,6 +10,7 @@ from codabot.loop import (
     kept_work,
     prompting,
     rewording,
+    rewritten_base,
     verdict,
     workspace,
 )
@@ -56,7 +57,11 @@ def run_checks(context: StepContext) -> None:
 
 
 def verify(context: StepContext) -> None:
-    """Run the checks on a finished task's branch again. No agent runs, and the branch isn't changed."""
+    """Run the checks on a finished task's branch again. No agent runs.
+
+    The branch is changed only to move it off a base that was rewritten.
+    """
+    rewritten_base.move_to(context, rewritten_base.newest(context))
     task = context.task
     assert task.change is not None
     head = base.newest_tip(context)

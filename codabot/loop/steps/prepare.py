@@ -5,7 +5,7 @@ from dataclasses import replace
 from codabot.git.repository import Base
 from codabot.knowledge import document
 from codabot.loop import base as bases
-from codabot.loop import changes, commit_messages, kept_work, task_files, workspace
+from codabot.loop import changes, commit_messages, kept_work, rewritten_base, task_files, workspace
 from codabot.loop.answers import clean
 from codabot.loop.context import StepContext
 from codabot.loop.shell import CommandFailed
@@ -21,6 +21,8 @@ def prepare(context: StepContext) -> None:
         if tip and task.change is None and _offer_edited_plan(context, tip):
             return
         if task.follow_ups or task.change or (tip and _holds_work(context, tip, base)):
+            same_branch = task.base_branch in ("", base.branch)
+            rewritten_base.move_to(context, base if same_branch else rewritten_base.newest(context))
             _catch_up(context, base)
         else:
             bases.record(context, base)
