@@ -106,7 +106,8 @@ def _note_refused_messages(context: StepContext, failed: list[Check]) -> None:
                 raise OwnMessageRefused(
                     "The commit-msg hook refuses the messages of codabot's own commits.",
                     check.output,
-                    "Give their form as `commits.subject` in .coda/config.yaml, then retry.",
+                    "Give their form as `commits.subject` in .coda/config.yaml, then retry. "
+                    "One that is pushed, or lies under a person's commit, must be reworded by hand.",
                 )
             commit_messages.note_refused(context, check.output)
 

@@ -91,7 +91,9 @@ def own(context: StepContext, purpose: Purpose) -> str:
     if hook and "\n" in text:
         body = f"codabot made this commit for the task: {purpose.title or context.task.title}"
     trailers = [line for line in trailers if re.search(commit_style.REFERENCE, line)]
-    text = closing_nothing(f"{subject}\n\n{textwrap.fill(body, LONGEST_SUBJECT)}")
+    footers = re.findall(rf"(?<=\n)\w+ (?:{commit_style.REFERENCE})$", text, re.MULTILINE)  # as `Refs #12`
+    paragraphs = [subject, textwrap.fill(body, LONGEST_SUBJECT), "\n".join(footers)]
+    text = closing_nothing("\n\n".join(filter(None, paragraphs)))
     full = commit_style.with_trailers(text, trailers + _own_trailers(context, hook, model))
     return _note(context, full, purpose)
 
@@ -123,13 +125,28 @@ def _subject(context: StepContext, purpose: Purpose, model: str, hook: git_hooks
     form = Subject.parse(commit_style.subject_of(model))
     if not (any(form.shape) or (model and hook)):
         form = history.usual.about(issue_key(context))
+        if not (hook or re.search(commit_style.KEY, form.scope)):  # it is the scope of some other change
+            form = replace(form, scope="")
     if not any(form.shape):
         return str(form.saying(f"{action}: {title}" if title else action))
     if form.type:
-        used = {subject.type for subject in history.subjects}
-        safe = [name for name in (purpose.type, "chore") if name in used or not hook]
-        form = replace(form, type=safe[0] if safe else form.type)
+        safe = (name for name in (purpose.type, "chore") if not hook or _allows_type(context, hook, name))
+        form = replace(form, type=next(safe, form.type))
     return str(form.saying(quoted))
+
+
+def _allows_type(context: StepContext, hook: git_hooks.Hook, name: str) -> bool:
+    """Whether the history has used a type, the hook lists it, or commitlint has no list that lacks it."""
+    if any(subject.type == name for subject in _history(context).subjects):
+        return True
+    if "commitlint" not in hook.text:
+        return re.search(rf"\|{name}\b|\b{name}\|", hook.text) is not None
+    git, base = context.git, _base(context)
+    top = git.git.names("ls-tree", "-z", "--name-only", base)
+    rules = "".join(
+        git.read(base, file) or "" for file in top if "commitlint" in file or file == "package.json"
+    )
+    return re.search(rf"\b{name}\b" if "type-enum" in rules else "config-conventional", rules) is not None
 
 
 def _own_trailers(context: StepContext, hook: git_hooks.Hook | None, model: str) -> list[str]:

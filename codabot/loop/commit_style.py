@@ -133,6 +133,8 @@ def split_trailers(message: str) -> tuple[str, list[str]]:
     while paragraphs and not _TRAILER.sub("", paragraphs[-1]).strip():
         trailers[:0] = [found[0].rstrip() for found in _TRAILER.finditer(paragraphs.pop())]
     subject, *lines = "\n\n".join([first, *paragraphs]).split("\n")
+    while lines and _TRAILER.fullmatch(lines[-1]):
+        trailers.insert(0, lines.pop().rstrip())
     people = [line.rstrip() for line in lines if _PERSON.fullmatch(line)]
     text = "\n".join([subject, *(line for line in lines if not _PERSON.fullmatch(line))])
     return text.strip(), people + trailers

@@ -193,6 +193,16 @@ def test_a_form_that_cannot_be_derived_is_asked_for_and_a_pushed_commit_is_never
 
 
 @pytest.mark.parametrize(
+    ("rules", "kind"),
+    [("extends: ['@commitlint/config-conventional']", "docs"), ("type-enum: [feat, fix]", "feat")],
+)
+def test_a_plan_is_not_called_a_feature_if_commitlint_allows_docs(local, rules, kind):
+    local.commit({".commitlintrc.yml": rules, ".husky/commit-msg": "commitlint --edit $1"}, "feat: lint")
+    local.commit({"a": ""}, "feat: add a")
+    assert subjects(local, local.adopt())[0].startswith(f"{kind}: plan")
+
+
+@pytest.mark.parametrize(
     ("usual", "expected"),
     [
         ("feat(api)!: add it [ENG-1] (#12)", "feat(api): merge main [ENG-9]"),
@@ -208,11 +218,12 @@ def test_the_form_is_taken_from_history_without_its_issues(usual, expected):
 
 
 def test_git_sees_every_trailer():
-    message = "Fix it\nReviewed-by: a\n\n---\nWhy.\n\nRefs: ENG-1\n  and more\n\r\nSigned-off-by: b\n"
+    message = "Fix it\nReviewed-by: a\n\n---\nWhy.\n\nBREAKING CHANGE: x\nSee: y\n\n"
+    message += "Refs: ENG-1\n  and more\n\r\nSigned-off-by: b\n"
     text, trailers = commit_style.split_trailers(message)
     whole = commit_style.with_trailers(text, [*trailers, "Coda-Task: t"])
     seen = subprocess.check_output(["git", "interpret-trailers", "--parse"], input=whole, text=True)
-    assert seen == "Reviewed-by: a\nRefs: ENG-1 and more\nSigned-off-by: b\nCoda-Task: t\n"
+    assert seen == "Reviewed-by: a\nSee: y\nRefs: ENG-1 and more\nSigned-off-by: b\nCoda-Task: t\n"
 
 
 @pytest.mark.parametrize(
