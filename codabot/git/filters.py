@@ -16,7 +16,14 @@ from codabot.tasks.errors import CodaError
 ENCRYPTED = "\0GITCRYPT\0"
 """How a file that git-crypt has encrypted begins."""
 LFS_POINTER = "version https://git-lfs"
-UNLOCK = "Run `git-crypt unlock` in your checkout, then retry."
+
+
+class Locked(CodaError):
+    """A file must be encrypted, and git-crypt has no key."""
+
+    def __init__(self, path: str) -> None:
+        fix = "Run `git-crypt unlock` in your checkout, then retry."
+        super().__init__(f"`{path}` must be encrypted, and git-crypt is locked.", fix)
 
 
 def encrypts(name: str) -> bool:
@@ -92,7 +99,7 @@ class Filters:
 def _require_key(git: Git, path: str) -> None:
     name = names(git, [path])[path]
     if encrypts(name) and not git.succeeds("config", "--get", f"filter.{name}.clean"):
-        raise CodaError(f"`{path}` must be encrypted, and git-crypt is locked.", UNLOCK)
+        raise Locked(path)
 
 
 @lru_cache(64)

@@ -259,15 +259,13 @@ class Repository:
             f"There is no branch `{branch}`.", "Check the name, or set `base_branch` in .coda/config.yaml."
         )
 
-    def push(self, sha: str, ref: str, seconds: float, *, force: bool = False, replacing: str = "") -> None:
-        """With `replacing`, the remote's ref is overwritten, but only if it is still at that commit."""
+    def push(self, sha: str, ref: str, seconds: float, *, force: bool = False) -> None:
         if self.remote is None:
             raise CodaError(f"{self.root.name} has no remote.", "Add one with `git remote add origin URL`.")
         if (self.directory / "lfs" / "objects").is_dir():  # a hook would do this, and hooks are off
             self.git("lfs", "push", self.remote, sha, seconds=seconds)
-        options = [f"--force-with-lease={ref}:{replacing}"] if replacing else []
         refspec = f"+{sha}:{ref}" if force else f"{sha}:{ref}"
-        self.git("push", "--quiet", *options, self.remote, refspec, seconds=seconds)
+        self.git("push", "--quiet", self.remote, refspec, seconds=seconds)
 
     def read(self, commit: str, path: str) -> str | None:
         """A regular file's text at a commit. None if there is none, or if git-crypt or LFS can't give it."""

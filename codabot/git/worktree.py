@@ -15,14 +15,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from codabot.git import filters, private, submodule_copies, submodules
+from codabot.git import encrypted_files, lfs, private, submodule_copies, submodules
 from codabot.git.command import Git, GitError
 from codabot.git.config import GitConfig
 from codabot.git.folders import is_inside, remove_tree
 from codabot.git.included import included_files
 from codabot.git.repository import Repository
 from codabot.state.disk import locked, private_dir, write_whole
-from codabot.tasks.errors import CodaError
 
 __all__ = ["Worktree", "remove_tree"]
 
@@ -97,7 +96,7 @@ class Worktree:
             self.attach(branch)
         self._take_checkouts_config()
         self.git("reset", "--quiet", "--hard")
-        self._note_encrypted_files()
+        encrypted_files.note(self.git, self.config)
         self.mark("open")
 
     def _take_checkouts_config(self) -> None:
@@ -109,7 +108,7 @@ class Worktree:
             copy = shutil.copy(source / "config.worktree", self.directory)
             for key in ("core.bare", "core.worktree"):
                 self.repository.git("config", f"--file={copy}", "--unset-all", key, ok=(0, 5))
-        vars(self).pop("config", None)
+            vars(self).pop("config", None)
 
     def add_sparse_changes(self, base: str) -> None:
         """In a sparse tree, also check out each file that differs from `base`, so that checks see it."""
@@ -159,7 +158,7 @@ class Worktree:
         return [row[2:] for row in listed if not (row.startswith("?") and row[2:] in excluded)]
 
     def _excluded(self) -> set[str]:
-        """They are not given to git, which would try each of them as a pattern on each file."""
+        """The excluded paths. Git isn't given them, since it would try each as a pattern on each file."""
         file = self.directory / "coda-excluded"
         return set(os.fsdecode(file.read_bytes()).split("\0")) if file.exists() else set()
 
@@ -195,16 +194,15 @@ class Worktree:
     def _has_work(self, submodule: str) -> bool:
         row = self.git("--literal-pathspecs", "ls-tree", "HEAD", "--", submodule)
         committed = row.split()[2] if row.startswith(submodules.GITLINK) else None
-        return submodules.has_work(
-            self.git, submodule, committed, self._submodule_commits("cloned").get(submodule)
-        )
+        cloned = self._submodule_commits("cloned").get(submodule)
+        return submodules.has_work(self.git, submodule, committed, cloned)
 
     def snapshot(self) -> str:
         """Stage what a commit would take, and return its tree."""
         if self._list("--modified", "--others"):
             self._stage_tracked()
             if new := [path for path in self.untracked() if not path.endswith("/")]:  # not nested repos
-                self._refuse_to_decrypt(new)
+                encrypted_files.require_encryption(self.git, self.config, new)
                 self.git("update-index", "--add", "--replace", "-z", "--stdin", stdin="\0".join(new))
         return self.git("write-tree")
 
@@ -218,35 +216,10 @@ class Worktree:
         # One that is still where it was put differs only because a merge has moved the index on.
         behind = {path for path, head in heads.items() if head == placed[path]}
         if edited := sorted(edits.keys() - set(gone) - behind):
-            self._refuse_to_decrypt(edited)
+            encrypted_files.require_encryption(self.git, self.config, edited)
             self.git("update-index", "--add", "--remove", "-z", "--stdin", stdin="\0".join(edited))
         if heads.keys() - behind:
             self._note_submodules("seen", heads)
-
-    def _note_encrypted_files(self) -> None:
-        """Note git-crypt's filters, and the files that they have decrypted here."""
-        if keys := self._unlocked_keys():
-            named = filters.names(self.git, self.git.names("ls-files", "-z"))
-            files = [path for path, name in named.items() if name in keys]
-            write_whole(self.directory / "coda-encrypted", json.dumps([keys, files]).encode())
-
-    def _unlocked_keys(self) -> list[str]:
-        return [name for name in self.config.filters() if filters.encrypts(name)]
-
-    def _refuse_to_decrypt(self, paths: list[str]) -> None:
-        """With the key or the attribute gone, git would store the plain text and say nothing."""
-        if not (noted := self.directory / "coda-encrypted").exists():
-            return
-        keys, files = map(set, json.loads(noted.read_bytes()))
-        locked_keys = keys - set(self._unlocked_keys())
-        for path, name in filters.names(self.git, paths).items():
-            if name in locked_keys:
-                raise CodaError(f"`{path}` must be encrypted, and git-crypt is locked.", filters.UNLOCK)
-            if path in files and not filters.encrypts(name):
-                raise CodaError(
-                    f"`{path}` is encrypted on the base, and would be committed as plain text.",
-                    f"Put its line back in .gitattributes in {self.path}, then retry.",
-                )
 
     def _edits(self) -> dict[str, str]:
         """Each tracked path that may differ from the index, with git's letter for how."""
@@ -283,7 +256,7 @@ class Worktree:
     def copy_untracked_inputs(self, seconds: float) -> list[Path]:
         """Fetch submodules and LFS files, and copy what `.worktreeinclude` names. Returns the copies."""
         self._check_out_submodules(seconds)
-        self._fetch_lfs_files(seconds)
+        lfs.fill_in(self.git, self.config, self.repository, seconds)
         copies = []
         for name in included_files(self.repository):
             target = self.path / name
@@ -308,7 +281,7 @@ class Worktree:
         }
 
     def _check_out_submodules(self, seconds: float) -> None:
-        """Their git directories are within `private_git`, where jobs can use them. None is ever reused."""
+        """Check out those that are behind. Each gets a new git directory within `private_git`, for jobs."""
         if not (wanted := self.submodules_behind()):
             return
         self.renew_private_git()
@@ -329,35 +302,10 @@ class Worktree:
         noted = json.dumps({**self._submodule_commits(moment), **commits})
         write_whole(self.directory / f"coda-submodules-{moment}", noted.encode())
 
-    def _fetch_lfs_files(self, seconds: float) -> None:
-        """Git writes the files, since `git lfs pull` would follow a link out of the tree."""
-        if not (names := self.git.names("ls-files", "-z", "--", ":(attr:filter=lfs)")):
-            return
-        if not shutil.which("git-lfs"):
-            raise CodaError("This repo uses Git LFS, which is not installed.", "Install git-lfs.")
-        pointers = [name for name in names if is_inside(self.path, name) and _is_pointer(self.path / name)]
-        if not pointers or "filter.lfs.clean" not in self.config.values:
-            return
-        if (remote := self.repository.remote) and not all(map(self._has_lfs_object, pointers)):
-            self.repository.git("lfs", "fetch", remote, self.head, seconds=seconds)
-        for name in pointers:
-            (self.path / name).unlink()
-        git = filters.with_lfs(self.git)
-        git("checkout-index", "-u", "-z", "--stdin", stdin="\0".join(pointers), seconds=seconds)
-
-    def _has_lfs_object(self, pointer: str) -> bool:
-        found = re.search(r"^oid sha256:((\w\w)(\w\w)\w+)", (self.path / pointer).read_text("latin-1"), re.M)
-        return bool(found and Path(self.repository.directory, "lfs/objects", *found.group(2, 3, 1)).exists())
-
 
 def _pattern(path: str) -> str:
     """The ignore pattern for exactly this path."""
     return "/" + re.sub(r"([\\*?\[ ])", r"\\\1", path).replace("\n", "?")
-
-
-def _is_pointer(path: Path) -> bool:
-    start = filters.LFS_POINTER.encode()
-    return path.is_file() and path.stat().st_size < 1024 and path.read_bytes().startswith(start)
 
 
 def _is_placeholder(path: Path) -> bool:

@@ -10,6 +10,7 @@ from codabot.tasks.errors import CodaError
 from codabot.tasks.workflows import Step
 
 FETCHED_BEFORE = (Step.CHECKS, Step.FINISH)
+REFLOG_ENTRIES = 200
 
 
 def follow(context: StepContext) -> bool:
@@ -38,8 +39,8 @@ def move_to(context: StepContext, base: Base) -> bool:
         if task.base_sha and base.branch != task.base_branch:
             bases.record(context, Base(base.branch, task.base_sha, task.offline))
         return False
-    git.fetch(task.branch, context.seconds("git"))
-    local, pushed = context.branch.tip, git.remote_tip(task.branch)
+    is_on_remote = git.try_fetch(task.branch, context.seconds("git")) != "missing"
+    local, pushed = context.branch.tip, git.remote_tip(task.branch) if is_on_remote else None
     tip = pushed if pushed and (not local or git.contains(pushed, local)) else local
     if tip is None:
         return False
@@ -50,13 +51,15 @@ def move_to(context: StepContext, base: Base) -> bool:
         return True
     context.branch.refuse_if_in_use()
     head = _replayed(context, tip, base)
-    kept_work.remember(context, tip)
     if pushed and git.contains(tip, pushed):
-        git.push(head, context.branch.ref, context.seconds("git"), replacing=pushed)
-    elif pushed and git.resolve(f"{pushed}^{{tree}}") == git.resolve(f"{head}^{{tree}}"):
-        head = pushed  # it was moved there already
-    elif pushed:
-        raise _by_hand(context, base, "its branch here and on the remote each have commits of their own")
+        kept_work.remember(context, head)
+        raise _needs_force_push(context, base, pushed, head)
+    if pushed:
+        same_files = git.resolve(f"{pushed}^{{tree}}") == git.resolve(f"{head}^{{tree}}")
+        if not same_files or git.contains(pushed, task.base_sha):
+            raise _by_hand(context, base, "its branch here and on the remote each have commits of their own")
+        head = pushed  # a person has pushed the moved commits
+    kept_work.remember(context, tip)
     context.branch.move(head, replacing=local)
     bases.record(context, base)
     context.notice(f"`{base.branch}` was rewritten, so this task's commits were moved to its new history.")
@@ -70,13 +73,34 @@ def _last_fetched(context: StepContext) -> Base:
 
 
 def _replayed(context: StepContext, tip: str, base: Base) -> str:
-    task = context.task
-    own = dict(task_files.commits(context, tip, "--not", task.base_sha))
+    task, old = context.task, _old_base(context, tip)
+    own = dict(task_files.commits(context, tip, "--not", old))
     rest = commit_messages.for_upkeep(context, task.title)
     try:
-        return replay(context.branch, tip, task.base_sha, base.sha, own.__getitem__, rest)
+        return replay(context.branch, tip, old, base.sha, own.__getitem__, rest)
     except Clash as clash:
         raise _by_hand(context, base, clash.cause) from None
+
+
+def _old_base(context: StepContext, tip: str) -> str:
+    """The last commit of the old history that the branch has. A person may have merged more of it in."""
+    task, git = context.task, context.git
+    folder = f"refs/remotes/{git.remote}" if git.remote_tip(task.base_branch) else "refs/heads"
+    earlier = git.git("rev-list", "--walk-reflogs", f"{folder}/{task.base_branch}", "--", ok=(0, 128)).split()
+    fork = git.git("merge-base", tip, task.base_sha, *dict.fromkeys(earlier[:REFLOG_ENTRIES]))
+    holds_task = any(is_own for _, is_own in task_files.commits(context, fork, "--not", task.base_sha))
+    return fork if git.contains(fork, task.base_sha) and not holds_task else task.base_sha
+
+
+def _needs_force_push(context: StepContext, base: Base, pushed: str, head: str) -> CodaError:
+    """codabot never pushes by force, so a person replaces the remote's copy before the local one moves."""
+    ref = context.branch.ref
+    command = f"git push --force-with-lease={ref}:{pushed[:12]} {context.git.remote} {head[:12]}:{ref}"
+    return CodaError(
+        f"`{base.branch}` was rewritten, and the task's branch on the remote still has what was dropped. "
+        f"Its commits are ready on the new history. Force-push them, and try again: `{command}`",
+        "Run that in your checkout, then retry.",
+    )
 
 
 def _by_hand(context: StepContext, base: Base, why: str) -> CodaError:

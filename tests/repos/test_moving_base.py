@@ -112,7 +112,6 @@ def test_a_change_to_the_dropped_file_blocks_until_a_person_has_moved_it(local, 
 def test_a_finished_task_is_stale_after_a_force_push_until_it_is_moved(local, other, mend):
     local.agents["work"] = writes({"calc.py": FIXED}, {"more.txt": "x"})
     task, repo = local.approve(local.adopt("--quick")), local.service.repo()
-    local.git("push", "-q", "origin", task.branch)
     new_base = drop_the_leak(local, other)
 
     cleanup.notice_merges(repo, 30)
@@ -124,8 +123,42 @@ def test_a_finished_task_is_stale_after_a_force_push_until_it_is_moved(local, ot
     assert "git merge" not in local.cli("status", task.id).stdout
     local.drive(local.request_verify() if mend == "verify" else local.act().follow_up("add more"))
     assert_moved(local, new_base)
-    assert "leak.txt" not in local.git("log", "--name-only", task.branch, cwd=local.folder / "remote.git")
     assert "git merge" in local.cli("status", task.id).stdout
+
+
+@pytest.mark.thorough
+def test_a_pushed_branch_is_moved_only_once_a_person_has_force_pushed_it(local, other):
+    task, remote = local.approve(local.adopt("--quick")), local.folder / "remote.git"
+    local.git("push", "-q", "origin", task.branch)
+    new_base = drop_the_leak(local, other)
+
+    local.drive(local.request_verify())
+
+    assert not local.judge().mergeable
+    assert local.git("rev-parse", task.branch, cwd=remote) == task.change.head
+    local.git(*local.entries("notice")[-1].data["text"].split("`")[-2].split()[1:])
+    local.drive(local.request_verify())
+    assert_moved(local, new_base)
+    assert local.git("rev-parse", task.branch, cwd=remote) == local.git("rev-parse", task.branch)
+
+
+@pytest.mark.thorough
+def test_a_merge_of_the_old_base_and_what_a_person_added_to_it_survive_the_move(local, other):
+    task = local.approve(local.adopt("--quick"))
+    local.commit({"second-leak.txt": "x"}, repo=other)
+    local.git("push", "-q", cwd=other)
+    local.git("fetch", "-q")
+    local.git("switch", "-q", task.branch)
+    local.git("merge", "-q", "--no-commit", "origin/main")
+    local.commit({"in-the-merge.txt": "mine\n"}, "Merge main")
+    local.git("switch", "-q", "main")
+    local.git("reset", "-q", "--hard", "HEAD^", cwd=other)
+    new_base = drop_the_leak(local, other)
+
+    local.drive(local.request_verify())
+
+    assert_moved(local, new_base)
+    assert local.git("show", f"{task.branch}:in-the-merge.txt") == "mine"
 
 
 @pytest.mark.thorough

@@ -76,9 +76,9 @@ def _commit_approval(context: StepContext, parent: str, replacing: str | None = 
 def _catch_up(context: StepContext, base: Base) -> None:
     """Keep every commit on the branch, here or on the remote, and merge the base if that was asked for."""
     task, git = context.task, context.git
-    git.fetch(task.branch, context.seconds("git"))
-    pushed = git.remote_tip(task.branch)
+    is_on_remote = git.try_fetch(task.branch, context.seconds("git")) != "missing"
     local = context.branch.tip
+    pushed = git.remote_tip(task.branch) if is_on_remote or not local else None
     tip = local or pushed or (task.change.head if task.change else base.sha)
     if (tip := pushed if pushed and git.contains(pushed, tip) else tip) != local:
         context.branch.move(tip, replacing=local)
