@@ -12,7 +12,7 @@ from codabot.config.settings import RepoSettings
 from codabot.git.included import remember_secrets
 from codabot.loop.repo import Repo
 from codabot.net.backoff import backoff
-from codabot.runtime import branch_watch, hooks, recording, scheduling
+from codabot.runtime import branch_watch, hooks, landing, recording, scheduling
 from codabot.runtime.faults import contained
 from codabot.runtime.jobs import Jobs
 from codabot.service import bot_status
@@ -70,6 +70,7 @@ PARTS = [
     Part("workers", _workers, lambda service: service.settings.workers),
     Part("hooks", hooks.attach),
     Part("finished branches", branch_watch.attach),
+    Part("the landing queue", landing.attach),
     Part("schedules", scheduling.attach),
     Part("the page", _page),
     Part("transcripts", recording.attach),

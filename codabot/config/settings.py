@@ -254,6 +254,11 @@ class CommitSettings(Section):
         return value
 
 
+class LandingSettings(Section):
+    method: Annotated[Literal["squash", "merge", "rebase"] | None, AnyCase] = None
+    """How a task lands: `squash`, `merge` or `rebase`. The default follows the base's history."""
+
+
 class RepoSettings(Section):
     base_branch: str | None = Field(default=None, pattern=r"^[^-\s]\S*$")
     """The branch that tasks start from. The default is the remote's, or else `main` or `master`."""
@@ -280,6 +285,7 @@ class RepoSettings(Section):
     """Push each finished branch and open a draft pull request."""
     auto_fix_rounds: int = Field(default=0, ge=0, le=20)
     """How many failed CI runs, conflicts or reviews on a pull request are fixed without asking."""
+    landing: LandingSettings = Field(default_factory=LandingSettings)
     agents: RepoAgentSettings = Field(default_factory=RepoAgentSettings)
     time_limits: TimeLimits = Field(default_factory=TimeLimits)
     knowledge: KnowledgeSettings = Field(default_factory=KnowledgeSettings)

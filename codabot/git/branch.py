@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from codabot.git.command import GitError, GitTimeout
@@ -65,13 +66,13 @@ class Branch:
     def new_commit(
         self, tree: str, parents: Sequence[str], message: str, author: Mapping[str, str] | None = None
     ) -> str:
-        """A commit for this branch, which is not moved. `author` holds git's variables that name one."""
-        sign, identity = self._sign, {**self.identity(), **(author or {})}
-        if sign is None:
-            sign = self.repository.setting("commit.gpgsign", "--type=bool") == "true"
+        """Make a commit as the user, signed if they sign, and move nothing. `author` is git's variables."""
+        if self._sign is None:
+            self._sign = self.repository.setting("commit.gpgsign", "--type=bool") == "true"
+        sign, variables = self._sign, {**self.identity(), **(author or {})}
         arguments = ["commit-tree", "-S" if sign else "--no-gpg-sign", *(f"-p{p}" for p in parents), tree]
         try:
-            return self.git(*arguments, stdin=message, variables=identity, seconds=self._sign_seconds)
+            return self.git(*arguments, stdin=message, variables=variables, seconds=self._sign_seconds)
         except GitTimeout:
             raise CodaError("Signing a commit hung, probably on a passphrase prompt.", _SIGNING_FIX) from None
         except GitError as error:
@@ -79,8 +80,11 @@ class Branch:
 
     def identity(self) -> Mapping[str, str]:
         """Variables that name a committer where the user has set none."""
-        known = self.git.succeeds("-c", "user.useConfigOnly=true", "var", "GIT_COMMITTER_IDENT")
-        return {} if known else OWN_IDENTITY
+        return {} if self._knows_user else OWN_IDENTITY
+
+    @cached_property
+    def _knows_user(self) -> bool:
+        return self.git.succeeds("-c", "user.useConfigOnly=true", "var", "GIT_COMMITTER_IDENT")
 
     def commit_files(
         self, parent: str, files: Mapping[str, str | None], message: str, *, replacing: str | None = None

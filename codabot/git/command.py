@@ -15,6 +15,8 @@ from codabot.tasks.errors import CodaError
 
 LONGEST_SECONDS = 1800.0
 STALE_LOCK_SECONDS = 10.0
+ALL_SUBMODULES = "--ignore-submodules=none"
+"""For comparing commits. Without it, `ignore = all` in `.gitmodules` hides a submodule's change."""
 
 _SETTINGS = (
     "core.hooksPath=/dev/null",

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Literal
 
 from codabot.config import paths
-from codabot.git.command import Git, GitError
+from codabot.git.command import ALL_SUBMODULES, Git, GitError
 from codabot.git.config import GitConfig
 from codabot.git.filters import ENCRYPTED, LFS_POINTER, Filters
 from codabot.git.lookups import Lookups
@@ -259,13 +259,15 @@ class Repository:
             f"There is no branch `{branch}`.", "Check the name, or set `base_branch` in .coda/config.yaml."
         )
 
-    def push(self, sha: str, ref: str, seconds: float, *, force: bool = False) -> None:
+    def push(self, sha: str, ref: str, seconds: float, *, force: bool = False, replacing: str = "") -> None:
+        """With `replacing`, it fails unless the remote's ref is still at that commit."""
         if self.remote is None:
             raise CodaError(f"{self.root.name} has no remote.", "Add one with `git remote add origin URL`.")
         if (self.directory / "lfs" / "objects").is_dir():  # a hook would do this, and hooks are off
             self.git("lfs", "push", self.remote, sha, seconds=seconds)
+        options = [f"--force-with-lease={ref}:{replacing}"] if replacing else []
         refspec = f"+{sha}:{ref}" if force else f"{sha}:{ref}"
-        self.git("push", "--quiet", self.remote, refspec, seconds=seconds)
+        self.git("push", "--quiet", "--no-follow-tags", *options, self.remote, refspec, seconds=seconds)
 
     def read(self, commit: str, path: str) -> str | None:
         """A regular file's text at a commit. None if there is none, or if git-crypt or LFS can't give it."""
@@ -278,12 +280,15 @@ class Repository:
         return (text + "\n").encode(errors="replace").decode("utf-8-sig")
 
     def changes(self, old: str, new: str) -> list[FileChange]:
-        rows = (row.split("\t", 2) for row in self.git.names("diff-tree", "-r", "-z", "--numstat", old, new))
+        rows = (
+            row.split("\t", 2)
+            for row in self.git.names("diff-tree", ALL_SUBMODULES, "-r", "-z", "--numstat", old, new)
+        )
         return [FileChange(path, int(a.replace("-", "0")), int(r.replace("-", "0"))) for a, r, path in rows]
 
     def entries_changed(self, old: str, new: str) -> dict[str, str | None]:
         """Each file that differs, with its mode and blob in `new`, or None if that lacks it."""
-        rows = self.git.names("diff-tree", "-r", "-z", "--no-renames", old, new)
+        rows = self.git.names("diff-tree", ALL_SUBMODULES, "-r", "-z", "--no-renames", old, new)
         fields = ((row.split(), path) for row, path in zip(rows[::2], rows[1::2], strict=True))
         return {
             path: None if state == "D" else f"{mode} {blob}" for (_, mode, _, blob, state), path in fields
@@ -310,6 +315,7 @@ class Repository:
         excluded = [f":(top,literal,exclude){path}" for path in without]
         arguments = (
             "diff-tree",
+            ALL_SUBMODULES,
             "-r",
             "-p",
             "-M",

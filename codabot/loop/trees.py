@@ -28,6 +28,8 @@ from codabot.state.disk import locked, write_whole
 from codabot.tasks.errors import CodaError
 
 Pool = Literal["checks", "agents"]
+QUEUE = "_landing"
+"""The name under which the landing queue holds a tree and keeps its runs. No task can have it."""
 READS_HISTORY = re.compile(r"\bgit\s+(diff|show|archive|log|rev-|describe|cat-file|ls-|grep)")
 """A `setup` command like this depends on the commit, and reads no file that would show it."""
 
@@ -151,6 +153,8 @@ def _take_lease(context: StepContext, pool: Pool, purpose: str) -> tuple[Path, L
 
 def _is_abandoned(repo: Repo, lease: Lease) -> bool:
     """Whether its holder stopped being driven between its last entry and giving the tree back."""
+    if lease.task == QUEUE:  # the next round takes it up again
+        return False
     try:
         idle = repo.tasks.get(lease.task).due_at is None
     except CodaError:

@@ -49,7 +49,7 @@ def judge(repo: Repo, task: Task) -> Judgement | None:
     except CodaError as error:
         return Judgement("stale", f"It can't be told whether the checks still hold. {error.cause}")
     verification = task.review.verification
-    verdict, reason = _by_results(task)
+    verdict, reason = by_results(task)
     return Judgement(verdict, reason, verification.proof if verification else None)
 
 
@@ -89,7 +89,8 @@ def same_change(repo: Repo, task: Task, one: str, other: str) -> bool:
     return one == other or _differing(repo.git, one, other) <= set(repo.generated_paths(task))
 
 
-def _by_results(task: Task) -> tuple[Verdict, str]:
+def by_results(task: Task) -> tuple[Verdict, str]:
+    """The verdict and its reason, for a task whose checks are not stale."""
     checks, verification = task.review.checks, task.review.verification
     if failed := [check.command for check in checks if check.verdict == "failed"]:
         return "failed", f"`{failed[0]}` fails."
@@ -99,6 +100,8 @@ def _by_results(task: Task) -> tuple[Verdict, str]:
         return "unverified", f"`{red[0]}` already fails on the base, so it proves nothing."
     if verification and verification.doubts:
         return "unverified", " ".join(verification.doubts)
+    if not checks and task.delivery.reverts:
+        return "unverified", "A revert is checked only in the landing queue."
     if not checks:
         skipped = Step.CHECKS in task.review.skipped
         return "unverified", "The checks were skipped." if skipped else "No check is set up."

@@ -36,11 +36,16 @@ class TaskActions:
     repo: Repo
     task: Task
 
-    def approve(self, start_at: datetime | None = None) -> Task:
+    def approve(self, start_at: datetime | None = None, *, land: bool = False) -> Task:
         """Approve the very plan that was seen. With `start_at`, Work waits until then."""
+        if land and self.repo.settings.pull_request:
+            raise CodaError(
+                "This repo has `pull_request` on, so tasks land through those.", "Just approve it."
+            )
         wait = Wait("tonight", "Approved to run tonight.", start_at) if start_at else None
         return self.record(
-            events.PlanApproved(hash=self.task.plan.hash if self.task.plan else "", wait=wait), "approve"
+            events.PlanApproved(hash=self.task.plan.hash if self.task.plan else "", wait=wait, land=land),
+            "approve",
         )
 
     def approve_tonight(self) -> Task:

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from codabot.state.projection import entry_of, stamp
+from codabot.state.schema import IN_QUEUE
 from codabot.state.tasks import Tasks
 from codabot.tasks.basics import AgentName, Usage
 from codabot.tasks.entry import Entry
@@ -77,6 +78,31 @@ def count_due(tasks: Tasks) -> int:
 def unmerged(tasks: Tasks) -> list[Task]:
     """Completed changes that the base doesn't hold yet."""
     return _tasks(tasks, "WHERE unmerged")
+
+
+def in_landing_queue(tasks: Tasks) -> list[Task]:
+    """In the order in which people asked for them to land."""
+    found = _tasks(tasks, f"WHERE {IN_QUEUE}")
+    return sorted(
+        found,
+        key=lambda task: task.delivery.landing.requested_at if task.delivery.landing else task.created_at,
+    )
+
+
+def reverting(tasks: Tasks, task_id: str) -> list[Task]:
+    return _tasks(
+        tasks, "WHERE instr(id, '-revert') AND json_extract(state, '$.delivery.reverts') = ?", task_id
+    )
+
+
+def unreported_landings(tasks: Tasks) -> list[str]:
+    """The tasks that have landed, been refused or begun to wait since the queue's last report."""
+    last = "SELECT coalesce(max(id), 0) FROM events WHERE event_type = 'landing_reported'"
+    outcomes = "('task_landed', 'landing_refused', 'landing_waiting')"
+    rows = tasks.select(
+        f"SELECT plan_id FROM events WHERE event_type IN {outcomes} AND id > ({last}) ORDER BY id"
+    )
+    return list(dict.fromkeys(row[0] for row in rows))
 
 
 def in_thread(tasks: Tasks, channel: str, thread: str) -> list[Task]:

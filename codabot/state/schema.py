@@ -3,6 +3,7 @@
 from sqlite_utils import Database, Migrations
 
 FORMAT = 2
+IN_QUEUE = "json_extract(state, '$.delivery.landing.state') IN ('queued', 'landing', 'waiting')"
 migrations = Migrations("tasks")
 
 
@@ -48,8 +49,9 @@ def create_tasks(db: Database) -> None:
 
 
 @migrations()
-def add_damaged_journals(db: Database) -> None:
+def add_damaged_journals_and_landing(db: Database) -> None:
     db.execute("CREATE TABLE IF NOT EXISTS damaged (id TEXT PRIMARY KEY, error TEXT NOT NULL)")
+    db.execute(f"CREATE INDEX IF NOT EXISTS tasks_in_queue ON tasks (id) WHERE {IN_QUEUE}")
     # A task's state has a new shape, so each is made again from its journal. The events stay.
     db.execute("DELETE FROM tasks")
     db.execute("UPDATE journals SET bytes = 0")

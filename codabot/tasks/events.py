@@ -6,6 +6,7 @@ import msgspec
 
 from codabot.tasks.basics import AgentName, Json, Usage
 from codabot.tasks.issues import Issue, Sync
+from codabot.tasks.landing import Landing
 from codabot.tasks.records import (
     Adopted,
     Answer,
@@ -66,6 +67,12 @@ class TaskCreated(Event, tag="task_created"):
     status: Status = Status.DRAFT
     merged: bool = False
     plan: Plan | None = None
+    reverts: str | None = None
+    """It undoes this landed task. It is made complete and queued, with a `plan` and the fields below."""
+    base_branch: str = ""
+    base_sha: str = ""
+    change: Change | None = None
+    landing: Landing | None = None
 
 
 # What people ask for.
@@ -85,6 +92,7 @@ class ChangesRequested(Event, tag="changes_requested"):
 class PlanApproved(Event, tag="plan_approved"):
     hash: str
     wait: Wait | None = None
+    land: bool = False
 
 
 class PlanRejected(Event, tag="plan_rejected"):
@@ -139,6 +147,8 @@ class FollowUpRequested(Event, tag="follow_up_requested"):
     summary: str = ""
     note: str = ""
     merge_base: bool = False
+    landing: Landing | None = None
+    """Set when the landing queue asks for it. Any other follow-up takes the task out of the queue."""
 
 
 class FollowUpCancelled(Event, tag="follow_up_cancelled"):
@@ -253,6 +263,8 @@ class FixRequested(Results, tag="fix_requested"):
 class TaskCompleted(Results, tag="task_completed"):
     branch: str = ""
     ship: bool = False
+    landing: Landing | None = None
+    """Set if it goes on to the landing queue."""
 
 
 class TaskWaiting(Event, tag="task_waiting"):
@@ -282,7 +294,51 @@ class VerifyDone(Results, tag="verify_done"):
     pass
 
 
+# The landing queue.
+
+
+class LandingChanged(Event, tag="landing_changed"):
+    landing: Landing
+
+
+class LandingRequested(LandingChanged, tag="landing_requested"):
+    pass
+
+
+class LandingStarted(LandingChanged, tag="landing_started"):
+    pass
+
+
+class LandingWaiting(LandingChanged, tag="landing_waiting"):
+    pass
+
+
+class LandingRefused(LandingChanged, tag="landing_refused"):
+    """If the queue had sent the task back to Work, this also ends that follow-up."""
+
+
+class TaskLanded(LandingChanged, tag="task_landed"):
+    pass
+
+
+class LandingWithdrawn(Event, tag="landing_withdrawn"):
+    reason: str = ""
+
+
+class LandingReported(Event, tag="landing_reported"):
+    """The queue has done all that it can for now. One of its tasks gets this, for one message about all."""
+
+    base_branch: str
+    landed: list[str]
+    refused: list[str]
+    waiting: list[str]
+
+
 # The world outside.
+
+
+class ConflictsChanged(Event, tag="conflicts_changed"):
+    files: list[str]
 
 
 class CardPosted(Event, tag="card_posted"):

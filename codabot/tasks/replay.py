@@ -97,7 +97,9 @@ def _task_created(task: Task, event: events.TaskCreated, entry: Entry) -> None:
     for name, value in msgspec.structs.asdict(event).items():
         owner = next(part for part in (task, task.tracker, task.delivery) if hasattr(part, name))
         setattr(owner, name, value)
-    if not task.found:
+    if event.reverts and event.plan:
+        task.approved_hash, task.decision = event.plan.hash, Decision("approved", entry.by, entry.at)
+    elif not task.found:
         _begin(task, task.workflow.steps[0])
 
 
@@ -120,7 +122,7 @@ def _changes_requested(task: Task, event: events.ChangesRequested, entry: Entry)
 @_on(events.PlanApproved)
 def _plan_approved(task: Task, event: events.PlanApproved, entry: Entry) -> None:
     task.approved_hash, task.decision = event.hash, Decision("approved", entry.by, entry.at)
-    task.told = []
+    task.told, task.delivery.land_when_done = [], event.land
     _begin(task, next(iter(task.workflow.after(Step.PLAN)), None))
     task.wait = event.wait
 
@@ -144,7 +146,7 @@ def _brainstorm_chosen(task: Task, event: events.BrainstormChosen, entry: Entry)
 @_on(events.TaskCancelled)
 def _task_cancelled(task: Task, event: events.TaskCancelled, entry: Entry) -> None:
     task.decision = Decision("cancelled", entry.by, entry.at, event.reason)
-    task.steering, task.before_follow_up = [], None
+    task.steering, task.before_follow_up, task.delivery.landing = [], None, None
     _move(task, Status.CANCELLED, Step.RELEASE)
 
 
@@ -205,6 +207,10 @@ def _follow_up_requested(task: Task, event: events.FollowUpRequested, entry: Ent
     review.rounds, review.shown_red = 0, False
     task.inbox, task.planned, delivery.merge_base = [event.text], False, event.merge_base
     task.follow_ups += 1
+    delivery.landing, delivery.conflicts = event.landing, []
+    if event.landing:
+        task.from_branch = None  # it is on its way to the real base
+        review.rounds = event.landing.fix_rounds if event.landing.sent_back == "checks" else 0
     if event.causes:
         request = (delivery.pull_request or PullRequest("", "")).untroubled(event.causes)
         automatic = 1 if entry.by.source == "orchestrator" else 0
@@ -215,7 +221,8 @@ def _follow_up_requested(task: Task, event: events.FollowUpRequested, entry: Ent
 
 
 @_on(events.FollowUpCancelled)
-def _follow_up_cancelled(task: Task, event: events.FollowUpCancelled, entry: Entry) -> None:
+def _follow_up_cancelled(task: Task, event: events.Event, entry: Entry) -> None:
+    task.delivery.landing = None
     if before := task.before_follow_up:
         task.base_branch, task.base_sha, task.change = before.base_branch, before.base_sha, before.change
         task.review, task.lesson, task.artifacts = deepcopy(before.review), before.lesson, before.artifacts
@@ -306,6 +313,7 @@ def _plan_created(task: Task, event: events.PlanCreated, entry: Entry) -> None:
     _end_step(task)
     task.plan = event.plan
     task.approved_hash = task.decision = None
+    task.delivery.land_when_done = False
     # With an issue, only a planner who changes its mind renames the task, and with it the issue.
     tracker = task.tracker
     first_for_their_issue = not tracker.plan_title and tracker.sync is not None and not tracker.sync.own_issue
@@ -333,6 +341,9 @@ def _work_prepared(task: Task, event: events.WorkPrepared, entry: Entry) -> None
 def _work_done(task: Task, event: events.WorkDone, entry: Entry) -> None:
     _keep_results(task, event)
     task.review.checks, task.review.verification, task.review.skipped = [], None, []
+    landing = task.delivery.landing
+    if landing and landing.sent_back == "conflict" and event.change and not landing.resolution:
+        task.delivery.landing = replace(landing, resolution=event.change.head)
     for step in task.workflow.after(Step.WORK):  # what those sessions saw is no longer the change
         task.sessions.pop(step, None)
     _advance(task, Step.WORK)
@@ -379,6 +390,7 @@ def _task_completed(task: Task, event: events.TaskCompleted, entry: Entry) -> No
     _keep_results(task, event)
     task.review.findings = [finding for finding in task.review.findings if finding.state != "fixing"]
     task.branch, task.delivery.ship, task.before_follow_up = event.branch or task.branch, event.ship, None
+    task.delivery.landing, task.delivery.land_when_done = event.landing, False
     _move(task, Status.COMPLETED)
 
 
@@ -414,7 +426,37 @@ def _verify_done(task: Task, event: events.VerifyDone, entry: Entry) -> None:
     _move(task, task.status)
 
 
+# The landing queue.
+
+
+@_on(events.LandingChanged, events.LandingRequested, events.LandingStarted, events.LandingWaiting)
+def _landing_changed(task: Task, event: events.LandingChanged, entry: Entry) -> None:
+    task.delivery.landing = event.landing
+
+
+@_on(events.LandingRefused)
+def _landing_refused(task: Task, event: events.LandingRefused, entry: Entry) -> None:
+    if task.before_follow_up:
+        _follow_up_cancelled(task, event, entry)
+    task.delivery.landing = event.landing
+
+
+@_on(events.TaskLanded)
+def _task_landed(task: Task, event: events.TaskLanded, entry: Entry) -> None:
+    task.delivery.landing, task.delivery.merged, task.delivery.conflicts = event.landing, True, []
+
+
+@_on(events.LandingWithdrawn)
+def _landing_withdrawn(task: Task, event: events.LandingWithdrawn, entry: Entry) -> None:
+    task.delivery.landing = None
+
+
 # The world outside.
+
+
+@_on(events.ConflictsChanged)
+def _conflicts_changed(task: Task, event: events.ConflictsChanged, entry: Entry) -> None:
+    task.delivery.conflicts = event.files
 
 
 @_on(events.CardPosted)
@@ -436,7 +478,7 @@ def _pull_request_changed(task: Task, event: events.PullRequestChanged, entry: E
 
 @_on(events.TaskMerged)
 def _task_merged(task: Task, event: events.TaskMerged, entry: Entry) -> None:
-    task.delivery.merged = True
+    task.delivery.merged, task.delivery.landing, task.delivery.conflicts = True, None, []
 
 
 @_on(events.IssueSynced, events.IssueLinked, events.IssueChanged, events.IssueConflict)

@@ -54,7 +54,17 @@ ALLOWED: dict[type[events.Event], frozenset[Status]] = {
     events.WorkKept: ANY,
     events.TaskReleased: ENDED,
     events.VerifyDone: COMPLETED,
+    # The landing queue.
+    events.LandingRequested: COMPLETED,
+    events.LandingStarted: COMPLETED,
+    events.LandingChanged: COMPLETED,
+    events.LandingWaiting: COMPLETED,
+    events.LandingRefused: EXECUTING | COMPLETED,
+    events.LandingWithdrawn: COMPLETED,
+    events.TaskLanded: COMPLETED,
+    events.LandingReported: ANY,
     # The world outside.
+    events.ConflictsChanged: COMPLETED,
     events.CardPosted: ANY,
     events.BranchChanged: EXECUTING | COMPLETED,
     events.PullRequestChanged: ANY,
@@ -73,8 +83,9 @@ def check(task: Task, event: events.Event) -> None:
     """Raise Stale unless the event may follow the task's present state."""
     if task.status not in ALLOWED[type(event)]:
         raise moved_on(task)
-    if refusal := _refusal_while_open(task, event) or _refusal_once_finished(task, event):
-        raise refusal
+    for refusal_for in (_refusal_while_open, _refusal_once_finished, _refusal_in_queue):
+        if refusal := refusal_for(task, event):
+            raise refusal
 
 
 def _refusal_while_open(task: Task, event: events.Event) -> Stale | None:
@@ -103,7 +114,9 @@ def _refusal_once_finished(task: Task, event: events.Event) -> Stale | None:
     match event:
         case events.FollowUpRequested() if merged or (task.workflow.changes_code and not task.approved_hash):
             return Stale(f"{task.id} is finished and closed.", "Ask for a new plan.")
-        case events.FollowUpRequested() | events.VerifyRequested() if task.step is Step.RELEASE:
+        case events.FollowUpRequested() | events.VerifyRequested() | events.LandingRequested() if (
+            task.step is Step.RELEASE
+        ):
             return Stale(
                 f"The cancelled follow-up of {task.id} is still being put away.", "Try again in a moment."
             )
@@ -111,6 +124,29 @@ def _refusal_once_finished(task: Task, event: events.Event) -> Stale | None:
             return Stale(f"{task.id} has no unmerged change to verify.")
         case events.TroubleDismissed() if request is None or not request.causes:
             return Stale(f"The pull request of {task.id} is no longer in trouble.")
+    return None
+
+
+def _refusal_in_queue(task: Task, event: events.Event) -> Stale | None:
+    landing = task.delivery.landing
+    in_queue = landing is not None and landing.in_queue
+    match event:
+        case events.LandingRequested() if task.delivery.merged:
+            return Stale(f"{task.id} has landed already.")
+        case events.LandingRequested() if task.change is None or task.approved_hash is None:
+            return Stale(f"{task.id} has no change to land.")
+        case events.LandingRequested() if not (landing and landing.pushing):
+            return None
+        case events.LandingChanged() | events.LandingWithdrawn() if not in_queue:
+            return Stale(f"{task.id} is not in the landing queue.")
+        case (
+            events.LandingRequested()
+            | events.LandingWithdrawn()
+            | events.FollowUpRequested()
+            | events.VerifyRequested()
+            | events.TaskMerged()
+        ) if landing and landing.pushing:
+            return Stale(f"{task.id} is being put on the base at this moment.", "`land --all` finishes that.")
     return None
 
 

@@ -7,6 +7,7 @@ import msgspec
 
 from codabot.tasks.basics import Actor, AgentName, Json, Usage
 from codabot.tasks.issues import Issue, Sync
+from codabot.tasks.landing import Landing
 from codabot.tasks.records import (
     Adopted,
     Answer,
@@ -56,6 +57,13 @@ class Delivery:
     pull_request: PullRequest | None = None
     merge_base: bool = False
     """The next Work starts by merging the base, to settle a conflict."""
+    land_when_done: bool = False
+    """Its plan was approved to land, if the task ends verified and with no open P1."""
+    landing: Landing | None = None
+    conflicts: list[str] = field(default_factory=list)
+    """The files in which the finished branch conflicts with the base."""
+    reverts: str | None = None
+    """The landed task that this one undoes."""
 
 
 @dataclass
@@ -188,6 +196,10 @@ class Task:
             request = self.delivery.pull_request
             return bool(request and request.trouble and not self.delivery.merged)
         return self.wait is not None and self.wait.kind in ("question", "budget")
+
+    @property
+    def open_p1(self) -> list[Finding]:
+        return [f for f in self.review.findings if f.severity == "P1" and f.state == "open"]
 
     def as_json(self) -> Json:
         """Every field in one flat object, which is the shape that `show --json` promises."""

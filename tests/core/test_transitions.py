@@ -1,5 +1,6 @@
 """The rules and the replay, directly: no file, no process."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -11,6 +12,7 @@ from codabot.tasks.basics import Actor, Usage
 from codabot.tasks.entry import Entry
 from codabot.tasks.errors import Stale
 from codabot.tasks.issues import Sync
+from codabot.tasks.landing import Landing
 from codabot.tasks.records import (
     Adopted,
     Answer,
@@ -30,6 +32,7 @@ from codabot.tasks.workflows import STEPS, WORKFLOWS, Step
 
 NOW, PERSON = datetime(2027, 1, 4, tzinfo=UTC), Actor("cli", name="maintainer")
 WAIT, CHANGE = Wait("budget", "Used up."), Change("Done.", "abc", 1, 1, 0)
+QUEUED = Landing("queued", NOW, "abc", "abc")
 SAMPLES = {
     events.encode(event)[0]: event
     for event in (
@@ -80,13 +83,20 @@ SAMPLES = {
         *(kind(Sync()) for kind in (events.IssueChanged, events.IssueConflict)),
         events.IssueConflictSettled(1, "coda"),
         events.Notice("Hello"),
+        *(kind(QUEUED) for kind in (events.LandingRequested, events.LandingStarted, events.LandingWaiting)),
+        events.LandingChanged(replace(QUEUED, pushing="abc")),
+        events.LandingRefused(replace(QUEUED, state="refused")),
+        events.TaskLanded(replace(QUEUED, state="landed")),
+        events.LandingWithdrawn(),
+        events.LandingReported("main", [], [], []),
+        events.ConflictsChanged(["a"]),
     )
 }
 PLANNED = "task_created plan_created"
 WORKING = f"{PLANNED} plan_approved work_prepared"
 DONE = f"{WORKING} work_done checks_passed review_done compound_done task_completed"
 ALWAYS = (
-    "agent_finished work_kept card_posted pull_request_changed notice"
+    "agent_finished work_kept card_posted pull_request_changed notice landing_reported"
     " issue_linked issue_synced issue_changed issue_conflict"
 )
 ACTIVE = (
@@ -95,7 +105,9 @@ ACTIVE = (
 )
 EXECUTING = "task_taken work_done checks_passed review_done fix_requested compound_done branch_changed"
 FINISHED = "brainstorm_chosen finding_dismissed base_chosen settings_kept task_released verify_done"
-FINISHED += " branch_changed task_merged"
+FINISHED += " branch_changed conflicts_changed"
+AT_REST = "task_merged follow_up_requested verify_requested landing_requested"
+BY_QUEUE = "landing_started landing_changed landing_waiting landing_refused task_landed"
 
 
 def fold(names):
@@ -143,9 +155,22 @@ def test_every_event_has_a_sample_and_a_rule_and_survives_storing():
         (f"{WORKING} task_waiting", "executing", "work", f"{ACTIVE} {EXECUTING} task_completed task_resumed"),
         (f"{WORKING} task_blocked", "blocked", "work", "task_cancelled task_retried step_skipped task_taken"),
         (f"{WORKING} task_cancelled task_released", "cancelled", None, "task_released"),
-        (DONE, "completed", None, f"{FINISHED} follow_up_requested verify_requested"),
-        (f"{DONE} task_merged", "completed", None, FINISHED),
-        (f"{DONE} follow_up_requested follow_up_cancelled", "completed", "release", FINISHED),
+        (DONE, "completed", None, f"{FINISHED} {AT_REST}"),
+        (
+            f"{DONE} landing_requested",
+            "completed",
+            None,
+            f"{FINISHED} {AT_REST} {BY_QUEUE} landing_withdrawn",
+        ),
+        (f"{DONE} landing_requested landing_changed", "completed", None, f"{FINISHED} {BY_QUEUE}"),
+        (f"{DONE} landing_requested landing_refused", "completed", None, f"{FINISHED} {AT_REST}"),
+        (f"{DONE} task_merged", "completed", None, f"{FINISHED} task_merged"),
+        (
+            f"{DONE} follow_up_requested follow_up_cancelled",
+            "completed",
+            "release",
+            f"{FINISHED} task_merged",
+        ),
     ],
 )
 def test_exactly_these_events_may_follow(history, status, step, may_follow):

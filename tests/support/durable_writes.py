@@ -19,6 +19,7 @@ GIT_WRITES = (
     "checkout-index",
     "commit-tree",
     "merge",
+    "push",
     "merge-recursive",
     "read-tree",
     "reset",

@@ -11,6 +11,7 @@ from codabot.loop import (
     prompting,
     rewording,
     rewritten_base,
+    to_queue,
     verdict,
     workspace,
 )
@@ -49,8 +50,9 @@ def run_checks(context: StepContext) -> None:
         "fix_checks", results=checked.checks, uncommitted=kept_work.ignored_by_git(context)[:30]
     )
     if checked.failed and task.review.rounds >= context.settings.fix_rounds:
-        context.record(
-            events.TaskBlocked(_out_of_rounds(context, checked.failed[0]), message=message, **results)
+        to_queue.give_up(
+            context,
+            events.TaskBlocked(_out_of_rounds(context, checked.failed[0]), message=message, **results),
         )
     else:
         context.record(events.FixRequested(message, free=not checked.failed, **results))

@@ -9,6 +9,7 @@ from codabot.loop import (
     issue_branch,
     kept_work,
     task_files,
+    to_queue,
     verdict,
     workspace,
 )
@@ -43,6 +44,7 @@ def finish(context: StepContext) -> None:
                 context.settings.pull_request,
                 change=changes.measure(context, head, task.change.summary),
                 checks=task.review.checks,
+                landing=to_queue.on_finish(context, head),
                 verification=verification and replace(verification, commit=head),
             )
         )

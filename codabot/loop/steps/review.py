@@ -1,12 +1,13 @@
 """Review: the other agent reads the diff against the plan. P1 findings go back to Work."""
 
 from codabot.agents.agent import AgentOutput
-from codabot.loop import changes, prompting
+from codabot.loop import changes, prompting, to_queue
 from codabot.loop.agent_step import ReadingStep
 from codabot.loop.answers import ReviewAnswer
 from codabot.loop.context import StepContext
 from codabot.loop.steps.checks import rounds
 from codabot.tasks import events
+from codabot.tasks.landing import Landing
 from codabot.tasks.records import Block, Finding
 
 DIFF_CHARACTERS = 120_000
@@ -71,8 +72,8 @@ class ReviewStep(ReadingStep[ReviewAnswer]):
                 skippable=True,
                 for_work=True,
             )
-            context.record(
-                events.TaskBlocked(block, message=message, findings=findings, summary=answer.summary)
+            to_queue.give_up(
+                context, events.TaskBlocked(block, message=message, findings=findings, summary=answer.summary)
             )
 
 
@@ -82,6 +83,11 @@ def _said_since_approval(context: StepContext) -> list[str]:
         match entry.event:
             case events.PlanApproved():
                 said = []
+            case events.FollowUpRequested(landing=Landing(), text=text):
+                said += [
+                    text,
+                    "Review above all what was done for this, in the latest commits of the branch.",
+                ]
             case events.FollowUpRequested(causes=[_, *_], summary=summary, note=note):
                 # What CI and reviewers wrote is no part of the plan.
                 said += [f"See to this on the pull request: {text}" for text in (summary, note) if text]

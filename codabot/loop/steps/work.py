@@ -3,7 +3,16 @@
 from codabot.agents.agent import AgentOutput
 from codabot.agents.registry import AGENTS
 from codabot.git.included import included_files
-from codabot.loop import artifacts, changes, commit_messages, kept_work, prompting, recovery, workspace
+from codabot.loop import (
+    artifacts,
+    changes,
+    commit_messages,
+    kept_work,
+    prompting,
+    recovery,
+    to_queue,
+    workspace,
+)
 from codabot.loop.agent_step import AgentStep, Workplace
 from codabot.loop.answers import WorkAnswer, clean
 from codabot.loop.context import StepContext
@@ -39,7 +48,12 @@ class WorkStep(AgentStep[WorkAnswer]):
         assert run is not None
         if answer.outcome == "stuck":
             reason = f"{AGENTS[run.agent].label} could not carry out the plan{_denied(report)}."
-            context.block(Block(reason, "Retry with a note that tells it how to go on.", answer.summary))
+            to_queue.give_up(
+                context,
+                events.TaskBlocked(
+                    Block(reason, "Retry with a note that tells it how to go on.", answer.summary)
+                ),
+            )
             return
         workspace.follow_branch(context)
         if context.worktree.merging:

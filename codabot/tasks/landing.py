@@ -1,0 +1,48 @@
+"""Where a task stands in the landing queue."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+LandingState = Literal["queued", "landing", "waiting", "refused", "landed"]
+IN_QUEUE = ("queued", "landing", "waiting")
+
+
+@dataclass(frozen=True)
+class Landing:
+    """A person's request to land a task, and what has come of it."""
+
+    state: LandingState
+    requested_at: datetime
+    approved: str
+    """The commit that the person saw, or that the plan which they approved to land ended in."""
+    commit: str
+    """The commit to land. It is later than `approved` only by what the queue had Work add."""
+    confirmed: bool = False
+    """The person was told that it isn't verified, and said to land it anyway."""
+
+    reason: str = ""
+    """Why it waits, was sent back to Work, or was refused. `detail` is any output that shows it."""
+    detail: str = ""
+    clashes_with: list[str] = field(default_factory=list)
+    """The landed tasks that it conflicts with or fails with. Of several, it may be only one."""
+    red_base: str = ""
+    """The base commit whose checks fail, while it waits for that to be mended."""
+    failed: bool = False
+    """It failed the checks on the newest base, and goes back to Work once the others have landed."""
+
+    sent_back: Literal["conflict", "checks"] | None = None
+    """Why Work has it now."""
+    fix_rounds: int = 0
+    conflict_rounds: int = 0
+    resolution: str = ""
+    """The merge commit in which an agent settled its latest conflict."""
+
+    pushing: str = ""
+    """The commit that the base is being moved to at this moment."""
+    landed_as: str = ""
+    """Its last commit on the base."""
+
+    @property
+    def in_queue(self) -> bool:
+        return self.state in IN_QUEUE
