@@ -44,7 +44,7 @@ def remember_worktree(context: StepContext) -> str:
 
 
 def copy_ignored_files(context: StepContext) -> None:
-    """Copy those that a person wrote, since no snapshot has them. Call it just after a snapshot."""
+    """Copy those that a person wrote, since no snapshot has them."""
     runs, room = list(_run_times(context)), COPIED_BYTES
     files = _uncommitted(context, lambda folder: PurePosixPath(folder).name != "node_modules")
     by_hand = [(path, status) for path, status in files if not _is_during(runs, status.st_ctime_ns)]

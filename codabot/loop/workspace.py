@@ -142,6 +142,7 @@ def set_up(context: StepContext) -> Outcome | None:
     """Run `setup` in the worktree: once, and again when a manifest has changed. Returns any failure."""
     worktree = context.worktree
     if not worktree.reached("furnished"):
+        kept_work.copy_ignored_files(context)  # after the mark, they would pass for the worktree's own
         context.engine.host.prepare_worktree(worktree, context.seconds("setup"))
         worktree.mark("furnished")
     elif worktree.submodules_behind():

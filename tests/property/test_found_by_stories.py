@@ -65,3 +65,11 @@ def test_undoing_what_setup_did_leaves_a_persons_commit_in_the_change(local):
 
     files = local.git("ls-tree", "--name-only", task.branch).split()
     assert files == ["calc.py", "check.sh", "docs", "theirs.txt"]
+
+
+def test_an_ignored_file_in_a_worktree_that_was_taken_before_work_is_kept(local):
+    local.commit({".gitignore": "*.local\n"})
+    local.act(local.adopt("--quick")).approve()
+    local.write({"my.local": "the person's notes\n"}, local.take())
+    assert local.drive(local.act().retry()).status == "completed"
+    assert "the person's notes" in found(local)
