@@ -1,0 +1,57 @@
+"""Whatever agents, people and crashes do: `verified` is true, and nothing that a person wrote is lost.
+
+A failure prints its story, which begins with its seed. To play it again, add the seed to `QUICK_SEEDS`.
+"""
+
+import shutil
+from collections import Counter
+
+import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+
+from tests.property.story import Story
+from tests.support.scripted import Local
+
+MOVES = 12
+QUICK_SEEDS = (0, 6, 27)
+STATES = {"verified", "a fresh clone", "stale", "blocked", "taken", "due", "ended"}
+COMMON_MOVES = {"commit_from_elsewhere", "commit_in_worktree", "edit", "edit_ignored", "retry", "cancel"}
+COMMON_MOVES |= {"follow_up", "edit_settings", "clean", "switch", "crash"}
+THE_REST = {"failed", "skip", "verify", "restart", "tell", "commit_on_main", "a cancelled follow-up"} | {
+    f"{commit} during {run}"
+    for commit in ("commit_from_elsewhere", "commit_in_worktree")
+    for run in ("setup", "work", "a check", "review", "compound")
+}
+
+
+def play(seed, tmp_path_factory):
+    """Returns how often each state was reached, and each move made."""
+    with Local(folder := tmp_path_factory.mktemp("story")) as local:
+        (story := Story(local, seed)).play(MOVES)
+    shutil.rmtree(folder)
+    return story.reached
+
+
+def test_a_few_stories(tmp_path_factory):
+    """A change to the loop changes where a seed leads, so more are played if something wasn't reached."""
+    reached = sum((play(seed, tmp_path_factory) for seed in QUICK_SEEDS), Counter())
+    spare_seeds = list(range(100, 120))
+    while missing := (STATES | COMMON_MOVES) - set(reached):
+        assert spare_seeds, f"never reached: {missing}"
+        reached += play(spare_seeds.pop(0), tmp_path_factory)
+
+
+@pytest.mark.thorough
+@pytest.mark.timeout(3000)
+def test_many_stories(tmp_path_factory):
+    reached = Counter()
+
+    @settings(max_examples=80, phases=[Phase.generate])  # a smaller seed is no simpler a story
+    @given(st.uuids())
+    def stories(seed):
+        reached.update(play(seed.int, tmp_path_factory))
+
+    stories()
+    print(sorted(reached.items()))
+    assert (STATES | COMMON_MOVES | THE_REST) - set(reached) == set()
