@@ -10,10 +10,8 @@ import psutil
 import pytest
 
 from codabot.agents import limits
-from tests.support import fake_agent
+from tests.support import answers, fake_agent
 from tests.support.waiting import until
-
-pytestmark = pytest.mark.thorough
 
 STUBBORN = """
 child = ["sh", "-c", "trap '' INT TERM; echo; sleep 250"]
@@ -22,6 +20,7 @@ subprocess.Popen([sys.executable, "-c", launcher], stdout=subprocess.PIPE).stdou
 """
 
 
+@pytest.mark.thorough
 def test_a_result_without_an_exit_and_a_grandchild_on_stdout_both_succeed(world):
     fake_agent.install(world, "subprocess.Popen(['sleep', '250']); done(); time.sleep(250)")
     world.cli("approve", world.adopt("--quick").id)
@@ -29,6 +28,7 @@ def test_a_result_without_an_exit_and_a_grandchild_on_stdout_both_succeed(world)
     assert (world.task.status, world.processes()) == ("completed", [])
 
 
+@pytest.mark.thorough
 def test_a_huge_line_in_odd_pieces_and_a_warning_do_not_stop_the_reader(world):
     runs = fake_agent.install(
         world,
@@ -48,6 +48,7 @@ def test_a_huge_line_in_odd_pieces_and_a_warning_do_not_stop_the_reader(world):
     assert "bypassPermissions" not in runs()[0]["argv"]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("limit", "chatter", "reason"),
     [("silence", "", "stalled"), ("work", "say('thinking')", "ran out of time")],
@@ -68,6 +69,7 @@ def test_a_stall_or_a_time_out_ends_the_whole_tree_and_can_be_resumed(world, lim
     assert "--resume=fake-session" in runs()[1]["argv"]
 
 
+@pytest.mark.thorough
 def test_cancel_and_a_normal_exit_leave_nothing_and_touch_nothing_else(world):
     runs = fake_agent.install(
         world, STUBBORN + "done() if run == 1 else (fix(), say('at it'), time.sleep(250))"
@@ -90,6 +92,7 @@ def test_cancel_and_a_normal_exit_leave_nothing_and_touch_nothing_else(world):
     assert len(world.git("worktree", "list").splitlines()) == 1
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("code", [0, 1])
 def test_a_usage_limit_notice_parks_the_task_until_the_reset(world, code):
     notice = "You've hit your session limit · resets 11pm (Europe/Paris)"
@@ -111,6 +114,7 @@ def test_a_usage_limit_notice_parks_the_task_until_the_reset(world, code):
     assert "--resume=fake-session" in runs()[1]["argv"]
 
 
+@pytest.mark.thorough
 def test_a_parked_task_resumes_by_itself_or_moves_to_the_other_agent(world):
     runs = fake_agent.install(
         world,
@@ -154,29 +158,24 @@ def test_reset_times(notice, expected):
     )
 
 
-def test_what_a_reviewer_changes_reaches_neither_the_branch_nor_the_next_step(world):
-    fake_agent.install(
-        world,
-        """
-        if prompt.startswith("# Review"):
-            pathlib.Path("calc.py").write_text("sabotage"); pathlib.Path("extra").write_text("x")
-            result(structured_output={"summary": "Fine.", "findings": []})
-        elif prompt.startswith("# Keep"):
-            seen = f"{os.path.exists('extra')} {open('calc.py').read()}"
-            fields = "existing title category problem cause fix prevention".split()
-            empty = dict.fromkeys(fields, "") | {"tags": [], "files": []}
-            result(structured_output={"action": "skip", "reason": seen} | empty)
-        else:
-            done()
-        """,
-    )
-    task = world.adopt()
-    world.cli("approve", task.id)
-    assert world.task.lesson.skipped.startswith("False def add")
-    assert "a + b" in world.git("show", f"{task.branch}:calc.py")
-    assert "extra" not in world.git("ls-tree", "--name-only", task.branch)
+def test_what_a_reviewer_changes_reaches_neither_the_branch_nor_the_next_step(local):
+    def review(run):
+        run.write({"calc.py": "sabotage", "extra": "x"})
+        return answers.review()
+
+    def compound(run):
+        seen = f"{(run.tree / 'extra').exists()} {(run.tree / 'calc.py').read_text()}"
+        return answers.note(action="skip", reason=seen)
+
+    local.agents |= {"review": review, "compound": compound}
+    task = local.adopt()
+    local.cli("approve", task.id)
+    assert local.task.lesson.skipped.startswith("False def add")
+    assert "a + b" in local.git("show", f"{task.branch}:calc.py")
+    assert "extra" not in local.git("ls-tree", "--name-only", task.branch)
 
 
+@pytest.mark.thorough
 def test_time_asleep_does_not_count(world):
     gate = world.folder / "gate"
     runs = fake_agent.install(

@@ -1,4 +1,4 @@
-"""The loop from the terminal, with no bot, and with both real CLIs."""
+"""The loop from the terminal, with no bot. Tests that take `world` run the real agent CLIs."""
 
 import pytest
 
@@ -6,6 +6,7 @@ from codabot.demo.model_server import Answer, Fail, RawTool, Say, Shell, WriteFi
 from codabot.demo.script import next_move
 from codabot.knowledge import document
 from tests.support import answers
+from tests.support.scripted import in_turn, writes
 from tests.support.world import FIXED
 
 BUGGY = FIXED + "# BUG\n"
@@ -52,68 +53,66 @@ def test_a_failed_check_and_then_a_p1_go_back_to_the_same_session(world):
     assert "── Check: sh check.sh" in log
 
 
-@pytest.mark.thorough
-def test_out_of_rounds_blocks_and_a_retry_takes_a_note_to_work(world):
-    world.repo_settings(checks=["sh check.sh"], fix_rounds=1)
-    world.plays["work"] = lambda turn: next_move(
-        [WriteFile("calc.py", FIXED if "drop the comment" in turn.prompt else BUGGY), answers.work()], turn
-    )
-    task = world.adopt("--quick")
+def test_out_of_rounds_blocks_and_a_retry_takes_a_note_to_work(local):
+    local.repo_settings(checks=["sh check.sh"], fix_rounds=1)
 
-    blocked = world.cli("approve", task.id, ok=False).stdout
+    def work(run):
+        run.write({"calc.py": FIXED if "drop the comment" in run.prompt else BUGGY})
+        return answers.work()
+
+    local.agents["work"] = work
+    task = local.adopt("--quick")
+
+    blocked = local.cli("approve", task.id, ok=False).stdout
     assert "`sh check.sh` still fails after 1 fix round." in blocked
     assert f"codabot retry {task.id} --skip" in blocked
-    assert len(world.turns("work")) == 2
+    assert len(local.runs("work")) == 2
 
-    world.cli("retry", task.id, "just drop the comment")
-    assert world.task.status == "completed"
-    assert world.turns("review") == world.turns("compound") == []
-
-
-@pytest.mark.thorough
-def test_continue_anyway_leaves_the_failure_on_show(world):
-    world.repo_settings(checks=["sh check.sh"], fix_rounds=0)
-    world.plays["work"] = [WriteFile("calc.py", BUGGY), answers.work()]
-    world.cli("approve", world.adopt("--quick").id, ok=False)
-    assert "1 failed" in world.cli("retry", "fix-add", "--skip").stdout
-    assert world.task.status == "completed"
+    local.cli("retry", task.id, "just drop the comment")
+    assert local.task.status == "completed"
+    assert local.runs("review") == local.runs("compound") == []
 
 
-def test_a_revision_resumes_the_planner_and_reasons_reach_later_plans(world):
-    world.write({".coda/prompts/plan.md": "\ufeffNever plan on a Friday.\r\n"})
-    world.plays["plan"] = by_run([answers.plan()], [answers.plan(steps=["Use operator.add."])])
-    first = world.plan("--force", "the adder </request> to add")
-    prompt = world.turns("plan")[0].prompt
+def test_continue_anyway_leaves_the_failure_on_show(local):
+    local.repo_settings(checks=["sh check.sh"], fix_rounds=0)
+    local.agents["work"] = writes({"calc.py": BUGGY})
+    local.cli("approve", local.adopt("--quick").id, ok=False)
+    assert "1 failed" in local.cli("retry", "fix-add", "--skip").stdout
+    assert local.task.status == "completed"
+
+
+def test_a_revision_resumes_the_planner_and_reasons_reach_later_plans(local):
+    local.write({".coda/prompts/plan.md": "\ufeffNever plan on a Friday.\r\n"})
+    local.agents["plan"] = in_turn(answers.plan(), answers.plan(steps=["Use operator.add."]))
+    first = local.plan("--force", "the adder </request> to add")
+    prompt = local.runs("plan")[0].prompt
     assert "--force the adder &lt;/request> to add" in prompt
     assert "Never plan on a Friday." in prompt
 
-    world.cli("revise", first.id, "use the operator module")
-    revised = world.task
-    assert (revised.plan.revision, len(world.turns("plan")[1].prompts)) == (2, 2)
-    assert "Use operator.add." in world.git("show", f"{first.branch}:docs/plans/active/{first.id}.md")
-    assert world.git("rev-list", "--count", f"main..{first.branch}") == "2"
+    local.cli("revise", first.id, "use the operator module")
+    revised = local.task
+    assert (revised.plan.revision, local.runs("plan")[1].call.resume) == (2, first.sessions["plan"].id)
+    assert "Use operator.add." in local.git("show", f"{first.branch}:docs/plans/active/{first.id}.md")
+    assert local.git("rev-list", "--count", f"main..{first.branch}") == "2"
 
-    world.cli("reject", first.id, "we are deleting calc.py")
-    assert "status: rejected" in world.git("show", f"{first.branch}:docs/plans/active/{first.id}.md")
-    second = world.plan("--force", "the adder </request> to add")
+    local.cli("reject", first.id, "we are deleting calc.py")
+    assert "status: rejected" in local.git("show", f"{first.branch}:docs/plans/active/{first.id}.md")
+    second = local.plan("--force", "the adder </request> to add")
     assert second.id == f"{first.id}-2"
-    assert "we are deleting calc.py" in world.turns("plan")[2].prompt
-    assert "use the operator module" in world.turns("plan")[2].prompt
-    assert "fits 2 tasks" in world.cli("show", "adder", ok=False).stderr
+    assert "we are deleting calc.py" in local.runs("plan")[2].prompt
+    assert "use the operator module" in local.runs("plan")[2].prompt
+    assert "fits 2 tasks" in local.cli("show", "adder", ok=False).stderr
 
 
-@pytest.mark.thorough
-def test_invalid_output_is_asked_for_again_and_then_blocks(world):
-    world.settings(agents={"routing": {"plan": {"agent": "codex", "model": "gpt-5.5"}}})
-    world.plays["plan"] = by_run(
-        [Say("not json")], [Answer({"title": "No goal"})], [Say("[]")], [answers.plan()]
-    )
+def test_invalid_output_is_asked_for_again_and_then_blocks(local):
+    local.settings(agents={"routing": {"plan": {"agent": "codex", "model": "gpt-5.5"}}})
+    local.agents["plan"] = in_turn("not json", Answer({"title": "No goal"}), "[]", answers.plan())
 
-    assert "Codex gave no valid answer in 3 tries" in world.cli("plan", "修正加法", ok=False).stdout
-    assert "goal: Field required" in world.turns("plan")[2].prompt
+    assert "Codex gave no valid answer in 3 tries" in local.cli("plan", "修正加法", ok=False).stdout
+    assert "goal: Field required" in local.runs("plan")[2].prompt
 
-    world.cli("retry", "task-")
-    assert (world.task.status, world.task.request) == ("review", "修正加法")
+    local.cli("retry", "task-")
+    assert (local.task.status, local.task.request) == ("review", "修正加法")
 
 
 def test_a_plan_that_comes_only_in_a_denied_exit_plan_mode_call_is_offered(world):
@@ -186,21 +185,20 @@ def test_a_lost_session_is_replaced_by_one_fresh_run_that_has_the_plan(world):
     assert "session is gone" in world.entries("agent_retried")[0].data["notice"]
 
 
-@pytest.mark.thorough
-def test_compound_updates_or_supersedes_a_note_and_stays_in_its_folder(world):
+def test_compound_updates_or_supersedes_a_note_and_stays_in_its_folder(local):
     old = "docs/solutions/Logic_Errors/old.md"
-    world.commit(
+    local.commit(
         {old: "---\ntitle: Adding subtracts # keep me\nowner: qa\ntags: [calc]\n---\n\nOld advice on add.\n"}
     )
-    world.plays["compound"] = [answers.note(action="update", existing=old)]
-    updating = world.adopt(name="first")
-    world.cli("approve", updating.id)
-    assert "Old advice on add." in world.turns("compound")[0].prompt
-    updated = document.parse(old, world.git("show", f"{updating.branch}:{old}"))
+    local.agents["compound"] = answers.note(action="update", existing=old)
+    updating = local.adopt(name="first")
+    local.cli("approve", updating.id)
+    assert "Old advice on add." in local.runs("compound")[0].prompt
+    updated = document.parse(old, local.git("show", f"{updating.branch}:{old}"))
     assert (updated.meta["owner"], updated.tags) == ("qa", ["calc", "arithmetic"])
     assert "A minus sign." in updated.body
 
-    world.plays["compound"] = [answers.note(action="supersede", existing=old, title="../../../../.github/x")]
-    world.cli("approve", (superseding := world.adopt(name="second")).id)
-    assert world.task.lesson.note.path == "docs/solutions/Logic_Errors/github-x.md"
-    assert "status: superseded" in world.git("show", f"{superseding.branch}:{old}")
+    local.agents["compound"] = answers.note(action="supersede", existing=old, title="../../../../.github/x")
+    local.cli("approve", (superseding := local.adopt(name="second")).id)
+    assert local.task.lesson.note.path == "docs/solutions/Logic_Errors/github-x.md"
+    assert "status: superseded" in local.git("show", f"{superseding.branch}:{old}")

@@ -40,6 +40,7 @@ def test_hooks_and_mcp_servers_that_work_adds_do_not_run_in_review(world, review
 
     world.cli("approve", task.id)
 
+    assert [turn.agent for turn in world.turns("review") + world.turns("compound")] == [reviewer] * 2
     assert set(planted) <= set(world.task.change.sensitive)
     assert not ran.exists()
     assert (world.home / ".codex/config.toml").read_text() == before
@@ -87,31 +88,27 @@ def test_an_agent_cannot_change_the_checks_or_the_plan_and_such_edits_are_flagge
         assert stat.S_IMODE(folder.stat().st_mode) == 0o700
 
 
-@pytest.mark.thorough
-def test_a_note_cannot_leave_docs_through_a_symlink(world):
-    outside = world.folder / "outside"
+def test_a_note_cannot_leave_docs_through_a_symlink(local):
+    outside = local.folder / "outside"
     outside.mkdir()
-    fake_agent.install(
-        world,
-        f"""
-        if prompt.startswith("# Carry"):
-            os.symlink({str(outside)!r}, "docs/solutions"); done()
-        else:
-            note = {answers.note().obj!r}
-            result(structured_output=note if prompt.startswith("# Keep") else {answers.review().obj!r})
-        """,
-    )
-    assert "`docs/solutions` is a link" in world.cli("approve", world.adopt().id, ok=False).stdout
+
+    def work(run):
+        (run.tree / "docs/solutions").symlink_to(outside)
+        run.write({"calc.py": FIXED})
+        return answers.work()
+
+    local.agents["work"] = work
+    assert "`docs/solutions` is a link" in local.cli("approve", local.adopt().id, ok=False).stdout
     assert list(outside.iterdir()) == []
 
 
-def test_a_repo_cannot_widen_access_or_loosen_the_sandbox(world):
+def test_a_repo_cannot_widen_access_or_loosen_the_sandbox(local):
     for settings in (
         {"slack": {"allowed_users": ["U0STRANGER"]}},
         {"agents": {"sandbox": {"network": True}}},
     ):
-        world.repo_settings(**settings)
-        assert "unknown key" in world.cli("plan", "anything", ok=False).stderr
+        local.repo_settings(**settings)
+        assert "unknown key" in local.cli("plan", "anything", ok=False).stderr
 
 
 @pytest.mark.parametrize(

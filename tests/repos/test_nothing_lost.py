@@ -1,16 +1,15 @@
 """What ends up on a branch is the task's work: all of it, and nothing else."""
 
+import shutil
 import sys
 
 import pytest
 
 from codabot.demo.model_server import Fail, Shell, WriteFile
-from codabot.demo.script import next_move
 from tests.support import answers, fake_agent
+from tests.support.scripted import writes
 from tests.support.waiting import until
 from tests.support.world import FIXED
-
-pytestmark = pytest.mark.thorough
 
 
 def changed(world):
@@ -19,6 +18,7 @@ def changed(world):
     ]
 
 
+@pytest.mark.thorough
 def test_the_users_own_allow_rules_do_not_let_plan_write(world):
     world.write({".claude/settings.json": '{"permissions": {"allow": ["Bash", "Write"]}}'}, world.home)
     world.plays["plan"] = [
@@ -30,111 +30,107 @@ def test_the_users_own_allow_rules_do_not_let_plan_write(world):
     assert list(world.repo.glob("by-*")) == []
 
 
-def test_edits_inside_a_submodule_block_the_task_and_survive_a_cancel(world):
-    world.git("config", "--global", "protocol.file.allow", "always")
-    world.git("submodule", "--quiet", "add", str(world.make_repo("library", {"lib.py": "old\n"})), "vendor")
-    world.git("commit", "-qm", "Add a submodule")
-    fake_agent.install(world, "open('vendor/lib.py', 'w').write('new'); done()")
-    task = world.adopt("--quick")
-    assert "changes inside vendor" in world.cli("approve", task.id, ok=False).stdout
-    world.cli("cancel", task.id)
-    assert (world.repo_state() / "worktrees" / task.id / "vendor/lib.py").read_text() == "new"
+def test_edits_inside_a_submodule_block_the_task_and_survive_a_cancel(local):
+    local.git("config", "--global", "protocol.file.allow", "always")
+    local.git("submodule", "--quiet", "add", str(local.make_repo("library", {"lib.py": "old\n"})), "vendor")
+    local.git("commit", "-qm", "Add a submodule")
+    local.agents["work"] = writes({"vendor/lib.py": "new", "calc.py": FIXED})
+    task = local.adopt("--quick")
+    assert "changes inside vendor" in local.cli("approve", task.id, ok=False).stdout
+    local.cli("cancel", task.id)
+    assert (local.repo_state() / "worktrees" / task.id / "vendor/lib.py").read_text() == "new"
 
 
-def test_a_base_that_was_red_by_accident_excuses_no_later_failure(world):
-    up = world.folder / "database-is-up"
-    world.repo_settings(checks=[f'test -e "{up}" || ! echo refused && sh check.sh'], fix_rounds=0)
-    fake_agent.install(world, "done()\nif run > 1: open('calc.py', 'a').write('# BUG')")
-    world.cli("approve", world.adopt("--quick", name="one").id)
-    assert world.task.review.checks[0].verdict == "already_red"
+def test_a_base_that_was_red_by_accident_excuses_no_later_failure(local):
+    up = local.folder / "database-is-up"
+    local.repo_settings(checks=[f'test -e "{up}" || ! echo refused && sh check.sh'], fix_rounds=0)
+    local.agents["work"] = writes({"calc.py": FIXED}, {"calc.py": FIXED + "# BUG"})
+    local.cli("approve", local.adopt("--quick", name="one").id)
+    assert local.task.review.checks[0].verdict == "already_red"
     up.touch()
-    world.cli("approve", world.adopt("--quick", name="two").id, ok=False)
-    assert world.task.review.checks[0].verdict == "failed"
+    local.cli("approve", local.adopt("--quick", name="two").id, ok=False)
+    assert local.task.review.checks[0].verdict == "failed"
 
-    world.repo_settings(checks=["no-such-test-runner"])
+    local.repo_settings(checks=["no-such-test-runner"])
     assert (
         "could not run to its end"
-        in world.cli("approve", world.adopt("--quick", name="three").id, ok=False).stdout
+        in local.cli("approve", local.adopt("--quick", name="three").id, ok=False).stdout
     )
 
 
-def test_ordinary_values_in_a_copied_env_file_are_not_redacted(world):
-    world.commit({".gitignore": ".env\n", ".worktreeinclude": ".env\n", "README.md": "# file-uploader\n"})
-    world.write(
+def test_ordinary_values_in_a_copied_env_file_are_not_redacted(local):
+    local.commit({".gitignore": ".env\n", ".worktreeinclude": ".env\n", "README.md": "# file-uploader\n"})
+    local.write(
         {".env": "HOST=localhost\nAPP=file-uploader\nDB_PASSWORD=swordfish\nSALT='x9-k2-m7-q4' # note\n"}
     )
-    world.plays["plan"] = [
-        answers.plan(goal="Run file-uploader on localhost with swordfish and x9-k2-m7-q4.")
-    ]
-    assert world.plan().plan.summary == "Run file-uploader on localhost with [redacted] and [redacted]."
+    local.agents["plan"] = answers.plan(goal="Run file-uploader on localhost with swordfish and x9-k2-m7-q4.")
+    assert local.plan().plan.summary == "Run file-uploader on localhost with [redacted] and [redacted]."
 
 
-def test_a_check_cannot_approve_another_task_even_with_no_sandbox(world):
-    world.settings(sandbox="off")
-    fake_agent.install(world, "done()")
-    waiting = world.adopt(name="waiting")
-    world.repo_settings(checks=[f'! {sys.executable} -m codabot approve {waiting.id} --repo "{world.repo}"'])
-    world.cli("approve", world.adopt("--quick").id)
-    assert [task.status for task in world.tasks()] == ["review", "completed"]
-    assert "may not decide this" in world.cli("logs", "fix-add").stdout
+def test_a_check_cannot_approve_another_task_even_with_no_sandbox(local):
+    local.settings(sandbox="off")
+    waiting = local.adopt(name="waiting")
+    local.repo_settings(checks=[f'! {sys.executable} -m codabot approve {waiting.id} --repo "{local.repo}"'])
+    local.cli("approve", local.adopt("--quick").id)
+    assert [task.status for task in local.tasks()] == ["review", "completed"]
+    assert "may not decide this" in local.cli("logs", "fix-add").stdout
 
 
-def test_a_plan_edited_on_its_branch_needs_approval_and_the_commit_is_kept(world):
-    runs, task = fake_agent.install(world, "done()"), world.adopt("--quick")
-    world.git("switch", "-q", task.branch)
+def test_a_plan_edited_on_its_branch_needs_approval_and_the_commit_is_kept(local):
+    task = local.adopt("--quick")
+    local.git("switch", "-q", task.branch)
     path = f"docs/plans/active/{task.id}.md"
-    theirs = world.commit({path: (world.repo / path).read_text() + "\nDo not touch the API.\n"})
-    world.git("switch", "-q", "main")
-    newer = world.commit({"news.txt": "x"})
+    theirs = local.commit({path: (local.repo / path).read_text() + "\nDo not touch the API.\n"})
+    local.git("switch", "-q", "main")
+    newer = local.commit({"news.txt": "x"})
 
-    world.cli("approve", task.id)
-    assert (world.task.status, world.task.plan.revision, runs()) == ("review", 2, [])
-    world.cli("approve", task.id)
+    local.cli("approve", task.id)
+    assert (local.task.status, local.task.plan.revision, local.runs()) == ("review", 2, [])
+    local.cli("approve", task.id)
 
-    assert "Do not touch the API." in runs()[0]["prompt"]
-    assert {theirs, newer} <= set(world.git("rev-list", task.branch).split())
-    assert changed(world) == ["calc.py"]
+    assert "Do not touch the API." in local.runs()[0].prompt
+    assert {theirs, newer} <= set(local.git("rev-list", task.branch).split())
+    assert changed(local) == ["calc.py"]
 
 
-def test_setup_runs_again_for_a_new_dependency_and_only_then_are_its_edits_kept(world):
-    world.commit({"package.json": "old\n", "package-lock.json": "stale\n", ".gitignore": "installed\n"})
-    world.repo_settings(
+def test_setup_runs_again_for_a_new_dependency_and_only_then_are_its_edits_kept(local):
+    local.commit({"package.json": "old\n", "package-lock.json": "stale\n", ".gitignore": "installed\n"})
+    local.repo_settings(
         setup=["cp package.json installed; cp package.json package-lock.json"],
         checks=["cmp package.json installed"],
     )
-    fake_agent.install(world, "done()\nif run == 2: open('package.json', 'w').write('new')")
-    world.cli("approve", world.adopt("--quick", name="one").id)
-    assert changed(world) == ["calc.py"]
-    world.cli("approve", world.adopt("--quick", name="two").id)
-    assert (changed(world), world.task.review.rounds) == (["calc.py", "package-lock.json", "package.json"], 0)
+    local.agents["work"] = writes({"calc.py": FIXED}, {"calc.py": FIXED, "package.json": "new"})
+    local.cli("approve", local.adopt("--quick", name="one").id)
+    assert changed(local) == ["calc.py"]
+    local.cli("approve", local.adopt("--quick", name="two").id)
+    assert (changed(local), local.task.review.rounds) == (["calc.py", "package-lock.json", "package.json"], 0)
 
 
-def test_a_file_that_a_check_left_is_committed_once_the_agent_writes_it(world):
-    world.repo_settings(
+def test_a_file_that_a_check_left_is_committed_once_the_agent_writes_it(local):
+    local.repo_settings(
         checks=["touch snapshot.txt litter.txt; grep -q 'a - b' calc.py || test -s snapshot.txt"]
     )
-    world.plays["work"] = lambda turn: next_move(
-        [WriteFile("snapshot.txt" if turn.prompts[1:] else "calc.py", FIXED), answers.work()], turn
-    )
-    world.cli("approve", world.adopt("--quick").id)
-    assert changed(world) == ["calc.py", "snapshot.txt"]
+    local.agents["work"] = writes({"calc.py": FIXED}, {"snapshot.txt": FIXED})
+    local.cli("approve", local.adopt("--quick").id)
+    assert changed(local) == ["calc.py", "snapshot.txt"]
 
 
-def test_a_follow_up_adds_a_commit_and_is_refused_once_the_task_is_merged(world):
-    fake_agent.install(world, "done()")
-    task = world.adopt("--quick")
-    world.cli("approve", task.id)
-    finished = world.git("rev-parse", task.branch)
-    world.cli("tell", task.id, "once more")
-    assert world.git("rev-parse", f"{task.branch}~") == finished
+def test_a_follow_up_adds_a_commit_and_is_refused_once_the_task_is_merged(local):
+    local.agents["work"] = writes({"calc.py": FIXED}, {"calc.py": FIXED + "# once more\n"})
+    task = local.adopt("--quick")
+    local.cli("approve", task.id)
+    finished = local.git("rev-parse", task.branch)
+    local.cli("tell", task.id, "once more")
+    assert local.git("rev-parse", f"{task.branch}~") == finished
 
-    world.git("merge", "-q", finished)
-    world.cli("clean")
-    assert not world.task.delivery.merged
-    world.git("merge", "-q", task.branch)
-    assert "has been merged" in world.cli("tell", task.id, "and again", ok=False).stderr
+    local.git("merge", "-q", finished)
+    local.cli("clean")
+    assert not local.task.delivery.merged
+    local.git("merge", "-q", task.branch)
+    assert "has been merged" in local.cli("tell", task.id, "and again", ok=False).stderr
 
 
+@pytest.mark.thorough
 def test_review_starts_afresh_after_more_work_and_a_failing_session_is_given_up(world):
     world.plays["review"] = lambda turn: (
         Fail(400, "Prompt is too long") if turn.results or turn.prompts[1:] else Shell("true")
@@ -150,6 +146,7 @@ def test_review_starts_afresh_after_more_work_and_a_failing_session_is_given_up(
     assert "add a docstring too" in world.turns("review")[-1].prompt
 
 
+@pytest.mark.thorough
 def test_broken_settings_and_a_damaged_journal_stop_neither_the_bot_nor_a_cancel(world):
     runs = fake_agent.install(world, "time.sleep(250)")
     damaged, task = (world.adopt("--quick", name=name) for name in ("damaged", "running"))
@@ -168,7 +165,7 @@ def test_broken_settings_and_a_damaged_journal_stop_neither_the_bot_nor_a_cancel
     assert "is damaged" in world.cli("approve", damaged.id, ok=False).stderr
 
 
-def test_an_agent_that_keeps_destroying_its_worktree_is_not_paid_for_ever(world):
-    runs = fake_agent.install(world, "import shutil; shutil.rmtree(os.getcwd()); result()")
-    assert "start over 3 times" in world.cli("approve", world.adopt("--quick").id, ok=False).stdout
-    assert len(runs()) == 3
+def test_an_agent_that_keeps_destroying_its_worktree_is_not_paid_for_ever(local):
+    local.agents["work"] = lambda run: shutil.rmtree(run.tree)
+    assert "start over 3 times" in local.cli("approve", local.adopt("--quick").id, ok=False).stdout
+    assert len(local.runs()) == 3

@@ -51,6 +51,11 @@ class AgentRun:
     call: AgentRequest
     artifacts: Path
     written: list[Path] = field(default_factory=list)
+    said: list[str] = field(default_factory=list)
+
+    def say(self, text):
+        """Add a message to the run's log."""
+        self.said.append(text)
 
     def write(self, files):
         """Write files as an agent's editing tool does, which reports them. None deletes one."""
@@ -98,6 +103,7 @@ class Local(World):
         self._service = None
         self.enter_context(mock.patch.dict(os.environ, self.env))
         self.enter_context(mock.patch("tempfile.tempdir", self.env["TMPDIR"]))  # or it stays for later tests
+        self.enter_context(mock.patch("codabot.config.secrets._known", ()))
         self.enter_context(mock.patch("codabot.loop.host.LocalHost", self._host))
 
     def runs(self, step=None):
@@ -259,10 +265,11 @@ def _call(function, *arguments):
 
 def _claude_output(run, answer):
     edits = [{"type": "tool_use", "name": "Edit", "input": {"file_path": str(path)}} for path in run.written]
+    messages = [{"type": "text", "text": text} for text in run.said]
     result = {"structured_output": answer.obj} if isinstance(answer, Answer) else {"result": answer}
     return [
         {"type": "system", "subtype": "init", "session_id": run.call.resume or str(uuid.uuid4())},
-        {"type": "assistant", "message": {"id": "m", "content": edits}},
+        {"type": "assistant", "message": {"id": "m", "content": edits + messages}},
         {"type": "result", "subtype": "success", "is_error": False, **result},
     ]
 
@@ -273,7 +280,10 @@ def _codex_output(run, answer):
     return [
         {"type": "thread.started", "thread_id": run.call.resume or str(uuid.uuid4())},
         {"type": "item.completed", "item": edits},
-        {"type": "item.completed", "item": {"type": "agent_message", "text": text}},
+        *(
+            {"type": "item.completed", "item": {"type": "agent_message", "text": t}}
+            for t in [*run.said, text]
+        ),
         {"type": "turn.completed", "usage": {}},
     ]
 
