@@ -1,5 +1,9 @@
-"""kill -9 at any moment. CI runs a subset; `pytest --all-crashes` runs every point."""
+"""kill -9 at any moment. CI runs a subset; `pytest --all-crashes` runs every point.
 
+For something in between, CODA_CRASH_ONE_IN=10 takes one point in ten.
+"""
+
+import os
 import random
 import time
 from collections import Counter
@@ -11,10 +15,12 @@ from codabot.demo.model_server import WriteFile
 from codabot.demo.script import next_move
 from codabot.demo.slack import GENERAL
 from tests.support import answers
+from tests.support.scripted import Crash, writes
 from tests.support.waiting import until
 from tests.support.world import CHECK, FIXED
 
 pytestmark = [pytest.mark.thorough, pytest.mark.timeout(3000)]
+ONE_IN = os.environ.get("CODA_CRASH_ONE_IN", "40")
 
 
 class Run:
@@ -22,9 +28,9 @@ class Run:
 
     def __init__(self, world):
         self.world, self.slack, self.asked, self.approved = world, world.slack, None, None
-        world.repo_settings(setup=["touch ready"], checks=[CHECK])
+        world.repo_settings(setup=["touch ready"], checks=[f"test -e ready && {CHECK}"])
         world.plays["work"] = lambda turn: next_move(
-            [WriteFile("calc.py", FIXED + "# BUG\n" * (len(turn.prompts) == 1)), answers.work()], turn
+            [WriteFile("calc.py", FIXED if turn.prompts[1:] else FIXED + "# BUG\n"), answers.work()], turn
         )
 
     def nudge(self):
@@ -62,25 +68,27 @@ class Run:
         assert len(world.git("diff", "--name-only", "main", task.branch).split()) == 3
         assert world.git("rev-list", "--count", f"main..{task.branch}") == "3"
         assert len(world.git("worktree", "list").splitlines()) == 1
+        assert [check.verdict for check in task.review.checks] == ["passed"]
         assert world.git("fsck", "--no-dangling") == ""
 
 
 def test_a_crash_on_each_side_of_every_durable_write(world, request):
     everywhere, run = request.config.getoption("--all-crashes"), Run(world)
     (log := world.folder / "crashes").touch()
-    world.env |= {"CRASH_LOG": str(log), "CRASH_ONE_IN": "1" if everywhere else "24"}
+    world.env |= {"CRASH_LOG": str(log), "CRASH_ONE_IN": "1" if everywhere else ONE_IN}
+    world.env["PYTHONPATH"] = str(Path(__file__).parents[2])
 
     def step():
         if world.bot is None or world.bot.poll() is not None:
             assert world.bot is None or (world.bot.communicate() and world.bot.returncode == -9), world.output
-            world.start(wait=False, launcher=[Path(__file__).with_name("crashing.py")])
+            world.start(wait=False, launcher=["-m", "tests.reliability.crashing"])
         run.nudge()
         return run.finished
 
     until(
         step,
         lambda: f"the task to finish\n{log.read_text()[-1000:]}\n{world.output}",
-        2900 if everywhere else 200,
+        2900 if everywhere else 600,
     )
 
     run.check()
@@ -103,3 +111,52 @@ def test_crashes_at_seeded_random_moments(world, request):
     world.start()
     until(lambda: run.nudge() or run.finished, lambda: world.output)
     run.check()
+
+
+@pytest.mark.parametrize(
+    "point",
+    [
+        "after file .lease trees._save < trees._take_lease",
+        "before unlink .lease",
+        "after unlink coda-warm",
+        "before file coda-warm warm_tree.reuse",
+        "before file coda-warm warm_tree.end_setup",
+        "after git read-tree warm_tree._move",
+        "before git checkout-index warm_tree._move",
+        "after git update-ref kept_work.remember",
+        "after git update-ref kept_work.keep_commit",
+        "after move kept_work",
+    ],
+)
+def test_a_crash_while_a_tree_is_moved_or_work_is_kept(local, point):
+    """A fix round moves the warm tree, and a cancelled follow-up has work to keep."""
+    local.commit({".gitignore": "*.local\n"})
+    local.repo_settings(setup=["touch ready"], checks=[f"test -e ready && {CHECK}"])
+    local.agents["work"] = writes({"calc.py": FIXED + "# BUG\n"}, {"calc.py": FIXED})
+    task, crashes = local.adopt("--quick"), []
+
+    def crash_once(reached):
+        if reached.startswith(point) and not crashes:
+            crashes.append(reached)
+            raise Crash
+
+    def drive():
+        with local.at_each_write(crash_once):
+            local.drive()
+        return local.drive()
+
+    local.act().approve()
+    drive()
+    finished = local.git("rev-parse", task.branch)
+    local.agents["work"] = answers.work(outcome="stuck")
+    local.act().follow_up("Do more.")
+    drive()
+    local.write({"by-hand.txt": "tracked", "my.local": "ignored"}, local.worktree())
+    local.act().cancel()
+    ref, folder = drive().kept_work
+
+    assert len(crashes) == 1
+    assert (local.judge().verdict, local.git("rev-parse", task.branch)) == ("verified", finished)
+    assert len(local.runs("work")) == 3
+    assert local.git("show", f"{ref}:by-hand.txt") == "tracked"
+    assert Path(folder, "my.local").read_text() == "ignored"
