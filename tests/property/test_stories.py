@@ -14,7 +14,7 @@ from tests.property.story import Story
 from tests.support.scripted import Local
 
 MOVES = 12
-QUICK_SEEDS = (0, 6, 27)
+QUICK_SEEDS = (0, 2, 6)
 STATES = {"verified", "a fresh clone", "stale", "blocked", "taken", "due", "ended"}
 COMMON_MOVES = {"commit_from_elsewhere", "commit_in_worktree", "edit", "edit_ignored", "retry", "cancel"}
 COMMON_MOVES |= {"follow_up", "edit_settings", "clean", "switch", "crash"}
