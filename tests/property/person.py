@@ -60,7 +60,9 @@ class Person:
             return None
         self.wrote += [text, message]
         if self._git("log", "-1", "--format=%s", branch) == message:
-            self.notes[branch].append(note)
+            # If the branch was moved from elsewhere just before, their own commit undoes that one.
+            undone = self._git("diff", "--name-only", "--no-renames", f"{branch}~", branch).split()
+            self.notes[branch] = [*(old for old in self.notes[branch] if old not in undone), note]
         return f"{text} in {name}, with {note}, as {message}"
 
     def commit_from_elsewhere(self, branch):
