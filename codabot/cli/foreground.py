@@ -1,32 +1,39 @@
-"""Follows a task in the terminal until it rests, and runs its steps if no bot does."""
+"""Follows tasks in the terminal until they rest. With no bot, it runs them and the landing queue too."""
 
 import contextlib
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 import click
 
 from codabot.cli import terminal
-from codabot.cli.task_view import print_task
+from codabot.cli.task_view import print_outcomes, print_task
 from codabot.loop.repo import Repo
 from codabot.service import bot_status, wording
 from codabot.service.service import Service
-from codabot.service.view import TaskView, view_of
+from codabot.service.view import TaskView, is_in_queue, landing_state, view_of, views_of
+from codabot.state import queries
 from codabot.tasks.basics import utcnow
 from codabot.tasks.task import Task
-from codabot.tasks.workflows import Status
+from codabot.tasks.workflows import ENDED, Status
 
 REFRESH_SECONDS = 0.1
+BATCH_REFRESH_SECONDS = 0.5
+PAUSED = "The queue is paused, so it waits. `codabot resume` lets it run."
 
 
 def run_in_foreground(service: Service, task: Task) -> None:
+    if _is_to_land(task):
+        run_batch(service, [task])
+        return
     repo, bot = service.repo(task.repo), bot_status.running()
     served = bot is not None and repo.key in bot.repos
     if service.paused and TaskView(task).is_going:
-        terminal.say("The queue is paused, so it waits. `codabot resume` lets it run.")
+        terminal.say(PAUSED)
         return
     if served and task.due_at and not sys.stdout.isatty():
         terminal.say(f"The running bot has it. Follow it with `codabot status {task.id}`.")
@@ -57,6 +64,138 @@ def run_in_foreground(service: Service, task: Task) -> None:
         raise click.exceptions.Exit(1)
 
 
+def run_batch(service: Service, asked: Sequence[Task]) -> None:
+    """Take several tasks, and their repos' landing queues, as far as they go. Then print how each ended."""
+    bot = bot_status.running()
+    repos = list(dict.fromkeys(service.repo(task.repo) for task in asked)) or service.repos
+    own = [repo for repo in repos if bot is None or repo.key not in bot.repos]
+    if asked and service.paused:
+        terminal.say(PAUSED)
+        return
+    if asked and not own and not sys.stdout.isatty():
+        terminal.say("The running bot has it. Follow it with `codabot status`.")
+        return
+    batch = _Batch(service, asked, repos)
+    try:
+        batch.run(own)
+    except KeyboardInterrupt:
+        service.engine.exiting.set()
+        again = " Go on with `codabot land --all`, `codabot retry ID` or `codabot start`." if own else ""
+        terminal.say(f"\nNothing is lost, and what is queued stays queued.{again}", stderr=True)
+        raise click.exceptions.Exit(130) from None
+    views = views_of(batch.tasks())
+    print_outcomes(service, views)
+    by_reference = {view.task.reference: view for view in views}
+    if any(_went_wrong(task, by_reference[task.reference]) for task in asked):
+        raise click.exceptions.Exit(1)
+
+
+def _is_to_land(task: Task) -> bool:
+    return is_in_queue(task) or (task.delivery.land_when_done and task.status not in ENDED)
+
+
+def _went_wrong(before: Task, now: TaskView) -> bool:
+    was_dropped_from_queue = is_in_queue(before) and now.landing is None
+    return now.is_blocked or now.landing == "refused" or was_dropped_from_queue
+
+
+class _Batch:
+    """The tasks that a command named and, if any of them is to land, all that are queued in their repos."""
+
+    def __init__(self, service: Service, asked: Sequence[Task], repos: Sequence[Repo]) -> None:
+        self._service = service
+        self._lands = not asked or any(map(_is_to_land, asked))
+        self._ids = {repo: [task.id for task in asked if task.repo == repo.key] for repo in repos}
+        self._driven = False
+        for repo in repos:
+            self._take_in_queued(repo)
+
+    def tasks(self) -> list[tuple[Repo, Task]]:
+        return [(repo, repo.tasks.get(task_id)) for repo, ids in self._ids.items() for task_id in ids]
+
+    def run(self, own: Sequence[Repo]) -> None:
+        """Run what belongs to these repos, and wait for the bot to do the rest."""
+        driven = _in_thread(lambda: self._run_repos(own))
+        with terminal.console(stderr=True).status("") as spinner:
+            while wait([driven], BATCH_REFRESH_SECONDS).not_done:
+                spinner.update(self._progress())
+            driven.result()
+            while any(_is_under_way(task) for repo, task in self.tasks() if repo not in own):
+                spinner.update(self._progress())
+                time.sleep(BATCH_REFRESH_SECONDS)
+        if self._driven:
+            from codabot.runtime.recording import archive_runs
+
+            archive_runs(self._service)
+
+    def _progress(self) -> str:
+        if not sys.stderr.isatty():
+            return ""
+        tasks = [task for _, task in self.tasks()]
+        states = Counter(
+            wording.LANDING[state]
+            if (state := landing_state(task)) and not task.step
+            else wording.phase(task)
+            for task in tasks
+        )
+        return " · ".join(f"{name}: {number}" for name, number in states.items())
+
+    def _run_repos(self, repos: Sequence[Repo]) -> None:
+        for repo in repos:
+            self._drive_all(repo)
+            while self._lands and not self._service.engine.exiting.is_set():
+                self._advance(repo)
+                if not self._drive_all(repo):
+                    break
+            if self._lands:
+                self._tell_tracker(repo)
+
+    def _take_in_queued(self, repo: Repo) -> None:
+        queued = [task.id for task in queries.in_landing_queue(repo.tasks)] if self._lands else []
+        self._ids[repo] = list(dict.fromkeys([*self._ids[repo], *queued]))
+
+    def _advance(self, repo: Repo) -> None:
+        from codabot.landing import queue
+
+        self._take_in_queued(repo)
+        while not self._service.engine.exiting.is_set():
+            with contextlib.suppress(BlockingIOError):  # another command is running the queue
+                queue.advance(self._service.engine, repo)
+                return
+            time.sleep(BATCH_REFRESH_SECONDS)
+
+    def _drive_all(self, repo: Repo) -> bool:
+        """Run every task that has steps to take. Returns whether there was one."""
+        self._take_in_queued(repo)
+        going = [task for task in map(repo.tasks.get, self._ids[repo]) if _is_going(task)]
+        if going:
+            self._driven = True
+            with ThreadPoolExecutor(self._service.settings.agents.max_parallel) as pool:
+                list(pool.map(lambda task: self._drive_one(repo, task), going))
+        return bool(going)
+
+    def _drive_one(self, repo: Repo, task: Task) -> None:
+        with _syncing(self._service, repo, task):
+            _drive(self._service, repo, task.id)
+            _ship(self._service, repo, repo.tasks.get(task.id))
+
+    def _tell_tracker(self, repo: Repo) -> None:
+        if repo.settings.tracker is None:
+            return
+        from codabot.trackers.poller import sync_landed
+
+        if trouble := sync_landed(self._service, repo, self._ids[repo]):
+            _say_tracker_is_behind(trouble)
+
+
+def _is_under_way(task: Task) -> bool:
+    return _is_going(task) or landing_state(task) in ("queued", "landing")
+
+
+def _say_tracker_is_behind(trouble: str) -> None:
+    terminal.say(f"The tracker is behind; `codabot sync` catches it up. {trouble}", stderr=True, fg="yellow")
+
+
 @contextlib.contextmanager
 def _syncing(service: Service, repo: Repo, task: Task) -> Iterator[None]:
     """With no bot, the command that drives a task also keeps its issue up to date."""
@@ -69,9 +208,7 @@ def _syncing(service: Service, repo: Repo, task: Task) -> Iterator[None]:
         yield
     sync = repo.tasks.get(task.id).tracker.sync
     if trouble := follower.trouble or " ".join(sync.problems.values() if sync else ()):
-        terminal.say(
-            f"The tracker is behind; `codabot sync` catches it up. {trouble}", stderr=True, fg="yellow"
-        )
+        _say_tracker_is_behind(trouble)
 
 
 def _ship(service: Service, repo: Repo, task: Task) -> None:
@@ -100,7 +237,7 @@ def _is_going(task: Task) -> bool:
     return task.due_at is not None and (running or task.wait is None or task.wait.kind == "backoff")
 
 
-def _follow(repo: Repo, task: Task, driver: Callable[[], None] | None) -> Task:
+def _in_thread(driver: Callable[[], None] | None) -> Future[None]:
     driven: Future[None] = Future()
 
     def run() -> None:
@@ -110,6 +247,11 @@ def _follow(repo: Repo, task: Task, driver: Callable[[], None] | None) -> Task:
             driven.set_exception(error)
 
     threading.Thread(target=run, daemon=True).start()
+    return driven
+
+
+def _follow(repo: Repo, task: Task, driver: Callable[[], None] | None) -> Task:
+    driven = _in_thread(driver)
     with _progress_line(repo) as show:
         while not driven.done() or _is_going(task := repo.tasks.get(task.id)):
             if driven.done():

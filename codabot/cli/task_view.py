@@ -1,11 +1,14 @@
 """A task in the terminal: what its Slack card says, with commands in place of buttons."""
 
+from collections.abc import Sequence
+
 import click
 
 from codabot.cli.terminal import printable, say
 from codabot.loop.repo import Repo
 from codabot.service import wording
 from codabot.service.facts import Value
+from codabot.service.service import Service
 from codabot.service.view import TaskView, Tone
 
 COLOURS: dict[Tone, str | None] = {
@@ -30,6 +33,24 @@ def print_task(repo: Repo, view: TaskView) -> None:
         say(f"  {line}", fg="cyan")
 
 
+def print_outcomes(service: Service, views: Sequence[TaskView]) -> None:
+    """A line for each task that landed, all about each of the others, and then the count."""
+    landed = [view for view in views if view.landing == "landed"]
+    for view in landed:
+        task = view.task
+        say(f"Landed on {task.base_branch}: {task.title} ({task.id})", fg=COLOURS["merged"])
+        if task.delivery.landing and task.delivery.landing.resolution:
+            say(f"  An agent settled a conflict: codabot show {task.id} --resolution")
+    for view in views:
+        if view.landing != "landed":
+            click.echo()
+            print_task(service.repo(view.task.repo), view)
+    states = [view.landing for view in views]
+    tally = wording.batch(len(landed), states.count("waiting"), states.count("refused"))
+    if tally and len(views) > 1:
+        say(f"\n{tally}.", bold=True)
+
+
 def next_steps(view: TaskView) -> list[str]:
     """A command for each of the task's buttons."""
     labels: dict[str, str] = {}
@@ -45,7 +66,7 @@ def next_steps(view: TaskView) -> list[str]:
 def _rows(repo: Repo, view: TaskView) -> list[tuple[str, list[str]]]:
     task = view.task
     rows = [("Task", [task.id]), ("Now", [view.progress.activity])]
-    if task.status.capitalize() != view.phase:
+    if not view.headline.startswith(task.status.capitalize()):
         rows.append(("Status", [task.status.value]))
     if decision := task.decision:
         rows.append((decision.verdict.capitalize(), [f"by {decision.by.name}"]))
@@ -74,6 +95,8 @@ def _situation(view: TaskView) -> list[str]:
 def _value(repo: Repo, view: TaskView, value: Value) -> str:
     if value.artifact:
         return f"{value.text}: {repo.artifacts_of(view.task.id) / value.artifact}"
+    if value.resolution:
+        return f"{value.text}: codabot show {view.task.id} --resolution"
     if value.note:
         return f"{value.text} ({value.note})"
     return f"{value.text} {value.url}".strip()

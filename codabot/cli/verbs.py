@@ -1,5 +1,6 @@
 """Makes terminal commands of the shared verbs."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -47,10 +48,15 @@ def command_for(name: str) -> click.Command | None:
                 values[param.dest] = " ".join(given) if isinstance(given, tuple) else given or ""
         service = _service_for(verb)
         call = Call(
-            service, service.local_actor(), folder=Path.cwd(), progress=show_indexing, as_json=as_json
+            service,
+            service.local_actor(),
+            folder=Path.cwd(),
+            progress=show_indexing,
+            as_json=as_json,
+            confirm=_confirm if sys.stdin and sys.stdin.isatty() else None,
         )
         reply = verb(call, **values)
-        if not reply.moved:
+        if not (reply.moved or reply.batch):
             for problem in service.settings_problems():
                 terminal.say(problem, stderr=True, fg="yellow")
         if as_json:
@@ -69,6 +75,10 @@ def command_for(name: str) -> click.Command | None:
         context_settings={"ignore_unknown_options": any(p.kind == "text" for p in verb.params)},
     )
     return terminal.repo_option(terminal.json_option(command) if verb.listing else command)
+
+
+def _confirm(question: str) -> bool:
+    return click.confirm(terminal.printable(question), err=True)
 
 
 def present(service: Service, reply: Reply) -> None:
@@ -92,6 +102,12 @@ def present(service: Service, reply: Reply) -> None:
         from codabot.cli.foreground import run_in_foreground
 
         run_in_foreground(service, reply.moved)
+    if reply.batch is not None:
+        from codabot.cli.foreground import run_batch
+
+        run_batch(service, reply.batch)
+    if reply.failed:
+        raise click.exceptions.Exit(1)
 
 
 def _help(verb: Verb) -> str:
@@ -102,7 +118,7 @@ def _parameter(param: Param) -> click.Parameter:
     if param.positional:
         return click.Argument(
             [param.dest],
-            nargs=-1 if param.kind == "text" else 1,
+            nargs=1 if param.kind == "word" else -1,
             required=param.required and param.kind != "text",
             metavar=param.usage,
             shell_complete=complete_task if param.name == "ID" else None,

@@ -24,6 +24,20 @@ Place = Literal["task", "finding", "conflict", "message"]
 
 
 @dataclass(frozen=True)
+class QueueFacts:
+    """What the landing queue means for a task, beyond what its own journal says."""
+
+    available: bool = False
+    """The task can land through the queue, since its repo doesn't have `pull_request` on."""
+    tip: str = ""
+    """The commit that its branch is at."""
+    place: int = 0
+    """Its place in the queue, from 1. `length` is how many tasks the queue holds."""
+    length: int = 0
+    reverted_by: str = ""
+
+
+@dataclass(frozen=True)
 class State:
     """All that decides which actions a task offers."""
 
@@ -31,6 +45,7 @@ class State:
     judgement: Judgement | None = None
     tonight: bool = False
     """There are quiet hours in which an approved plan could start."""
+    queue: QueueFacts = QueueFacts()
 
     @property
     def question(self) -> Question | None:
@@ -52,6 +67,30 @@ class State:
         if not (self.is_unmerged and request and request.trouble):
             return None
         return "fixable" if request.causes else "other"
+
+    @property
+    def is_queued(self) -> bool:
+        """Whether it is in the landing queue, and not back at Work."""
+        landing = self.task.delivery.landing
+        return self.is_unmerged and landing is not None and landing.in_queue
+
+    @property
+    def can_land(self) -> bool:
+        """Whether a person may put it in the queue now, or have a waiting one tried again."""
+        landing = self.task.delivery.landing
+        is_free = landing is None or landing.state in ("waiting", "refused")
+        has_change = self.judgement is not None and self.judgement.mergeable and bool(self.queue.tip)
+        return self.queue.available and self.is_unmerged and self.task.step is None and is_free and has_change
+
+    @property
+    def doubt(self) -> str:
+        """What a person must be told before a finished change lands, or nothing."""
+        doubts = []
+        if self.judgement and self.judgement.verdict != "verified":
+            doubts.append(wording.judgement(self.judgement))
+        if self.task.open_p1:
+            doubts.append(f"The review has an open P1: {self.task.open_p1[0].title}")
+        return " ".join(doubts)
 
     def has_status(self, status: Status) -> bool:
         return self.task.status is status
@@ -75,8 +114,8 @@ class Offer:
 
     label: str = ""
     argument: str = ""
-    typed: str = ""
-    """The argument as a command takes it, if that differs."""
+    typed: str | None = None
+    """The argument as a command takes it, if that differs. Empty if the command takes none."""
     prompt: str = ""
     confirm: Confirmation | None = None
 
@@ -182,19 +221,40 @@ def _cancel(state: State) -> list[Offer]:
         return []
     if state.task.before_follow_up is None:
         return [Offer()]
+    if state.task.delivery.landing:
+        text = "Its agent is stopped. The task leaves the landing queue, and goes back to how it was."
+        return [Offer(confirm=Confirmation("Stop landing this task?", text, "Leave the queue"))]
     text = "Its agent is stopped, and the task goes back to how it was. Unfinished work is kept."
     return [Offer(confirm=Confirmation("Cancel this follow-up?", text, "Cancel the follow-up"))]
 
 
 def _cancelled(task: Task) -> str:
-    if task.status is Status.COMPLETED:
+    if task.status is not Status.COMPLETED:
+        return f"Cancelled {task.id}."
+    if task.step is Step.RELEASE:
         return f"Cancelled the follow-up. {task.id} is as it was."
-    return f"Cancelled {task.id}."
+    return f"{task.id} has left the landing queue. It stays completed."
+
+
+def _land(state: State) -> list[Offer]:
+    return [Offer(argument=state.queue.tip, typed="")] if state.can_land and not state.doubt else []
+
+
+def _land_anyway(state: State) -> list[Offer]:
+    if not (state.can_land and state.doubt):
+        return []
+    asked = Confirmation("Land it, though it is not ready?", state.doubt, "Land anyway")
+    return [Offer(argument=state.queue.tip, typed="", confirm=asked)]
+
+
+def _can_be_reverted(state: State) -> bool:
+    has_landed = state.task.delivery.merged and state.task.change is not None
+    return state.queue.available and has_landed and not state.queue.reverted_by
 
 
 def _can_be_verified(state: State) -> bool:
     unproven = state.judgement is not None and state.judgement.verdict != "verified"
-    return state.is_unmerged and unproven and state.task.step is not Step.VERIFY
+    return state.is_unmerged and not state.is_queued and unproven and state.task.step is not Step.VERIFY
 
 
 def _has_no_reason(state: State) -> bool:
@@ -221,6 +281,17 @@ _DECLARED = [
         offered=lambda state: state.has_status(Status.REVIEW),
         run=lambda decide, _: decide.approve(),
         done="Approved {id}.",
+    ),
+    Action(
+        name="approve_and_land",
+        label="Approve and land",
+        command="approve --land",
+        help="Also land it, if it ends verified and with no open P1.",
+        right="approve",
+        approves_plan=True,
+        offered=lambda state: state.has_status(Status.REVIEW) and state.queue.available,
+        run=lambda decide, _: decide.approve(land=True),
+        done="Approved {id}. It lands if it ends verified, with no open P1.",
     ),
     Action(
         name="revise",
@@ -403,6 +474,47 @@ _DECLARED = [
         done="Dismissed the trouble with the pull request of {id}.",
     ),
     Action(
+        name="land",
+        label="Land",
+        style="primary",
+        help="Put finished tasks on the base branch, through the landing queue.\n\n"
+        "The base only moves to a commit that passed the checks.",
+        right="approve",
+        offered=_land,
+        run=lambda decide, commit: decide.land(commit),
+    ),
+    Action(
+        name="land_anyway",
+        label="Land",
+        command="land --anyway",
+        help="Confirm that a task is to land although it isn't verified, or has an open P1.",
+        right="approve",
+        offered=_land_anyway,
+        run=lambda decide, commit: decide.land(commit, anyway=True),
+    ),
+    Action(
+        name="withdraw",
+        label="Leave the queue",
+        command="cancel",
+        offered=lambda state: state.is_queued,
+        run=lambda decide, _: decide.withdraw(),
+    ),
+    Action(
+        name="revert",
+        label="Revert",
+        help="Undo a landed task. The inverse change goes through the landing queue, as a new task.",
+        right="approve",
+        confirm=Confirmation(
+            "Revert this task?",
+            "The inverse change goes through the landing queue, and lands if it passes the checks.",
+            "Revert it",
+        ),
+        in_any_state=True,
+        offered=_can_be_reverted,
+        run=lambda decide, _: decide.revert(),
+        done="Queued {id}, which undoes it.",
+    ),
+    Action(
         name="verify",
         label="Verify again",
         help="Run a finished task's checks again, on a clean checkout of its branch. No agent runs.",
@@ -459,7 +571,8 @@ _DECLARED = [
         name="cancel",
         label="Cancel",
         help="Stop a task for good. Unfinished work stays on its branch.\n\n"
-        "During a follow-up, only the follow-up is cancelled, and the task is as it was.",
+        "During a follow-up, only the follow-up is cancelled, and the task is as it was. "
+        "A task in the landing queue leaves the queue, and stays completed.",
         confirm=Confirmation(
             "Cancel this task?",
             "Its agent is stopped for good. Unfinished work stays on its branch.",

@@ -38,7 +38,7 @@ def every(state: State) -> list[Choice]:
 
 
 def offered(task: Task) -> list[Choice]:
-    """The task's own buttons, without those that depend on its verdict or on quiet hours."""
+    """The task's own buttons, without those that depend on its verdict, its repo or quiet hours."""
     return [choice for choice in every(State(task)) if choice.place == "task"]
 
 
@@ -68,7 +68,7 @@ def choose(service: Service, actor: Actor, reference: str, name: str, seen: int,
 
 
 def _choice(action: Action, offer: Offer, task: Task) -> Choice:
-    typed = offer.typed or offer.argument
+    typed = offer.argument if offer.typed is None else offer.typed
     if action.argument and not typed:
         typed = action.argument.name if action.argument.required else f"[{action.argument.name}]"
     return Choice(

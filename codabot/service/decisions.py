@@ -48,12 +48,12 @@ class TaskActions:
             "approve",
         )
 
-    def approve_tonight(self) -> Task:
+    def approve_tonight(self, *, land: bool = False) -> Task:
         """Approve, and start when quiet hours begin: one's own, or else those of whoever asked."""
         people, now = self.service.people, utcnow()
         for person in (people.user_for(self.actor), people.asker_of(self.task)):
             if start := people.get(person).quiet.tonight(now):
-                return self.approve(start if start > now else None)
+                return self.approve(start if start > now else None, land=land)
         raise CodaError("You have no quiet hours to start it in.", "Try `quiet 22:00-08:00`.")
 
     def revise(self, text: str) -> Task:
@@ -70,8 +70,13 @@ class TaskActions:
         return self.record(events.RejectionExplained(reason=reason, title=self.task.title), "use")
 
     def cancel(self) -> Task:
-        """Cancel the follow-up that is under way, or else the task. Which is confirmed under the lock."""
+        """Take a completed task out of the landing queue, or cancel its follow-up, or else cancel the task.
+
+        Whether a follow-up is under way is confirmed under the lock.
+        """
         access.require(self.service, self.actor)
+        if self._has_landing_at_rest:
+            return self.withdraw()
         in_follow_up = self.task.before_follow_up is not None
 
         def as_assumed(now: Task) -> None:
@@ -84,6 +89,24 @@ class TaskActions:
                 return self.repo.tasks.append(self.task.id, event, self.actor, as_assumed)
             except _FollowUpChanged:
                 in_follow_up = not in_follow_up
+
+    def land(self, commit: str = "", *, anyway: bool = False) -> Task:
+        """Queue the commit that was shown. Without one, the tip of the branch."""
+        from codabot.service import landing
+
+        wish = landing.Wish(self.repo, self.task, commit)
+        return landing.land(self.service, self.actor, [wish], anyway=anyway)[0]
+
+    def withdraw(self) -> Task:
+        from codabot.service import landing
+
+        return landing.withdraw(self.service, self.actor, self.repo, self.task)
+
+    def revert(self) -> Task:
+        """Returns the new task that undoes this one."""
+        from codabot.service import landing
+
+        return landing.revert(self.service, self.actor, self.repo, self.task)
 
     def verify(self) -> Task:
         """Have the checks run again. Asking while they are being run adds nothing."""
@@ -103,6 +126,8 @@ class TaskActions:
             if task.delivery.pull_request and task.delivery.pull_request.causes:
                 return self.fix_pull_request(note)
             return self.follow_up(note) if note else self._ship_again()
+        if self._has_landing_at_rest and not note:
+            return self._land_again()
         if task.status in ENDED or task.status is Status.REVIEW:
             raise Stale(f"{task.id} {rules.describe(task)}, so there is nothing to retry.")
         if task.wait and task.wait.kind == "question":
@@ -277,6 +302,18 @@ class TaskActions:
         if request and self.task.change and request.head == self.task.change.head:
             raise Stale(f"{self.task.id} is already shipped, so there is nothing to retry.")
         return self.task
+
+    def _land_again(self) -> Task:
+        """An earlier confirmation still holds while the task is in the queue, for the same commit."""
+        landing = self.task.delivery.landing
+        assert landing is not None
+        return self.land(landing.commit, anyway=landing.confirmed) if landing.in_queue else self.land()
+
+    @property
+    def _has_landing_at_rest(self) -> bool:
+        """Whether it is completed, and is in the landing queue or was refused by it."""
+        delivery = self.task.delivery
+        return self.task.status is Status.COMPLETED and delivery.landing is not None and not delivery.merged
 
     @property
     def _troubled(self) -> PullRequest:

@@ -10,10 +10,12 @@ from codabot.tasks.records import NoteRef, PullRequest
 from codabot.tasks.task import Task
 from codabot.tasks.workflows import ENDED, Status
 
+FILES_NAMED = 3
+
 
 @dataclass(frozen=True)
 class Value:
-    """Some text, which may lead to a web address, a note in the repo or one of the task's artifacts."""
+    """Some text, which may lead to a web address, a note in the repo, an artifact or another task."""
 
     text: str
     literal: bool = False
@@ -21,6 +23,10 @@ class Value:
     url: str = ""
     note: str = ""
     artifact: str = ""
+    task: str = ""
+    """The id of another task in the same repo."""
+    resolution: bool = False
+    """It leads to how the task's conflict with the base was settled."""
 
 
 @dataclass(frozen=True)
@@ -36,9 +42,23 @@ class Fact:
     kind: Literal["result", "warning", "detail", "aside"] = "detail"
 
 
-def of(task: Task, judgement: Judgement | None, *, with_verdict: bool) -> list[Fact]:
-    found = [*_results(task, judgement, with_verdict), *_warnings(task), *_details(task), *_elsewhere(task)]
+def of(
+    task: Task, judgement: Judgement | None, *, with_verdict: bool, with_conflicts: bool, reverted_by: str
+) -> list[Fact]:
+    found = [*_results(task, judgement, with_verdict), *_warnings(task)]
+    if with_conflicts:
+        found.append(
+            Fact(f"Conflicts with {task.base_branch} in", _literals(task.delivery.conflicts), "warning")
+        )
+    found += [*_landing(task, reverted_by), *_details(task), *_elsewhere(task)]
     return [fact for fact in found if fact.values]
+
+
+def conflict_with_base(task: Task) -> str:
+    files = task.delivery.conflicts
+    more = f" and {len(files) - FILES_NAMED} more" if len(files) > FILES_NAMED else ""
+    named = ", ".join(f"`{path}`" for path in files[:FILES_NAMED])
+    return f"It conflicts with {task.base_branch} in {named}{more}."
 
 
 def link_to(request: PullRequest) -> Value | None:
@@ -74,8 +94,23 @@ def _warnings(task: Task) -> Iterator[Fact]:
     yield Fact("Work that is not on the branch is kept in", _literals(task.kept_work), "warning")
 
 
+def _landing(task: Task, reverted_by: str) -> Iterator[Fact]:
+    delivery = task.delivery
+    if delivery.land_when_done and task.status not in ENDED:
+        yield Fact("Lands", [Value("by itself, if it ends verified with no open P1")])
+    if landing := delivery.landing:
+        if landing.state == "landed" and landing.landed_as:
+            yield Fact("Landed as", _literals([landing.landed_as[:12]]))
+        if landing.state != "landed" and landing.reason:
+            yield Fact("Clashes with", _tasks(landing.clashes_with))
+        if landing.resolution:
+            yield Fact("Conflict", [Value("how it was settled", resolution=True)])
+    yield Fact("Reverts", _tasks([delivery.reverts]))
+    yield Fact("Reverted by", _tasks([reverted_by]))
+
+
 def _details(task: Task) -> Iterator[Fact]:
-    if task.quick:
+    if task.quick and not task.delivery.reverts:
         yield Fact("Mode", [Value(wording.QUICK)])
     if task.plan and task.status is Status.REVIEW:
         yield Fact("Touches", _literals(task.plan.files))
@@ -111,6 +146,10 @@ def _link(text: str, url: str) -> Value | None:
 
 def _literals(texts: Iterable[str]) -> list[Value]:
     return [Value(text, literal=True) for text in texts]
+
+
+def _tasks(ids: Iterable[str | None]) -> list[Value]:
+    return [Value(task_id, literal=True, task=task_id) for task_id in ids if task_id]
 
 
 def _notes(notes: Iterable[NoteRef]) -> list[Value]:

@@ -34,10 +34,11 @@ def tasks(repos: Sequence[Repo], ended: int) -> list[tuple[Repo, Task]]:
 
 
 def unfinished(repo: Repo) -> list[Task]:
-    """Open tasks, and completed ones that wait for a person or are being verified, however old they are."""
+    """Open tasks, and completed ones that wait for a person, are being verified or are to land."""
     rows = repo.tasks.select(
         "SELECT state FROM tasks WHERE unmerged AND (due_at IS NOT NULL"
         " OR json_extract(state, '$.delivery.pull_request.trouble') != ''"
+        " OR json_extract(state, '$.delivery.landing') IS NOT NULL"
         " OR json_extract(state, '$.tracker.sync.conflicts') != '{}')"
     )
     completed = (msgspec.json.decode(row[0], type=Task) for row in rows)
@@ -67,6 +68,19 @@ def diff(repo: Repo, task: Task) -> str:
     before, after = diff_range(repo, task)
     remember_secrets(repo.git)
     return redact(repo.git.diff(before, after, repo.generated_paths(task)))
+
+
+def resolution(repo: Repo, task: Task) -> str:
+    """The combined diff of the merge in which an agent settled the task's conflict with the base."""
+    landing = task.delivery.landing
+    if landing is None or not landing.resolution:
+        raise NotFound(f"No conflict of {task.id} was settled in the landing queue.")
+    if not repo.git.resolve(f"{landing.resolution}^{{commit}}"):
+        raise NotFound(f"The commit that settled the conflict of {task.id} is no longer in this repo.")
+    remember_secrets(repo.git)
+    options = ("-c", "-p", "--no-commit-id", "--no-color", "--no-ext-diff", "--no-textconv")
+    patch = repo.git.git("diff-tree", *options, landing.resolution, "--")
+    return redact(patch) or "Each file was taken whole from one side, so the merge adds no lines of its own."
 
 
 def branch_tip(repo: Repo, task: Task) -> str | None:

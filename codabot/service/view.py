@@ -4,26 +4,30 @@ Its strings are plain text, which may have `code spans`. Each surface escapes th
 """
 
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 from codabot.loop.repo import Repo
+from codabot.loop.task_settings import settings_for
 from codabot.loop.verdict import Judgement, judge
 from codabot.service import choices, facts, wording
-from codabot.service.actions import State
+from codabot.service.actions import QueueFacts, State
 from codabot.service.choices import Choice
 from codabot.service.facts import Fact, Value
 from codabot.service.service import Service
+from codabot.state import queries
 from codabot.tasks.basics import Actor, Json, Usage
+from codabot.tasks.errors import CodaError
+from codabot.tasks.landing import LandingState
 from codabot.tasks.records import Finding, Progress, Question, Run
 from codabot.tasks.task import Task
 from codabot.tasks.workflows import ENDED, STEPS, Status, Step
 
 Tone = Literal["good", "waiting", "bad", "going", "quiet", "merged"]
-"""`good` is drawn green. Only a verified change with no open P1 has it."""
+"""`good` is drawn green. Only a verified change with no open P1 and no conflict has it."""
 Sign = Literal[
     "plan", "asking", "blocked", "working", "paused", "ready", "doubtful", "failed", "merged", "done",
     "rejected", "cancelled",
@@ -49,6 +53,13 @@ _SIGNS: dict[Status, Sign] = {
     Status.BLOCKED: "blocked",
     Status.REJECTED: "rejected",
     Status.CANCELLED: "cancelled",
+}
+_LANDING_SIGNS: dict[LandingState, Sign] = {
+    "queued": "working",
+    "landing": "working",
+    "waiting": "doubtful",
+    "refused": "failed",
+    "landed": "merged",
 }
 
 
@@ -93,6 +104,7 @@ class TaskView:
     progress: Progress = field(default_factory=Progress)
     judgement: Judgement | None = None
     tonight: bool = False
+    queue: QueueFacts = field(default_factory=QueueFacts)
 
     # Where it stands.
 
@@ -105,16 +117,42 @@ class TaskView:
         """The phase, and for a finished change also what can be relied on."""
         if self._state.trouble:
             return "The pull request waits for you"
+        if self.task.delivery.landing:
+            return self._landing_headline
         if not (self.judgement and self._is_at_rest):
             return self.phase
+        standing = self.phase
+        if self.task.delivery.conflicts:
+            standing = "Conflicts"
+        elif self.is_ready and self.queue.available:
+            standing = "Ready to land"
         open_p1 = ", with an open P1" if self._serious else ""
-        return f"{self.phase} · {wording.JUDGEMENTS[self.judgement.verdict]}{open_p1}"
+        return f"{standing} · {wording.JUDGEMENTS[self.judgement.verdict]}{open_p1}"
+
+    @property
+    def _landing_headline(self) -> str:
+        place = f"{self.queue.place} of {self.queue.length}" if self.queue.length > 1 else ""
+        parts = [wording.LANDING[self.landing or "queued"], place if self.is_in_queue else ""]
+        if self.task.status is not Status.COMPLETED or self.task.step is Step.VERIFY:
+            parts.append(self.phase)
+        return " · ".join(filter(None, parts))
+
+    @property
+    def landing(self) -> LandingState | None:
+        return landing_state(self.task)
+
+    @property
+    def is_in_queue(self) -> bool:
+        """Whether it is in the landing queue, which it also is while the queue has it back at Work."""
+        return is_in_queue(self.task)
 
     @property
     def is_ready(self) -> bool:
         """Whether it may be drawn green, and called ready to merge."""
         verified = self.judgement is not None and self.judgement.verdict == "verified"
-        return verified and self._is_at_rest and not self._serious and not self._state.trouble
+        delivery = self.task.delivery
+        is_held_up = self._serious or self._state.trouble or delivery.conflicts or delivery.landing
+        return verified and self._is_at_rest and not is_held_up
 
     @property
     def sign(self) -> Sign:
@@ -127,8 +165,8 @@ class TaskView:
             return "paused"
         if self.is_going:
             return "working"
-        if task.delivery.merged:
-            return "merged"
+        if self.landing:
+            return _LANDING_SIGNS[self.landing]
         if self.judgement is None:
             return "done"
         if self.is_ready:
@@ -237,9 +275,29 @@ class TaskView:
             return Situation(f"{task.status.capitalize()}{by}", why, routine=not why)
         if self._state.trouble and (request := task.delivery.pull_request):
             return Situation(request.trouble, output=request.trouble_detail, link=facts.link_to(request))
+        if task.delivery.landing:
+            return self._landing_situation
         if self.is_going:
             return Situation("Nothing is needed from you", routine=True)
         return self._outcome
+
+    @property
+    def _landing_situation(self) -> Situation:
+        landing, base = self.task.delivery.landing, self.task.base_branch
+        assert landing is not None
+        if landing.state == "landed":
+            return Situation(f"Landed on {base}", routine=True)
+        if landing.state == "refused":
+            advice = "Follow up to have it mended, or land it again."
+            return Situation(landing.reason, advice, output=landing.detail)
+        if landing.state == "waiting":
+            return Situation(landing.reason, "It stays in the queue.", output=landing.detail)
+        if landing.sent_back:
+            mends = "settles the conflict" if landing.sent_back == "conflict" else "fixes that"
+            return Situation(landing.reason, f"An agent {mends}, and then it returns to the queue.")
+        if landing.failed:
+            return Situation(landing.reason, "It is dealt with once the others have landed.")
+        return Situation(f"It lands on {base} once the checks pass there", routine=True)
 
     @property
     def _outcome(self) -> Situation:
@@ -248,8 +306,12 @@ class TaskView:
         if self.judgement is None:
             return Situation("Done", routine=True)
         if self.is_ready:
-            return Situation("Ready to merge", self.judgement.reason)
+            ready = "Ready to land" if self.queue.available else "Ready to merge"
+            return Situation(ready, self.judgement.reason)
         serious = f"The review has an open P1: {self._serious[0].title}" if self._serious else ""
+        if not self._state.doubt:
+            advice = "When you land it, an agent settles that." if self.queue.available else ""
+            return Situation(facts.conflict_with_base(self.task), advice)
         if self.judgement.verdict == "verified":
             return Situation(serious, self.judgement.reason)
         return Situation(wording.judgement(self.judgement), serious)
@@ -269,7 +331,7 @@ class TaskView:
             return self.conflicts[0].reason
         if self.situation.routine or self.is_ready or self.was_dropped:
             return ""
-        if self.judgement and self.judgement.verdict != "verified" and not self._state.trouble:
+        if self.judgement and self.judgement.verdict != "verified" and self._tells_verdict:
             return self.judgement.reason  # the headline has the verdict
         return self.situation.reason
 
@@ -287,8 +349,13 @@ class TaskView:
 
     @cached_property
     def facts(self) -> list[Fact]:
-        verdict_is_told = self._is_at_rest and not self._state.trouble
-        return facts.of(self.task, self.judgement, with_verdict=not (verdict_is_told or self.is_going))
+        return facts.of(
+            self.task,
+            self.judgement,
+            with_verdict=not (self._tells_verdict or self.is_going),
+            with_conflicts=self._tells_verdict and bool(self._state.doubt),
+            reverted_by=self.queue.reverted_by,
+        )
 
     @property
     def proof(self) -> tuple[str, str]:
@@ -323,7 +390,7 @@ class TaskView:
             "waits": self.waits,
             "verdict": self.judgement.verdict if self.judgement else None,
             "proof": self.judgement.proof if self.judgement else None,
-            "landing": None,
+            "landing": self.landing,
             "after": [],
             "parent": None,
         }
@@ -374,19 +441,25 @@ class TaskView:
         task = self.task
         by_hand = task.change and self._is_at_rest and not (task.delivery.ship or task.delivery.pull_request)
         mergeable = self.judgement is None or self.judgement.mergeable
-        return f"git merge {task.branch}" if by_hand and mergeable else ""
+        is_queues = self.is_in_queue or task.delivery.reverts
+        return f"git merge {task.branch}" if by_hand and mergeable and not is_queues else ""
 
     @cached_property
     def _state(self) -> State:
-        return State(self.task, self.judgement, self.tonight)
+        return State(self.task, self.judgement, self.tonight, self.queue)
 
     @property
     def _is_at_rest(self) -> bool:
         return self._state.is_unmerged and not self.is_going
 
     @property
+    def _tells_verdict(self) -> bool:
+        """Whether the headline and the situation are about the verdict."""
+        return self._is_at_rest and not (self._state.trouble or self.task.delivery.landing)
+
+    @property
     def _serious(self) -> list[Finding]:
-        return [finding for finding in self.open_findings if finding.severity == "P1"]
+        return self.task.open_p1
 
 
 def _asking(question: Question) -> Situation:
@@ -398,7 +471,23 @@ def _asking(question: Question) -> Situation:
     return Situation(question.text, options=question.options)
 
 
+def landing_state(task: Task) -> LandingState | None:
+    """A task that the queue sent back to Work is `waiting` while it is held up there."""
+    if task.delivery.merged:
+        return "landed"
+    if (landing := task.delivery.landing) is None:
+        return None
+    is_held_up = task.needs_person or (task.wait is not None and task.wait.kind != "backoff")
+    return "waiting" if landing.sent_back and landing.in_queue and is_held_up else landing.state
+
+
+def is_in_queue(task: Task) -> bool:
+    return task.delivery.landing is not None and task.delivery.landing.in_queue
+
+
 def waits_for_person(task: Task) -> bool:
+    if landing_state(task) == "refused":
+        return True
     sync = task.tracker.sync if task.tracker.issue else None
     return task.needs_person or bool(sync and any(one.keep is None for one in sync.conflicts.values()))
 
@@ -409,7 +498,8 @@ def group_of(task: Task) -> Group:
         return "found"
     if waits_for_person(task):
         return "waiting"
-    return "ended" if task.status in ENDED and task.step is not Step.VERIFY else "going"
+    is_over = task.status in ENDED and task.step is not Step.VERIFY and not is_in_queue(task)
+    return "ended" if is_over else "going"
 
 
 def view_of(service: Service, task: Task, viewer: Actor | None = None) -> TaskView:
@@ -420,20 +510,43 @@ def view_of(service: Service, task: Task, viewer: Actor | None = None) -> TaskVi
         own = viewer is not None and people.has_nights(people.user_for(viewer))
         tonight = own or people.has_nights(people.asker_of(task))
     with repo.git.lookups.batched():
-        return TaskView(task, _progress(repo, task), judge(repo, task), tonight)
+        places = _places(repo) if is_in_queue(task) else {}
+        queue = _queue_facts(repo, task, places, with_revert=True)
+        return TaskView(task, _progress(repo, task), judge(repo, task), tonight, queue)
 
 
 def views_of(found: Iterable[tuple[Repo, Task]], *, judge_merged: bool = False) -> list[TaskView]:
-    """For a list. It says only "Merged" of a merged task, so that one's verdict isn't worked out unasked."""
-    views, repos = [], set()
+    """For a list. It says only that a task is merged, so that one's verdict isn't worked out unasked."""
+    views = []
+    places: dict[Repo, dict[str, int]] = {}
     with ExitStack() as batches:
         for repo, task in found:
-            if repo not in repos:
-                repos.add(repo)
+            if repo not in places:
+                places[repo] = _places(repo)
                 batches.enter_context(repo.git.lookups.batched())
             judgement = judge(repo, task) if judge_merged or not task.delivery.merged else None
-            views.append(TaskView(task, _progress(repo, task), judgement))
+            queue = QueueFacts() if task.delivery.merged else _queue_facts(repo, task, places[repo])
+            views.append(TaskView(task, _progress(repo, task), judgement, queue=queue))
     return views
+
+
+def _places(repo: Repo) -> dict[str, int]:
+    return {task.id: place for place, task in enumerate(queries.in_landing_queue(repo.tasks), 1)}
+
+
+def _queue_facts(repo: Repo, task: Task, places: dict[str, int], *, with_revert: bool = False) -> QueueFacts:
+    is_finished = task.status is Status.COMPLETED and task.change is not None
+    available, tip, reverted_by = False, "", ""
+    with suppress(CodaError):  # the settings or the repo can't be read, which the verdict reports
+        if is_finished or (task.status is Status.REVIEW and task.workflow.changes_code):
+            available = not settings_for(repo, task).pull_request
+        if available and is_finished and not task.delivery.merged:
+            tip = repo.git.tip(task.branch) or ""
+    if with_revert and task.delivery.merged:
+        reverts = queries.reverting(repo.tasks, task.id)
+        reverted_by = next((revert.id for revert in reverts if landing_state(revert)), "")
+    length = len(places) if task.id in places else 0
+    return QueueFacts(available, tip, places.get(task.id, 0), length, reverted_by)
 
 
 def _progress(repo: Repo, task: Task) -> Progress:

@@ -7,6 +7,7 @@ from codabot.tasks import events
 from codabot.tasks.agents import AGENT_LABELS as AGENT_LABELS
 from codabot.tasks.basics import Usage
 from codabot.tasks.entry import Entry
+from codabot.tasks.landing import LandingState
 from codabot.tasks.records import Change, Check, Progress, Proof, Question, Verdict
 from codabot.tasks.task import Task
 from codabot.tasks.workflows import STEPS, Status, Step
@@ -47,7 +48,17 @@ DECISIONS: dict[type[events.Event], str] = {
     events.FindingDismissed: "Finding dismissed",
     events.TroubleDismissed: "Trouble dismissed",
     events.VerifyRequested: "Verification requested",
+    events.LandingRequested: "Queued to land",
+    events.LandingWithdrawn: "Taken out of the landing queue",
 }
+LANDING: dict[LandingState, str] = {
+    "queued": "Queued to land",
+    "landing": "Landing",
+    "waiting": "Waiting to land",
+    "refused": "Landing refused",
+    "landed": "Landed",
+}
+COMBINED_DIFF = "The first column of signs compares with the task's side, and the second with the base's."
 QUICK = "Quick: no review, and no solution note."
 ASKS_FOR_NETWORK = "The agent asks for the network for this task."
 
@@ -128,18 +139,29 @@ def findings(task: Task) -> str:
     return ", ".join(f"{severities.count(s)} {s} open" for s in sorted(set(severities))) or "nothing open"
 
 
+def batch(landed: int, waiting: int, refused: int) -> str:
+    counts = {"landed": landed, "waiting": waiting, "refused": refused}
+    return ", ".join(f"{number:,} {word}" for word, number in counts.items() if number)
+
+
 def decision(happened: events.Event) -> str:
     """What a person decided by an event, or nothing if it is no decision."""
     if isinstance(happened, events.TaskResumed) and happened.answer:
         return "Answered"
+    if isinstance(happened, events.PlanApproved) and happened.land:
+        return "Approved to land"
+    if isinstance(happened, events.FollowUpRequested) and happened.landing:
+        return ""
     if isinstance(happened, events.FollowUpRequested) and (happened.causes or happened.findings):
         return "Fix requested"
     return DECISIONS.get(type(happened), "")
 
 
 def own_words(happened: events.Event) -> str:
-    """What a person wrote with their decision. The prompt behind Fix is codabot's, not theirs."""
+    """What a person wrote with their decision. The prompts of Fix and of the queue are codabot's own."""
     match happened:
+        case events.FollowUpRequested() if happened.landing:
+            return ""
         case events.FollowUpRequested() if happened.causes or happened.findings:
             return happened.note or happened.summary
         case events.ChangesRequested() | events.Steered() | events.FollowUpRequested():
@@ -155,7 +177,22 @@ def own_words(happened: events.Event) -> str:
 
 def event(entry: Entry) -> str:
     """The gist of an entry, for a line in a list of events."""
-    return " ".join(_gist(entry.event).split())[:200]
+    return " ".join((_landing_gist(entry.event) or _gist(entry.event)).split())[:200]
+
+
+def _landing_gist(happened: events.Event) -> str:
+    match happened:
+        case events.FollowUpRequested() if happened.landing:
+            return f"The landing queue sent it back to Work. {happened.summary}"
+        case events.LandingChanged():
+            return happened.landing.reason
+        case events.LandingWithdrawn():
+            return happened.reason
+        case events.LandingReported():
+            return batch(len(happened.landed), len(happened.waiting), len(happened.refused))
+        case events.ConflictsChanged():
+            return ", ".join(happened.files)
+    return ""
 
 
 def _gist(happened: events.Event) -> str:

@@ -3,7 +3,7 @@
 import json
 from dataclasses import replace
 
-from codabot.service import access, choices, patches, task_queries
+from codabot.service import access, choices, patches, task_queries, wording
 from codabot.service.service import Service
 from codabot.service.view import TaskView
 from codabot.slack import blocks, thread
@@ -59,6 +59,17 @@ def on_read_plan(service: Service, asker: Interaction, body: Json) -> None:
     _, task = service.get(str(value_of(body)))
     plan = thread.plan_blocks(task.plan.body if task.plan else task.request)
     asker.open(blocks.modal("Plan", plan, f"`codabot show {task.id}` has the rest."))
+
+
+def on_view_resolution(service: Service, asker: Interaction, body: Json) -> None:
+    access.require(service, asker.actor)
+    repo, task = service.get(str(value_of(body)))
+    patch = task_queries.resolution(repo, task)
+    shown = [blocks.context(wording.COMBINED_DIFF), *blocks.sections(fenced(patch[:DIFF_SHOWN]))]
+    rest = f"`codabot show {task.id} --resolution` has the rest."
+    if len(patch) > DIFF_SHOWN:
+        shown.append(blocks.context(f"That is all that fits. {rest}"))
+    asker.open(blocks.modal("Resolution", shown, rest))
 
 
 def on_view_diff(service: Service, asker: Interaction, body: Json) -> None:

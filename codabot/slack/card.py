@@ -10,6 +10,7 @@ from codabot.slack.blocks import Payload
 from codabot.slack.text import clip, code, escape, fenced, line, moment, pieces, tail
 from codabot.tasks.basics import Json
 from codabot.tasks.task import Task
+from codabot.tasks.workflows import Status
 
 SIGNS: dict[Sign, str] = {
     "plan": ":clipboard:",
@@ -41,11 +42,14 @@ def card(view: TaskView, now: datetime, repo_name: str = "") -> Payload:
     if results := {fact.label: _values(fact) for fact in view.facts if fact.kind == "result"}:
         body.append(blocks.fields(results))
     if view.merge_command:
-        body.append(blocks.section(f"Get it with {code(view.merge_command)}"))
+        has_land = any(choice.label == "Land" for choice in view.choices)
+        way = f"{'Or get' if has_land else 'Get'} it with {code(view.merge_command)}"
+        body.append(blocks.context(way) if has_land else blocks.section(way))
     body += [blocks.context(text) for text in _remarks(view)]
     body += blocks.actions([*buttons(view), *_ways_to_look(view)])
     footer = blocks.context(
         code(task.id),
+        "Completed" if task.status is Status.COMPLETED and view.phase not in view.headline else "",
         line(repo_name, 60),
         f"Asked by {line(task.requester.name, 60)}" if task.requester.name else "",
         f"{task.decision.verdict.capitalize()} by {line(task.decision.by.name, 60)}" if task.decision else "",
@@ -104,7 +108,7 @@ def _remarks(view: TaskView) -> list[str]:
     for fact in view.facts:
         first = fact.values[0]
         is_shown_above = first == view.situation.link or first.text in view.merge_command.split()[-1:]
-        if fact.kind == "detail" and not is_shown_above:
+        if fact.kind == "detail" and not (is_shown_above or first.resolution):
             remarks.append(f"{fact.label}: {_values(fact)}")
     remarks += [f":warning: {line(conflict.reason)}" for conflict in view.conflicts]
     return remarks + _why_here(view.task)
@@ -124,6 +128,8 @@ def _ways_to_look(view: TaskView) -> list[Json]:
         ways.append(blocks.button("Read plan", "read_plan", view.task.reference))
     if view.has_diff:
         ways.append(blocks.button("View diff", "view_diff", view.task.reference))
+    if view.task.delivery.landing and view.task.delivery.landing.resolution:
+        ways.append(blocks.button("View resolution", "view_resolution", view.task.reference))
     return ways
 
 

@@ -38,8 +38,13 @@ def run(service: Service, asker: Interaction, text: str) -> None:
     reply = verb(Call(service, asker.actor, asker.place, values.pop("repo") or asker.repo_name), **values)
     if reply.report:
         alert_messages.give_digest(service, asker, reply.report)
-    elif not (reply.moved and reply.moved.position == 1):  # a new task's card is its answer
+    elif not _is_answered_by_card(reply):
         asker.tell(render(reply))
+
+
+def _is_answered_by_card(reply: Reply) -> bool:
+    """A new task's card is its answer. A revert's goes to the reverted task's channel, if it has one."""
+    return reply.moved is not None and reply.moved.position == 1 and not reply.moved.delivery.reverts
 
 
 def find_verb(name: str) -> Verb:
@@ -65,12 +70,12 @@ def parse(verb: Verb, text: str) -> dict[str, Any]:
             raise CodaError(f"`{verb.name}` doesn't take `{word[0][:40]}`.", f"Use it as `{verb.usage}`.")
         elif waiting[0].kind == "word":
             values[waiting.pop(0).dest] = word[0]
-        elif verb.listing:
+        elif verb.listing or waiting[0].kind == "words":
             values[waiting[0].dest] = f"{values[waiting[0].dest]} {word[0]}".strip()
         else:
             values[waiting.pop(0).dest] = text[word.start() :].strip()
             break
-    if missing := [param for param in waiting if param.required and param.kind == "word"]:
+    if missing := [p for p in waiting if p.required and p.kind != "text" and not values[p.dest]]:
         raise CodaError(f"`{verb.name}` needs {missing[0].name}.", f"Use it as `{verb.usage}`.")
     return values
 

@@ -38,6 +38,7 @@ class Listeners:
         self.add("shortcut:plan_this", conversation.on_shortcut)
         self.add("action:read_plan", buttons.on_read_plan)
         self.add("action:view_diff", buttons.on_view_diff)
+        self.add("action:view_resolution", buttons.on_view_resolution)
         self.add("action:pick_repo", self._on_pick)
         self.add(f"view:{buttons.NOTE_MODAL}", buttons.on_note)
         for name in ACTIONS:

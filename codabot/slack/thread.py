@@ -136,6 +136,8 @@ def _lesson(repo: Repo, task: Task, entry: Entry, event: events.CompoundDone) ->
 @_on(*SAID)
 def _said(repo: Repo, task: Task, entry: Entry, event: events.Event) -> list[Payload]:
     """Words that came by a modal, a command or another surface. Those typed in the thread are there."""
+    if isinstance(event, events.FollowUpRequested) and event.landing:
+        return []  # the queue's own, which the card shows
     verb, text = SAID[type(event)], wording.own_words(event)
     if isinstance(event, events.FollowUpRequested) and event.causes:
         verb, text = "asked for a fix", event.summary

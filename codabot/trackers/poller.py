@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import datetime, timedelta
 
@@ -67,6 +67,20 @@ def sync_in_background(service: Service, repo: Repo, task_id: str) -> Iterator["
     thread.join(LAST_WORD_SECONDS)
     if thread.is_alive():
         poller.trouble = "The tracker is slow to answer."
+
+
+def sync_landed(service: Service, repo: Repo, task_ids: Sequence[str]) -> str:
+    """For a command that ran the queue with no bot: tell the issues of what landed. Returns any trouble."""
+    landed = [task for task in map(repo.tasks.get, task_ids) if task.delivery.merged]
+    tasks = [repo.tasks.get(task.delivery.reverts or task.id) for task in landed]
+    if (settings := repo.settings.tracker) is None or not any(task.tracker.issue for task in tasks):
+        return ""
+    try:
+        with closing(connect_for(service, settings)) as tracker, locked(repo.folder / "sync.lock"):
+            SyncPass(repo.tasks, tracker, settings, utcnow(), []).push(tasks)
+    except CodaError as error:
+        return str(error)
+    return ""
 
 
 def sync_all(

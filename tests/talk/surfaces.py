@@ -18,6 +18,7 @@ from codabot.slack.listeners import Listeners
 from codabot.slack.live_messages import LiveMessages
 from codabot.tasks.basics import utcnow
 from codabot.tasks.issues import Conflict, Issue, Sync
+from codabot.tasks.landing import Landing
 from codabot.tasks.records import Answer, Artifact, Block, Check, PullRequest, Verification, Wait
 from tests.support.waiting import until
 from tests.web.stage import Stage
@@ -117,6 +118,20 @@ class Surfaces(Stage):
         task = task or self.work(self.working(), {"calc.py": "fixed\n"})
         results = {"checks": [Check("pytest -q", check)], "verification": self.verification(task, **more)}
         return self.record(task, "task_completed", findings=list(findings), artifacts=artifacts, **results)
+
+    def with_landing(self, kind, state, task=None, **fields):
+        task = task or self.completed()
+        landing = Landing(state, utcnow(), task.change.head, task.change.head, **fields)
+        return self.record(task, kind, landing=landing)
+
+    def queued(self, task=None):
+        return self.with_landing("landing_requested", "queued", task)
+
+    def landed(self):
+        task = self.working()
+        task = self.queued(self.completed(task=self.work(task, {f"{task.id}.py": "new\n"})))
+        self.git("merge", "-q", "--ff-only", task.branch)
+        return self.with_landing("task_landed", "landed", task, landed_as=task.change.head)
 
     def in_trouble(self):
         request = PullRequest(PULL_REQUEST, "abc", 7)

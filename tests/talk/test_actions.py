@@ -15,6 +15,7 @@ from codabot.service.decisions import TaskActions
 from codabot.service.verbs import VERBS
 from codabot.service.view import view_of
 from codabot.slack import conversation
+from codabot.state import queries
 from codabot.tasks.errors import CodaError, Stale
 from codabot.tasks.records import Card, Finding, Question
 from tests.support.waiting import until
@@ -33,6 +34,11 @@ def rejected(s):
 
 CASES = {
     "approve": (Surfaces.plan, "plan_approved"),
+    "approve_and_land": (Surfaces.plan, "plan_approved"),
+    "land": (Surfaces.completed, "landing_requested"),
+    "land_anyway": (lambda s: s.completed("already_red"), "landing_requested"),
+    "withdraw": (Surfaces.queued, "landing_withdrawn"),
+    "revert": (Surfaces.landed, "task_created"),
     "revise": (Surfaces.plan, "changes_requested"),
     "reject": (Surfaces.plan, "plan_rejected"),
     "tonight": (Surfaces.plan, "plan_approved"),
@@ -109,6 +115,12 @@ def by_api(s, task, choice):
     s.http.post(f"/api/tasks/{task.id}/decisions", json=body).raise_for_status()
 
 
+def added_for(s, task):
+    """The task's new entries, or else those of the task that reverts it."""
+    of_reverts = [s.repo.tasks.entries(revert.id)[0] for revert in queries.reverting(s.repo.tasks, task.id)]
+    return s.repo.tasks.entries(task.id)[task.position :] or of_reverts
+
+
 @pytest.mark.thorough
 def test_every_action_adds_the_same_entry_on_every_surface(surfaces):
     s = surfaces
@@ -120,13 +132,11 @@ def test_every_action_adds_the_same_entry_on_every_surface(surfaces):
             task = stage(s)
             choice = next(c for c in view_of(s.service, task).all_choices if c.name == name)
             surface(s, task, choice)
-            (entry,) = until(
-                lambda task=task: s.repo.tasks.entries(task.id)[task.position :], f"{name} {surface}"
-            )
+            (entry,) = until(lambda task=task: added_for(s, task), f"{name} {surface}")
             added.append((entry.type, str(entry.data)))
             assert not choice.prompt or WORDS in str(entry.data), (name, surface)
         assert {kind for kind, _ in added} == {expected}, name
-        assert len(set(added)) == 1 or name == "tonight", added
+        assert len(set(added)) == 1 or name in ("tonight", "land", "land_anyway", "revert"), added
 
 
 def test_every_action_has_a_verb_a_command_and_a_case_above():
@@ -232,7 +242,7 @@ def test_messages_in_one_thread_are_handled_in_order_while_other_threads_go_on(s
 @pytest.mark.thorough
 def test_verify_runs_in_the_foreground_when_no_bot_does(world):
     task = world.adopt("--quick")
-    assert "Ready to merge" in world.cli("approve", task.id).stdout
+    assert "Ready to land" in world.cli("approve", task.id).stdout
     world.git("switch", "-q", task.branch)
     world.commit({"calc.py": "# BUG\n"})
     world.git("switch", "-q", "main")

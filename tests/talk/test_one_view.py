@@ -121,7 +121,7 @@ def test_the_card_and_the_thread_follow_a_branch_that_goes_stale_and_is_verified
     s.connect()
     task = s.work(s.working(), {"calc.py": "fixed\n"})
     s.live_card(task, task.title)
-    s.live_card(s.completed(task=task), "Ready to merge")
+    s.live_card(s.completed(task=task), "Ready to land")
     s.commit({"base.py": "on the base\n"})
     s.git("switch", "-q", task.branch)
     s.commit({"later.py": "by a person\n"})
@@ -135,7 +135,7 @@ def test_the_card_and_the_thread_follow_a_branch_that_goes_stale_and_is_verified
     assert "Verify again" not in s.live_card(task, "Verifying").buttons
     assert s.http.get(f"/api/tasks/{task.id}").json()["status"] == "completed"
     s.record(task, "verify_done", checks=[Check("pytest -q", "passed")], verification=s.verification(task))
-    s.live_card(task, "Ready to merge")
+    s.live_card(task, "Ready to land")
     s.replies(task, "Verified: Every check passed")
     s.record(task, "work_kept", where="refs/coda/kept/1", text="Your edits are kept.")
     s.replies(task, "Your edits are kept.")

@@ -34,7 +34,7 @@ def test_a_task_goes_from_request_to_completed_while_its_card_follows(world, tab
     working.released.set()
     expect(tab.get_by_role("log")).to_contain_text("Running cat calc.py")
 
-    expect(tab.locator("#decision")).to_contain_text("Ready to merge")
+    expect(tab.locator("#decision")).to_contain_text("Ready to land")
     world.card("Completed")
     tab.get_by_role("link", name=re.compile("^Changes")).click()
     expect(tab.locator(".diff .added")).to_contain_text("return a + b")

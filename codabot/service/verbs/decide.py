@@ -1,11 +1,15 @@
 """Verbs that decide what becomes of a task, which are made from the actions, or of the queue."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from codabot.loop.repo import Repo
+from codabot.service import wording
 from codabot.service.actions import ACTIONS, Action, State
 from codabot.service.verbs.verb import ID, VERBS, Call, Param, Reply, Verb, verb
+from codabot.state import queries
 from codabot.tasks.errors import CodaError
+from codabot.tasks.task import Task
 
 
 def verb_for(name: str) -> Verb:
@@ -49,6 +53,82 @@ def _by_word(actions: Sequence[Action], state: State, text: str) -> Action | Non
 
 
 VERBS.update({action.verb: verb_for(action.verb) for action in ACTIONS.values()})
+
+
+def _for_several(name: str, *more: Param, required: bool) -> Callable[[Callable[..., Reply]], Verb]:
+    """Replace an action's verb by one that takes several tasks. Its help and its flags stay."""
+
+    def register(function: Callable[..., Reply]) -> Verb:
+        single = VERBS[name]
+        ids = Param("ID", "words", "The tasks: any unique part of each id.", required)
+        flags = [param for param in single.params if not param.positional]
+        VERBS[name] = Verb(name, single.help, function, [ids, *more, *flags], right="approve")
+        return VERBS[name]
+
+    return register
+
+
+def _named(call: Call, ids: str) -> list[tuple[Repo, Task]]:
+    """Each task once. A wrong id is reported before anything is done."""
+    return list({task.reference: (repo, task) for repo, task in map(call.find, ids.split())}.values())
+
+
+@_for_several("approve", required=True)
+def approve(call: Call, id_: str, land: bool, tonight: bool) -> Reply:
+    from codabot.service.decisions import TaskActions
+
+    named, approved, refusals = _named(call, id_), [], []
+    for repo, task in named:
+        decide = TaskActions(call.service, call.actor, repo, task)
+        try:
+            approved.append(decide.approve_tonight(land=land) if tonight else decide.approve(land=land))
+        except CodaError as error:
+            if len(named) == 1:
+                raise
+            refusals.append(f"{task.id} was not approved. {error}")
+    text = "\n".join(map(ACTIONS["approve_and_land" if land else "approve"].outcome, approved))
+    if len(named) == 1:
+        return Reply(text, moved=approved[0])
+    if not approved:
+        raise CodaError("\n".join(refusals))
+    return Reply(text, batch=approved, footer="\n".join(refusals), failed=bool(refusals))
+
+
+@_for_several("land", Param("all", "flag", "Land every verified task, oldest first."), required=False)
+def land(call: Call, id_: str, all_: bool, anyway: bool) -> Reply:
+    from codabot.service import landing
+
+    if all_ == bool(id_):
+        raise CodaError("`land` takes either ids or `--all`.", f"Use it as `{VERBS['land'].usage}`.")
+    if all_ and anyway:
+        raise CodaError("A task that isn't ready lands only by name.", "Use `land ID --anyway`.")
+    if all_:
+        carried = [task for repo in call.repos for task in queries.in_landing_queue(repo.tasks)]
+        wishes = landing.ready_to_land(call.repos)
+    else:
+        carried = []
+        wishes = [
+            landing.Wish(repo, task, repo.git.tip(task.branch) or "") for repo, task in _named(call, id_)
+        ]
+    try:
+        queued = landing.land(call.service, call.actor, wishes, anyway=anyway)
+    except landing.NeedsConfirmation:
+        doubts = {wish.task.id: landing.what_is_wrong(wish.repo, wish.task) for wish in wishes}
+        told = "\n".join(f"{task_id} is not ready to land. {why}" for task_id, why in doubts.items() if why)
+        if all_ or call.confirm is None:
+            raise
+        if not call.confirm(f"{told}\nLand anyway?"):
+            raise CodaError("Nothing was queued.") from None
+        queued = landing.land(call.service, call.actor, wishes, anyway=True)
+    return Reply(_queued(queued, carried), batch=[*carried, *queued])
+
+
+def _queued(queued: Sequence[Task], carried: Sequence[Task]) -> str:
+    if queued:
+        return f"Queued {queued[0].id if len(queued) == 1 else wording.count(len(queued), 'task')} to land."
+    if carried:
+        return f"The landing queue goes on with {wording.count(len(carried), 'task')}."
+    return "No task is ready to land. `status` says why."
 
 
 @verb("pause", needs_repo=False)

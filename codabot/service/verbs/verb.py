@@ -21,17 +21,20 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Param:
-    """A `word` is one positional argument, and `text` is all the rest. `dest` is its name in Python."""
+    """A `word` is one positional argument, `words` are several, and `text` is all the rest.
+
+    `dest` is its name in Python. The value of `words` is one string, with spaces between them.
+    """
 
     name: str
-    kind: Literal["word", "text", "option", "number", "flag"]
+    kind: Literal["word", "words", "text", "option", "number", "flag"]
     help: str = ""
     required: bool = False
     default: Any = None
 
     @property
     def positional(self) -> bool:
-        return self.kind in ("word", "text")
+        return self.kind in ("word", "words", "text")
 
     @property
     def dest(self) -> str:
@@ -42,6 +45,8 @@ class Param:
     def usage(self) -> str:
         value = {"option": f" {self.name.upper()}", "number": " N"}.get(self.kind, "")
         shown = self.name if self.positional else f"--{self.name}{value}"
+        if self.kind == "words":
+            shown += "…"
         return shown if self.required else f"[{shown}]"
 
 
@@ -57,6 +62,8 @@ class Call:
     progress: Callable[[int, int], None] | None = None
     as_json: bool = False
     """The reply's rows are wanted whole, not only their `columns`."""
+    confirm: Callable[[str], bool] | None = None
+    """Asks the person a question, where there is a way to."""
 
     @property
     def repo(self) -> Repo:
@@ -87,6 +94,10 @@ class Reply:
     latest_last: bool = False
     footer: str = ""
     moved: Task | None = None
+    batch: Sequence[Task] | None = None
+    """Tasks that now have work to do, or are to land. It is set, even if empty, when the queue is to run."""
+    failed: bool = False
+    """Part of what was asked for was refused, as `footer` says."""
     shown: "TaskView | None" = None
     hits: Sequence["Hit"] = ()
     report: "Report | None" = None

@@ -96,12 +96,18 @@ def status(call: Call, id_: str, all_: bool) -> Reply:
     return Reply(text, rows=rows, columns=columns, footer=_troubles(call))
 
 
-@verb("show", ID, Param("diff", "flag", "Show the change instead of the plan."), listing=True)
-def show(call: Call, id_: str, diff: bool) -> Reply:
+@verb(
+    "show",
+    ID,
+    Param("diff", "flag", "Show the change instead of the plan."),
+    Param("resolution", "flag", "Show how its conflict with the base was settled."),
+    listing=True,
+)
+def show(call: Call, id_: str, diff: bool, resolution: bool) -> Reply:
     """Show a task with its whole plan."""
     repo, task = call.find(id_)
-    if diff:
-        patch = task_queries.diff(repo, task)
+    if diff or resolution:
+        patch = task_queries.resolution(repo, task) if resolution else task_queries.diff(repo, task)
         return Reply(code=patch, rows=[{"id": task.id, "diff": patch}])
     body = task.answer.text if task.answer else task.plan.body if task.plan else task.request
     view = view_of(call.service, task, call.actor)
