@@ -16,6 +16,8 @@ PRIORITIES: dict[str, Priority] = {
 }
 """The kinds that people can re-rank. A digest and a `trouble` with the settings travel as alerts too."""
 DECISIONS = ("approval", "question", "blocked", "conflict")
+LANDINGS = ("landed", "landing")
+"""The kinds of a landing queue's report: `landed` if all went well, and `landing` if a task is held up."""
 DIGESTS = ("daily", "weekly")
 
 Verdict = Literal["send", "batch", "hold", "digest", "drop"]
@@ -77,7 +79,8 @@ def route(alert: Alert, person: Person, now: datetime) -> Verdict:
     pings = destination(alert, person) == person.id
     quiet = pings and person.quiet.covers(now)
     hushed = quiet or was_held(alert, person)
-    behavior = preferences.quiet_hours.behavior if hushed and priority != "p1" else "queue"
+    is_news = priority != "p1" or alert.kind == "landed"
+    behavior = preferences.quiet_hours.behavior if hushed and is_news else "queue"
     if behavior == "suppress":
         return "drop"
     if priority == "p3" or (behavior == "downgrade" and preferences.digest.sent_on):

@@ -1,6 +1,6 @@
 """What in a task is cause for an alert, and for how long."""
 
-from codabot.alerts.policy import DECISIONS
+from codabot.alerts.policy import DECISIONS, LANDINGS
 from codabot.tasks import events
 from codabot.tasks.entry import Entry
 from codabot.tasks.task import Task
@@ -30,9 +30,13 @@ def decisions(task: Task) -> list[tuple[str, int]]:
 
 
 def waiting_for(task: Task) -> list[tuple[str, int]]:
-    """All that waits for a person: the decisions, and a pull request in trouble, which alerts as news."""
-    in_trouble = still_holds(task, "pull_request", task.state_position)
-    return [("pull_request", task.state_position), *decisions(task)] if in_trouble else decisions(task)
+    """All that waits for a person: the decisions, a pull request in trouble, and a refused landing."""
+    return [*waiting_news(task), *decisions(task)]
+
+
+def waiting_news(task: Task) -> list[tuple[str, int]]:
+    positions = {"pull_request": task.state_position, "refused": task.position}
+    return [(kind, position) for kind, position in positions.items() if still_holds(task, kind, position)]
 
 
 def news(task: Task, entry: Entry) -> tuple[str, str] | None:
@@ -41,6 +45,8 @@ def news(task: Task, entry: Entry) -> tuple[str, str] | None:
     at_the_terminal = not task.workflow.changes_code and task.place is None
     if kind is None or task.found or at_the_terminal or not still_holds(task, kind, 0):
         return None
+    if isinstance(entry.event, events.TaskCompleted) and entry.event.landing and entry.event.landing.in_queue:
+        return None
     request = task.delivery.pull_request if kind == "pull_request" else None
     return kind, f"{request.head}:{request.trouble}" if request else str(task.follow_ups)
 
@@ -48,7 +54,16 @@ def news(task: Task, entry: Entry) -> tuple[str, str] | None:
 def still_holds(task: Task, kind: str, position: int) -> bool:
     if kind in DECISIONS:
         return (kind, position) in decisions(task)
+    if kind in LANDINGS:
+        return True
     if task.delivery.merged or task.status in (Status.CANCELLED, Status.REJECTED):
+        return False
+    landing = task.delivery.landing
+    if kind == "refused":
+        return landing is not None and landing.state == "refused"
+    if landing and landing.in_queue:  # the queue's report tells of it
+        return False
+    if task.delivery.land_when_done and kind in ("work", "review"):
         return False
     if kind == "pull_request":
         return task.status is Status.COMPLETED and task.needs_person

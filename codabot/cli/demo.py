@@ -16,9 +16,11 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option("--yes", is_flag=True, help="Approve the plan without asking, and exit at the end.")
+@click.option(
+    "--yes", is_flag=True, help="Approve the plan and land the fix without asking, and exit at the end."
+)
 def demo(yes: bool) -> None:
-    """Watch codabot fix a failing test, with no account and no network.
+    """Watch codabot fix a failing test and land the fix, with no account and no network.
 
     The bot, the agent CLIs, git and the test are real. Slack is a stand-in, and the model is scripted.
     It all happens in a temporary folder: your settings, sign-ins and repos are not touched.
@@ -46,13 +48,19 @@ def demo(yes: bool) -> None:
         card = screen.until("Approve")
         if not (yes or click.confirm("\nApprove this plan?", default=True)):
             stage.slack.click(card, "Reject")
-            screen.until("Say why")
+            screen.until("Say why", with_reply=False)
             _narrate("Rejected, so no code was changed.")
             return
         _narrate("You press Approve, and walk away.")
         stage.slack.click(card, "Approve")
-        screen.until("View diff")
+        card = screen.until("Land")
         _show_branch(stage)
+        _narrate("You press Land. The queue checks the result once more, and only then moves main.")
+        stage.slack.click(card, "Land")
+        screen.until("Revert", with_reply=False)
+        _narrate("The fix has landed on main:")
+        say(stage.run("git", "log", "--format=  %h %s", "main").stdout)
+        _run_test(stage, should_pass=True)
         if not yes and sys.stdin.isatty():
             _offer_page(stage)
     _narrate(
@@ -67,11 +75,13 @@ class _Screen:
         self._stage = stage
         self._printed: set[str] = set()
 
-    def until(self, button: str) -> "Message":
+    def until(self, button: str, *, with_reply: bool = True) -> "Message":
+        """Wait until the card has this button and, if `with_reply`, the thread has something new."""
         from rich.live import Live
 
         from codabot.demo import cards
         from codabot.demo.slack import GENERAL
+        from codabot.service import wording
 
         slack, width = self._stage.slack, _width()
         card = self._stage.wait_for(lambda: slack.messages(GENERAL))[0]
@@ -83,10 +93,11 @@ class _Screen:
                     self._printed.add(reply.ts)
                     console().print(cards.render(reply.blocks, "in the thread"), width=width)
             live.update(cards.render(now.blocks, "#general"), refresh=True)
-            if "Retry" in now.buttons:
-                raise CodaError("The demo's task is blocked, as its card says.", "Run `codabot doctor`.")
+            is_not_landing = any(wording.LANDING[state] in now.text for state in ("waiting", "refused"))
+            if "Retry" in now.buttons or is_not_landing:
+                raise CodaError("The demo's task is held up, as its card says.", "Run `codabot doctor`.")
             told = len(self._printed) > already
-            return now if button in now.buttons and (told or button == "Say why") else None
+            return now if button in now.buttons and (told or not with_reply) else None
 
         already = len(self._printed)
         with Live(console=console(), auto_refresh=False, transient=True) as live:
@@ -118,8 +129,6 @@ def _show_branch(stage: "DemoInstallation") -> None:
     _narrate(f"The checkout is untouched. The change is on {branch}:")
     log = stage.run("git", "log", "--reverse", f"--stat={_width()}", "--format=%n  %s", f"main..{branch}")
     say(log.stdout)
-    stage.run("git", "switch", branch).check_returncode()
-    _run_test(stage, should_pass=True)
 
 
 def _offer_page(stage: "DemoInstallation") -> None:

@@ -1,14 +1,14 @@
 """What people ask of the landing queue. Each request is a journal entry that names the commit they saw."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from codabot.landing import queue, reverting
 from codabot.loop import verdict
 from codabot.loop.repo import Repo
 from codabot.loop.task_settings import settings_for
-from codabot.service import access
+from codabot.service import access, view
 from codabot.service.service import Service
 from codabot.state import queries
 from codabot.tasks import events
@@ -56,6 +56,15 @@ def ready_to_land(repos: Sequence[Repo]) -> list[Wish]:
                 if is_free and not goes_by_pull_request(repo, task) and not what_is_wrong(repo, task):
                     wishes.append(Wish(repo, task, repo.git.tip(task.branch) or ""))
     return sorted(wishes, key=lambda wish: wish.task.created_at)
+
+
+def land_shown(service: Service, actor: Actor, shown: Collection[str]) -> list[Task]:
+    """Land all: queue the tasks that were shown, by `view.shown_as`, and are still ready at that commit."""
+    access.require(service, actor, "approve")
+    wishes = [wish for wish in ready_to_land(service.repos) if view.shown_as(wish.task, wish.seen) in shown]
+    if not wishes:
+        raise Stale("Those tasks have been queued or have changed since you saw them.", "Look again.")
+    return land(service, actor, wishes)
 
 
 def withdraw(service: Service, actor: Actor, repo: Repo, task: Task) -> Task:

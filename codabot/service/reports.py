@@ -35,10 +35,25 @@ class Report:
     since: datetime | None = None
     damaged: list[str] = field(default_factory=list)
     """What is wrong with each journal that can't be replayed."""
+    ready: list[view.TaskView] = field(default_factory=list)
+    """What Land all would queue, however long ago it finished."""
+    queued: list[Task] = field(default_factory=list)
+    landed: list[Task] = field(default_factory=list)
 
     def __bool__(self) -> bool:
-        """Cost alone is no news."""
-        return any((self.waiting, self.finished, self.blocked, self.running, self.notes, self.damaged))
+        """Cost alone is no news, and nor is a task that has been ready for some time."""
+        tasks = (self.waiting, self.finished, self.blocked, self.running, self.queued, self.landed)
+        return any((*tasks, self.notes, self.damaged))
+
+    def add_news(self, task: Task) -> None:
+        """List a task that waits for nobody under the heading that fits it now."""
+        if view.is_in_queue(task):
+            self.queued.append(task)
+            self.queued.sort(key=_place)
+        elif task.delivery.merged and task.delivery.landing:
+            self.landed.append(task)
+        else:
+            (self.finished if view.group_of(task) == "ended" else self.running).append(task)
 
 
 def report(service: Service, person: str, since: datetime, *, everyone: bool = False) -> Report:
@@ -55,7 +70,8 @@ def report(service: Service, person: str, since: datetime, *, everyone: bool = F
         seen = {t.id: t for t in (*task_queries.unfinished(repo), *queries.changed_since(repo.tasks, since))}
         tasks = {task.id: task for task in seen.values() if theirs(task)}
         ended = repo.tasks.select(
-            "SELECT plan_id FROM events WHERE event_type IN ('task_completed', 'answer_given')"
+            "SELECT plan_id FROM events"
+            " WHERE event_type IN ('task_completed', 'answer_given', 'task_landed')"
             " AND julianday(timestamp) >= julianday(?)",
             [since.isoformat()],
         )
@@ -67,6 +83,7 @@ def report(service: Service, person: str, since: datetime, *, everyone: bool = F
     for asked in (found.waiting, found.blocked):
         asked.sort(key=lambda one: one.task.created_at)
     found.finished.sort(key=lambda task: task.updated_at, reverse=True)
+    found.ready = [one for one in task_queries.ready_to_land(service.repos) if theirs(one.task)]
     found.damaged = task_queries.damaged(service.repos) if person == people.owner and not everyone else []
     return found
 
@@ -83,7 +100,14 @@ def without(found: Report, hidden: Callable[[str, Task], bool]) -> Report:
         found.usage,
         found.since,
         found.damaged,
+        [one for one in found.ready if not hidden("finished", one.task)],
+        [task for task in found.queued if not hidden("progress", task)],
+        [task for task in found.landed if not hidden("finished", task)],
     )
+
+
+def _place(task: Task) -> datetime:
+    return task.delivery.landing.requested_at if task.delivery.landing else task.created_at
 
 
 def _file(found: Report, task: Task, just_ended: bool) -> None:
@@ -91,9 +115,9 @@ def _file(found: Report, task: Task, just_ended: bool) -> None:
         (found.blocked if kind == "blocked" else found.waiting).append(Asked(task, kind, position))
     group = view.group_of(task)
     if group == "going":
-        found.running.append(task)
+        found.add_news(task)
     if task.status is Status.COMPLETED and just_ended:
         if group == "ended":
-            found.finished.append(task)
+            found.add_news(task)
         if task.lesson and task.lesson.note:
             found.notes.append(task.lesson.note)

@@ -20,6 +20,8 @@ from codabot.tasks.records import Plan
 from codabot.tasks.task import Task
 from codabot.tasks.workflows import ENDED
 
+UNMERGED_LOOKED_AT = 100
+
 
 def tasks(repos: Sequence[Repo], ended: int) -> list[tuple[Repo, Task]]:
     """Every unfinished task, those that wait for a person first, and then the latest that have ended."""
@@ -43,6 +45,18 @@ def unfinished(repo: Repo) -> list[Task]:
     )
     completed = (msgspec.json.decode(row[0], type=Task) for row in rows)
     return [*queries.open_tasks(repo.tasks), *(task for task in completed if view.group_of(task) != "ended")]
+
+
+def ready_to_land(repos: Sequence[Repo]) -> list[view.TaskView]:
+    """What Land all offers, oldest first. Only each repo's latest unmerged tasks are looked at."""
+    sql = "SELECT state FROM tasks WHERE unmerged ORDER BY updated_at DESC LIMIT ?"
+    found = [
+        (repo, msgspec.json.decode(row[0], type=Task))
+        for repo in repos
+        for row in repo.tasks.select(sql, [UNMERGED_LOOKED_AT])
+    ]
+    views = view.views_of(pair for pair in found if not (pair[1].delivery.landing or pair[1].delivery.ship))
+    return sorted((one for one in views if one.goes_with_land_all), key=lambda one: one.task.created_at)
 
 
 def damaged(repos: Sequence[Repo]) -> list[str]:
@@ -96,6 +110,9 @@ def diff_range(repo: Repo, task: Task) -> tuple[str, str]:
     with git.lookups.batched():
         if (after := branch_tip(repo, task)) is None:
             raise NotFound(f"{task.id} has changed nothing yet.", "There is a diff once Work has finished.")
+        landed_as = task.delivery.landing.landed_as if task.delivery.landing else ""
+        if landed_as and not git.resolve(f"{after}^{{commit}}"):
+            return _before_landing(repo, task, landed_as), landed_as
         bases = {git.tip(task.base_branch), git.remote_tip(task.base_branch)}
     for base in filter(None, bases - {before}):
         fork = git.git("merge-base", base, after, ok=(0, 1))
@@ -103,6 +120,15 @@ def diff_range(repo: Repo, task: Task) -> tuple[str, str]:
         if is_later and not (task.change and git.contains(fork, task.change.head)):
             before = fork
     return before, after
+
+
+def _before_landing(repo: Repo, task: Task, landed_as: str) -> str:
+    """The base before a task's commits, for when git has pruned its branch. A rebase lands several."""
+    from codabot.loop.task_files import TRAILER
+
+    trailers = f"--format=%H %(trailers:key={TRAILER},valueonly,separator=%x20)"
+    rows = repo.git.git("log", "--first-parent", "-200", trailers, f"{landed_as}^", "--").splitlines()
+    return next((row.split()[0] for row in rows if task.id not in row.split()), f"{landed_as}^")
 
 
 @dataclass(frozen=True)

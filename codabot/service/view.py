@@ -3,6 +3,7 @@
 Its strings are plain text, which may have `code spans`. Each surface escapes them.
 """
 
+import hashlib
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
@@ -140,6 +141,11 @@ class TaskView:
     @property
     def landing(self) -> LandingState | None:
         return landing_state(self.task)
+
+    @property
+    def goes_with_land_all(self) -> bool:
+        """Whether it is verified with no open P1, and the queue has not had it yet."""
+        return self._state.can_land and not self._state.doubt and self.landing is None
 
     @property
     def is_in_queue(self) -> bool:
@@ -391,6 +397,7 @@ class TaskView:
             "verdict": self.judgement.verdict if self.judgement else None,
             "proof": self.judgement.proof if self.judgement else None,
             "landing": self.landing,
+            "queue_place": self.queue.place or None,
             "after": [],
             "parent": None,
         }
@@ -479,6 +486,11 @@ def landing_state(task: Task) -> LandingState | None:
         return None
     is_held_up = task.needs_person or (task.wait is not None and task.wait.kind != "backoff")
     return "waiting" if landing.sent_back and landing.in_queue and is_held_up else landing.state
+
+
+def shown_as(task: Task, commit: str) -> str:
+    """A short name for a task at one commit. Land all carries one for each task that it shows."""
+    return hashlib.sha256(f"{task.reference} {commit}".encode()).hexdigest()[:16]
 
 
 def is_in_queue(task: Task) -> bool:

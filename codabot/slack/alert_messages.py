@@ -1,5 +1,6 @@
 """Writes the messages that alerts are sent as: an alert, the message after quiet hours, or a digest."""
 
+import contextlib
 from dataclasses import replace
 from datetime import datetime
 
@@ -7,9 +8,9 @@ import msgspec
 
 from codabot.alerts import triggers
 from codabot.alerts.delivery import AlertBatch
-from codabot.alerts.policy import DECISIONS, Person
+from codabot.alerts.policy import DECISIONS, LANDINGS, Alert, Person
 from codabot.alerts.store import AlertStore
-from codabot.service import access, reports, view, wording
+from codabot.service import access, landing_reports, reports, view, wording
 from codabot.service.reports import Asked, Report
 from codabot.service.service import Service
 from codabot.slack import blocks, card, outbox, summary
@@ -21,35 +22,37 @@ from codabot.slack.markdown import mrkdwn
 from codabot.slack.outbox import Message
 from codabot.slack.summary import Summary
 from codabot.slack.text import clip, escape, line, moment
+from codabot.tasks import events
 from codabot.tasks.basics import Json, utcnow
+from codabot.tasks.errors import CodaError
 from codabot.tasks.task import Task
 
 
 def view_of(written: Summary) -> View:
-    return View("summary", written.tasks, msgspec.to_builtins(written))
+    return View("summary", written.tasks, msgspec.to_builtins(written), written.ready)
 
 
 def write(service: Service, batch: AlertBatch) -> Summary | None:
     """The message for a batch of alerts, or None for a digest with nothing in it."""
     person = service.people.get(batch.person)
     asked: dict[tuple[str, str], Asked] = {}
-    told = []
+    told: dict[str, Task] = {}
     for alert in batch.alerts:
         if alert.kind in DECISIONS:
             asked[alert.task, alert.kind] = Asked(service.get(alert.task)[1], alert.kind, alert.position)
         elif alert.task:
-            told.append(alert)
-    for reference in dict.fromkeys(alert.task for alert in told):
-        task = service.get(reference)[1]
-        if triggers.still_holds(task, "pull_request", 0):  # this is told with its buttons, not as news
-            asked[reference, "pull_request"] = Asked(task, "pull_request", task.state_position)
-    told = [alert for alert in told if (alert.task, "pull_request") not in asked]
-    tasks = [service.get(reference)[1] for reference in dict.fromkeys(alert.task for alert in told)]
+            told |= {task.reference: task for task in _tasks_of(service, alert)}
+    for task in told.values():
+        for kind, position in triggers.waiting_news(task):  # these are told with their buttons
+            asked[task.reference, kind] = Asked(task, kind, position)
+    tasks = [task for task in told.values() if not triggers.waiting_news(task)]
     lead = _lead(batch, list(asked.values()))
     if batch.since:
         written = _digest(service, person, batch, list(asked.values()), tasks)
     elif batch.occasion == "catch_up":
         written = _catch_up(service, person, batch.at, asked, tasks)
+    elif reported := [alert for alert in batch.alerts if alert.kind in LANDINGS]:
+        written = _landing(service, reported[0].title, list(asked.values()), tasks)
     else:
         written = _alert(service, list(asked.values()), tasks)
     if written is None and not lead:
@@ -57,6 +60,28 @@ def write(service: Service, batch: AlertBatch) -> Summary | None:
     written = written or Summary(clip(lead, 300))
     text = f"Still waiting. {written.text}" if all(a.reminder for a in batch.alerts) else written.text
     return replace(written, text=text, lead=lead, tonight=service.people.has_nights(person.id))
+
+
+def _tasks_of(service: Service, alert: Alert) -> list[Task]:
+    repo, task = service.get(alert.task)
+    if alert.kind not in LANDINGS:
+        return [task]
+    reports = (entry.event for entry in repo.tasks.entries(task.id) if entry.position == alert.position)
+    if isinstance(report := next(reports, None), events.LandingReported):
+        return landing_reports.by_person(service, repo, report).get(alert.person, [])
+    return []
+
+
+def _landing(service: Service, title: str, asked: list[Asked], tasks: list[Task]) -> Summary | None:
+    """The one message about a batch that the landing queue has dealt with."""
+    report = Report(asked)
+    for task in tasks:
+        report.add_news(task)
+    if not report:
+        return None
+    refused = sum(one.kind == "refused" for one in asked)
+    tally = wording.batch(len(report.landed), len(report.queued), refused) or summary.tally(report)
+    return Summary(f"{line(title, 100)}: {tally}", line(title, 100), groups=summary.groups(service, report))
 
 
 def _lead(batch: AlertBatch, asked: list[Asked]) -> str:
@@ -92,9 +117,11 @@ def _catch_up(
         if person.priority(one.kind) in ("p1", "p2"):
             asked.setdefault((one.task.reference, one.kind), one)
     waiting = sorted(asked.values(), key=lambda one: one.task.created_at)
-    finished = [task for task in tasks if view.group_of(task) == "ended"]
-    going = [task for task in tasks if view.group_of(task) == "going"]
-    if not (report := Report(waiting, finished, running=going, damaged=found.damaged)):
+    report = Report(waiting, damaged=found.damaged, ready=found.ready)
+    for task in tasks:
+        if view.group_of(task) in ("ended", "going"):
+            report.add_news(task)
+    if not report:
         return None
     title = "While you were away"
     return Summary(f"{title}: {summary.tally(report)}", title, groups=summary.groups(service, report))
@@ -104,11 +131,12 @@ def _digest(
     service: Service, person: Person, batch: AlertBatch, asked: list[Asked], tasks: list[Task]
 ) -> Summary | None:
     assert batch.since is not None
-    dropped = {
-        (a.kind, a.task)
-        for a in AlertStore(service.store).dropped_since(batch.since)
-        if a.person == person.id
-    }
+    own = [a for a in AlertStore(service.store).dropped_since(batch.since) if a.person == person.id]
+    dropped = {(a.kind, a.task) for a in own}
+    for alert in own:
+        if alert.kind in LANDINGS:
+            with contextlib.suppress(CodaError):  # its repo is no longer served
+                dropped |= {("finished", task.reference) for task in _tasks_of(service, alert)}
 
     def hidden(kind: str, task: Task) -> bool:
         suppressed = kind in ("finished", "note") and (kind, task.reference) in dropped
@@ -118,10 +146,10 @@ def _digest(
     found = reports.without(found, hidden)
     listed = {one.task.reference for one in (*found.waiting, *found.blocked)}
     found.waiting += [one for one in asked if one.task.reference not in listed]
-    listed = {task.reference for task in (*found.finished, *found.running)}
+    listed = {task.reference for task in (*found.finished, *found.running, *found.queued, *found.landed)}
     for task in tasks:
         if task.reference not in listed:
-            (found.finished if view.group_of(task) == "ended" else found.running).append(task)
+            found.add_news(task)
     return digest(service, found, f"{batch.occasion.capitalize()} digest") if found else None
 
 

@@ -54,6 +54,16 @@ def on_note(service: Service, asker: Interaction, body: Json) -> None:
         replace(asker, place=where and SlackLocation(*where)).tell(blocks.payloads(line(str(error)), told))
 
 
+def on_land_all(service: Service, asker: Interaction, body: Json) -> None:
+    from codabot.service import landing
+
+    shown = json.loads(body["actions"][0]["value"])
+    queued = landing.land_shown(service, asker.actor, shown)
+    if left_out := len(shown) - len(queued):
+        told = f"Queued {wording.count(len(queued), 'task')}. {left_out:,} had moved on since you saw them."
+        asker.tell([blocks.Payload.of(told)])
+
+
 def on_read_plan(service: Service, asker: Interaction, body: Json) -> None:
     access.require(service, asker.actor)
     _, task = service.get(str(value_of(body)))

@@ -95,10 +95,17 @@ def view(service: Service, person_id: str, now: datetime) -> Json:
     groups = [
         summary.decisions("Waiting for you", waiting),
         summary.damaged(found),
+        summary.ready_to_land(found),
+        summary.news(service, "Landing queue", found.queued),
         summary.news(service, "Running", found.running),
+        summary.news(service, "Landed this week", found.landed),
         summary.news(service, "Finished this week", found.finished),
     ]
-    lead = "" if waiting else f"Nothing waits for you. Ask for a change with `{command} plan TEXT`."
+    lead = (
+        ""
+        if waiting or found.ready
+        else f"Nothing waits for you. Ask for a change with `{command} plan TEXT`."
+    )
     written = Summary("Home", "Your tasks", lead, groups, tonight=service.people.has_nights(person_id))
     focused = any(s.reason == "focus" and s.end > now for s in person.quiet.others)
     buttons = [

@@ -11,7 +11,7 @@ from slack_bolt import Ack, App
 from codabot.service import access
 from codabot.service.actions import ACTIONS
 from codabot.service.service import Service, WhichRepo
-from codabot.slack import blocks, buttons, commands, conversation
+from codabot.slack import blocks, buttons, commands, conversation, summary
 from codabot.slack.api import Api
 from codabot.slack.blocks import Payload
 from codabot.slack.inbox import KEEP_SECONDS, Handler, Inbox
@@ -39,6 +39,7 @@ class Listeners:
         self.add("action:read_plan", buttons.on_read_plan)
         self.add("action:view_diff", buttons.on_view_diff)
         self.add("action:view_resolution", buttons.on_view_resolution)
+        self.add(f"action:{summary.LAND_ALL}", buttons.on_land_all)
         self.add("action:pick_repo", self._on_pick)
         self.add(f"view:{buttons.NOTE_MODAL}", buttons.on_note)
         for name in ACTIONS:

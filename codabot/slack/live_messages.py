@@ -35,6 +35,8 @@ class View:
     kind: str
     tasks: list[str]
     details: Json = field(default_factory=dict)
+    watched: list[str] = field(default_factory=list)
+    """Other tasks whose changes redraw it. A reply to the message is not about these."""
 
 
 Renderer = Callable[[Service, View], Payload]
@@ -82,7 +84,8 @@ class LiveMessages:
                 [channel, ts, msgspec.json.encode(view).decode(), shown, DECISION, time.time()],
             )
             db.conn.executemany(
-                "INSERT OR IGNORE INTO live_tasks VALUES (?, ?, ?)", [(t, channel, ts) for t in view.tasks]
+                "INSERT OR IGNORE INTO live_tasks VALUES (?, ?, ?)",
+                [(t, channel, ts) for t in (*view.tasks, *view.watched)],
             )
 
     def touch(self, reference: str, staleness: int) -> None:

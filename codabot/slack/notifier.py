@@ -7,8 +7,9 @@ from codabot.alerts import triggers
 from codabot.alerts.delivery import AlertBatch, AlertSender
 from codabot.alerts.policy import Alert
 from codabot.alerts.store import AlertStore
+from codabot.loop.repo import Repo
 from codabot.runtime.event_cursor import EventCursor
-from codabot.service import access, alert_summary
+from codabot.service import access, alert_summary, landing_reports
 from codabot.service.service import Service
 from codabot.slack import alert_messages, outbox
 from codabot.slack.api import PROFILE_SECONDS
@@ -18,13 +19,21 @@ from codabot.slack.quiet_check import WATCH_SECONDS, QuietCheck
 from codabot.state import queries
 from codabot.tasks import events
 from codabot.tasks.basics import utcnow
+from codabot.tasks.entry import Entry
 from codabot.tasks.errors import CodaError
 from codabot.tasks.task import Task
 
 TICK_SECONDS = 5
 IN_THREAD = ("approval", "question", "blocked", "conflict", "work", "note")
 """The kinds that a task's thread is told of too."""
-ABOUT_THE_ISSUE = (events.IssueSynced, events.IssueConflictSettled)
+CHANGING_SUMMARIES = (
+    events.IssueSynced,
+    events.IssueConflictSettled,
+    events.LandingChanged,
+    events.LandingWithdrawn,
+    events.TaskMerged,
+)
+"""Entries that leave a task's status as it is, and yet change what a summary offers for it."""
 NOT_APPLIED = "Settings not applied, so the last good ones stand. "
 
 
@@ -108,7 +117,9 @@ class Notifier:
             history = entry.at < self._started and task.card is None
             if not history and (news := triggers.news(task, entry)):
                 self._raise(task, f"{news[0]}:{news[1]}", news[0], 0, entry.at)
-            if entry.position == task.state_position or isinstance(entry.event, ABOUT_THE_ISSUE):
+            if not history and isinstance(entry.event, events.LandingReported):
+                self._raise_landing(repo, task, entry, entry.event)
+            if entry.position == task.state_position or isinstance(entry.event, CHANGING_SUMMARIES):
                 self._live.touch(task.reference, DECISION)
                 self._busy = True
             self._changed()
@@ -129,6 +140,16 @@ class Notifier:
         self.ledger.add(
             Alert(f"{task.reference}:{key}", told, kind, at, task.reference, position, task.title)
         )
+
+    def _raise_landing(self, repo: Repo, task: Task, entry: Entry, report: events.LandingReported) -> None:
+        """One alert for each person. It names the entry, from which its message is written."""
+        for person, tasks in landing_reports.by_person(self._service, repo, report).items():
+            kind = "landed" if all(one.id in report.landed for one in tasks) else "landing"
+            key, title = (
+                f"{task.reference}:landing:{entry.position}:{person}",
+                f"Landing on {report.base_branch}",
+            )
+            self.ledger.add(Alert(key, person, kind, entry.at, task.reference, entry.position, title))
 
     def _notice_broken_files(self, ids: list[str]) -> None:
         """Each fault is told once, until the file has been good again."""

@@ -3,6 +3,7 @@
 The decisions are drawn from the tasks as they are now. The news stays as it was when it was written.
 """
 
+import contextlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -10,7 +11,7 @@ from codabot.alerts import triggers
 from codabot.service import choices, wording
 from codabot.service.reports import Asked, Report
 from codabot.service.service import Service
-from codabot.service.view import TaskView, view_of, views_of
+from codabot.service.view import TaskView, shown_as, view_of, views_of
 from codabot.slack import blocks, card
 from codabot.slack.blocks import Payload
 from codabot.slack.text import code, escape, line
@@ -20,6 +21,9 @@ from codabot.tasks.errors import CodaError
 from codabot.tasks.task import Task
 
 OPEN = "open_task"
+LAND_ALL = "land_all"
+TITLES_PER_LINE = 4
+"""Land all lists bare titles, so it has room for more tasks than a list of news has."""
 LINES_KEPT = 15
 SETTLED_SHOWN = 8
 SIZE_LEVELS = ((7000, 15), (1000, 8), (300, 5), (130, 3), (0, 2))
@@ -33,13 +37,14 @@ class Group:
     """A list under a heading.
 
     Each of `asked` is a task's reference, a kind and a position. Each of `lines` is escaped text, and the
-    reference of a task to open.
+    reference of a task to open. Each of `ready` is the reference and commit of a task for Land all.
     """
 
     heading: str
     asked: list[tuple[str, str, int]] = field(default_factory=list)
     lines: list[tuple[str, str]] = field(default_factory=list)
     total: int = 0
+    ready: list[tuple[str, str]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,14 @@ class Summary:
     def tasks(self) -> list[str]:
         return list(dict.fromkeys(reference for group in self.groups for reference, _, _ in group.asked))
 
+    @property
+    def ready(self) -> list[str]:
+        return [reference for group in self.groups for reference, _ in group.ready]
+
+
+def ready_to_land(report: Report) -> Group:
+    return Group("Ready to land", ready=[(one.task.reference, one.queue.tip) for one in report.ready])
+
 
 def decisions(heading: str, asked: Iterable[Asked]) -> Group:
     return Group(heading, [(one.task.reference, one.kind, one.position) for one in asked])
@@ -67,6 +80,8 @@ def news(service: Service, heading: str, tasks: Sequence[Task]) -> Group:
         task, outcome = view.task, view.outcome
         if heading.startswith("Finished"):
             outcome = outcome.removeprefix("Completed · ")
+        elif heading.startswith("Landed"):
+            outcome = outcome.removeprefix("Landed · ")
         has_more = view.group == "ended" and (view.open_findings or task.answer or not task.card)
         return f"• {_name(task)}: _{line(outcome, 240)}_", task.reference if has_more else ""
 
@@ -83,7 +98,10 @@ def groups(service: Service, report: Report) -> list[Group]:
     notes = [(f"• {line(note.title, 120)}", "") for note in report.notes[:LINES_KEPT]]
     return [
         decisions("Waiting for you", report.waiting),
+        news(service, "Landed", report.landed),
         news(service, "Finished", report.finished),
+        ready_to_land(report),
+        news(service, "Landing queue", report.queued),
         decisions("Blocked", report.blocked),
         damaged(report),
         news(service, "Running", report.running),
@@ -92,9 +110,10 @@ def groups(service: Service, report: Report) -> list[Group]:
 
 
 def tally(report: Report) -> str:
-    names = ("waiting", "finished", "blocked", "damaged", "running")
+    names = ("waiting", "landed", "finished", "queued", "blocked", "damaged", "running")
     counts = {name: len(getattr(report, name)) for name in names}
-    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+    told = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+    return told or f"{len(report.ready):,} ready to land"
 
 
 def message(service: Service, summary: Summary) -> Payload:
@@ -107,6 +126,7 @@ def draw(service: Service, summary: Summary, most: int, heaviest: int) -> list[J
     count = sum(triggers.still_holds(a.task, a.kind, a.position) for group in asked for a in group)
     settled: dict[tuple[str, int], str] = {}
     views: dict[str, TaskView] = {}
+    ready = [one for group in summary.groups for one in _still_ready(service, group)]
     tries = [(*room, count) for room in SIZE_LEVELS if count <= most // 2]
     tries += [(*CROWDED, shown) for shown in range(min(count - 1, most // 2), 0, -1)]
     for words, lines, shown in [*tries, (0, 0, 1), (0, 0, 0)]:
@@ -114,7 +134,10 @@ def draw(service: Service, summary: Summary, most: int, heaviest: int) -> list[J
         body += blocks.sections(summary.lead)
         sheet = _Sheet(service, summary.tonight, words, settled, views)
         for group, found, share in zip(summary.groups, asked, _shares(asked, shown), strict=True):
-            body += sheet.decisions(group, found, share) if found else _lines(group, lines)
+            if group.ready:
+                body += _land_all(group.heading, ready, lines * TITLES_PER_LINE)
+            else:
+                body += sheet.decisions(group, found, share) if found else _lines(group, lines)
         if summary.footer:
             body.append(blocks.context(summary.footer))
         if len(body) <= most and blocks.weight(body) <= heaviest:
@@ -129,6 +152,32 @@ def _look_up(service: Service, group: Group) -> Iterable[Asked]:
             yield Asked(service.get(reference)[1], kind, position)
         except CodaError:  # its repo is no longer served, or its journal is damaged
             continue
+
+
+def _still_ready(service: Service, group: Group) -> list[TaskView]:
+    """Those that are ready at the commit that they had when the summary was written."""
+    found, commits = [], dict(group.ready)
+    for reference in commits:
+        with contextlib.suppress(CodaError):
+            found.append(service.get(reference))
+    views = views_of(found)
+    return [one for one in views if one.goes_with_land_all and one.queue.tip == commits[one.task.reference]]
+
+
+def _land_all(heading: str, ready: list[TaskView], most: int) -> list[Json]:
+    """The button lands exactly the tasks that are named above it."""
+    if not (shown := ready[:most]):
+        return []
+    lines = [f"*{heading} ({len(ready):,})*"]
+    for one in shown:
+        conflicts = " _(conflicts; an agent settles that)_" if one.task.delivery.conflicts else ""
+        lines.append(f"• {line(one.task.title, 60)}{conflicts}")
+    if more := len(ready) - len(shown):
+        lines.append(f"_and {more:,} more, which move up once these are queued_")
+    button = blocks.button(
+        "Land all", LAND_ALL, [shown_as(one.task, one.queue.tip) for one in shown], "primary"
+    )
+    return [{"type": "divider"}, *blocks.sections("\n".join(lines)), *blocks.actions([button])]
 
 
 def _is_open(asked: Asked) -> bool:

@@ -151,6 +151,12 @@ def _follow_up_cancelled(repo: Repo, task: Task, entry: Entry, event: events.Eve
     return [Payload.of(f"*{line(entry.by.name, 60)} cancelled the follow-up.* The task is as it was.")]
 
 
+@_on(events.LandingWithdrawn)
+def _withdrawn(repo: Repo, task: Task, entry: Entry, event: events.LandingWithdrawn) -> list[Payload]:
+    """Only the queue gives a reason. A person who takes a task out knows why."""
+    return [Payload.of(escape(event.reason))] if event.reason else []
+
+
 @_on(events.AgentRetried)
 def _retried(repo: Repo, task: Task, entry: Entry, event: events.AgentRetried) -> list[Payload]:
     return [Payload.of(escape(event.notice))] if event.notice else []

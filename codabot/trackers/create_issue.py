@@ -33,6 +33,7 @@ def wants_issue(task: Task, settings: TrackerSettings, now: datetime) -> bool:
     if (
         not task.workflow.changes_code
         or task.found
+        or task.delivery.reverts
         or (task.tracker.issue and task.tracker.issue.tracker != settings.kind)
     ):
         return False

@@ -71,9 +71,8 @@ def sync_in_background(service: Service, repo: Repo, task_id: str) -> Iterator["
 
 def sync_landed(service: Service, repo: Repo, task_ids: Sequence[str]) -> str:
     """For a command that ran the queue with no bot: tell the issues of what landed. Returns any trouble."""
-    landed = [task for task in map(repo.tasks.get, task_ids) if task.delivery.merged]
-    tasks = [repo.tasks.get(task.delivery.reverts or task.id) for task in landed]
-    if (settings := repo.settings.tracker) is None or not any(task.tracker.issue for task in tasks):
+    tasks = [task for task in map(repo.tasks.get, task_ids) if task.delivery.merged]
+    if (settings := repo.settings.tracker) is None or not tasks:
         return ""
     try:
         with closing(connect_for(service, settings)) as tracker, locked(repo.folder / "sync.lock"):

@@ -82,13 +82,16 @@ class Reconciler:
     def run(self) -> None:
         """Sync each field. One that the tracker refuses doesn't hold up the others."""
         self._whereabouts()
+        has_just_landed = self._task.delivery.merged and self._sync.status.ours != phase(self._task)
         parts = {
             "title": self._title,
             "description": self._description,
             "links": self._links,
-            "status": self._status,
-            "outcome": self._outcome,
         }
+        if self._task.delivery.landing and (has_just_landed or "landing" in self._sync.problems):
+            # The comment goes first, since the status is what records that the issue has heard.
+            parts |= {"outcome": self._outcome, "landing": self._landing}
+        parts |= {"status": self._status, "outcome": self._outcome}
         for name, part in parts.items():
             try:
                 part()
@@ -223,6 +226,10 @@ class Reconciler:
             token, body = self._record.token("outcome"), wording.outcome(self._task)
             self._record.write("comment with the outcome", self._tracker.comment, self._issue, token, body)
             self._record.change(commented=True)
+
+    def _landing(self) -> None:
+        token, body = self._record.token("landed"), wording.landing(self._task)
+        self._record.write("comment that it has landed", self._tracker.comment, self._issue, token, body)
 
     def _base(self, field: str, theirs: str) -> SyncedValue:
         """What was last agreed, counting a write that landed without codabot hearing of it."""

@@ -50,6 +50,7 @@ class SyncPass:
 
     def push(self, tasks: Iterable[Task]) -> None:
         """Sync only the tasks that have changed. If none has, no request is made."""
+        tasks = list(tasks)
         due = [task for task in tasks if self._has_news(task)]
         for task in due:
             if task.tracker.sync is None:
@@ -59,6 +60,10 @@ class SyncPass:
                     )
         for task in due:
             self._sync(task.id)
+        for task in tasks:
+            if task.delivery.reverts and task.delivery.merged:
+                with contextlib.suppress(Stale):
+                    self._tell_of_revert(task, task.delivery.reverts)
 
     def poll(self, tasks: Sequence[Task]) -> None:
         """Sync the tasks that have changed, and the open tasks whose issue has changed."""
@@ -103,6 +108,24 @@ class SyncPass:
                     self._reconcile(record, record.task.tracker.issue.id, record.task.tracker.issue.key)
                 record.save()
                 return
+
+    def _tell_of_revert(self, revert: Task, undone_id: str) -> None:
+        """Comment on the issue of the task that was undone. The revert has no issue of its own."""
+        record = SyncRecord(self._tasks, revert, self._report, dry_run=self._dry_run)
+        given_up = bool(record.sync.problems) and not self._insist
+        if record.sync.commented or given_up or not self._tasks.is_readable(undone_id):
+            return
+        undone = SyncRecord(self._tasks, self._tasks.get(undone_id), self._report, dry_run=self._dry_run)
+        if not ((issue := undone.task.tracker.issue) and self._is_linked(undone.task)) or undone.sync.gone:
+            return
+        token, body = undone.token(f"reverted:{revert.id}"), wording.landing(revert)
+        try:
+            undone.write("comment that it was reverted", self._tracker.comment, issue, token, body)
+        except ApiRefused as error:
+            record.complain("revert", error)
+            return
+        record.change(commented=True, problems={})
+        record.save()
 
     def _open(self, record: SyncRecord) -> None:
         create_issue.remember_wish(record)

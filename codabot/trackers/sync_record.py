@@ -69,10 +69,18 @@ class SyncRecord:
         self.note(text, "conflict" if kind is events.IssueConflict else "codabot")
 
     def cancel(self, by: Actor, reason: str) -> None:
+        """Cancel the task. If it is in a follow-up, only that is cancelled, and its finished work stands."""
         self.save()
+        in_follow_up = self.task.before_follow_up is not None
+
+        def as_assumed(now: Task) -> None:
+            if (now.before_follow_up is not None) != in_follow_up:
+                raise Stale(f"{now.id} changed while it was being synced.", "Sync again.")
+
         if not self.dry_run:
-            self.task = self._tasks.append(self.task.id, events.TaskCancelled(reason=reason), by)
-        self.note(f"cancel the task: {reason}", "codabot")
+            event = events.FollowUpCancelled() if in_follow_up else events.TaskCancelled(reason=reason)
+            self.task = self._tasks.append(self.task.id, event, by, as_assumed)
+        self.note(f"cancel the {'follow-up' if in_follow_up else 'task'}: {reason}", "codabot")
 
     def complain(self, part: str, error: CodaError) -> None:
         """Report a problem to the thread once, however often the call is tried again."""

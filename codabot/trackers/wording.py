@@ -43,6 +43,13 @@ def outcome(task: Task) -> str:
     return _body("\n\n".join(parts), f"codabot completed `{task.id}`. The change is at {where}")
 
 
+def landing(task: Task) -> str:
+    """For a task that the queue has landed. If it is a revert, this goes to the issue of what it undoes."""
+    commit = task.delivery.landing.landed_as[:12] if task.delivery.landing else ""
+    did = f"reverted `{task.delivery.reverts}`" if task.delivery.reverts else f"landed `{task.id}`"
+    return _body("", f"codabot {did} on `{task.base_branch}`{commit and f', in {commit}'}.")
+
+
 def context(remote: RemoteIssue, comments: Sequence[Comment]) -> str:
     """An issue and its comments, for a task's quoted context. If that is too long, the oldest comments go."""
     text = f"{remote.issue.key}: {remote.title}\n{remote.issue.url}\n\n{remote.description}".strip()

@@ -7,7 +7,7 @@ from markupsafe import Markup, escape
 
 from codabot.service import artifacts
 from codabot.service.patches import FileDiff
-from codabot.web.highlight import highlight
+from codabot.web.highlight import highlight, spelt_out
 
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@")
 LONGEST_SHOWN = 5000
@@ -51,6 +51,21 @@ def rows(file: FileDiff, start: int, stop: int) -> list[Row]:
             found.append(Row("same", old, new, next(after)))
         else:
             found.append(Row("hunk", None, None, escape(text)))
+    return found
+
+
+def combined_rows(lines: list[str]) -> list[Row]:
+    """The lines of a merge's combined diff. Each keeps its two columns of signs."""
+    found, in_hunk = [], False
+    for text in lines:
+        in_hunk = text.startswith("@@") or (in_hunk and not text.startswith("diff "))
+        html, signs = escape(spelt_out(text[:LONGEST_SHOWN].removesuffix("\r"))), text[:2]
+        if not in_hunk or signs == "@@":
+            found.append(Row("hunk", None, None, html))
+        else:
+            found.append(
+                Row("added" if "+" in signs else "removed" if "-" in signs else "same", None, None, html)
+            )
     return found
 
 

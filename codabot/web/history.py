@@ -17,6 +17,14 @@ from codabot.tasks.task import Task
 from codabot.tasks.workflows import ENDED, Status
 
 _OUTCOMES = ("task_completed", "answer_given", "plan_rejected", "task_cancelled", "task_blocked")
+_TOLD = (
+    events.Notice,
+    events.TaskBlocked,
+    events.WorkKept,
+    events.LandingWaiting,
+    events.LandingRefused,
+    events.LandingWithdrawn,
+)
 _SETBACKS = (events.FixRequested, events.TaskBlocked, events.PlanRejected, events.TaskCancelled)
 
 
@@ -60,8 +68,10 @@ def _remark(entry: Entry) -> str:
     if (decided := wording.decision(entry.event)) and entry.by.source != "orchestrator":
         remark, said = f"{decided} by {entry.by.name or 'someone'}", wording.own_words(entry.event)
         return f"{remark}: {said[:300]}" if said else remark
-    is_told = isinstance(entry.event, events.Notice | events.TaskBlocked | events.WorkKept)
-    return wording.event(entry) if is_told else ""
+    if isinstance(entry.event, events.TaskLanded):
+        return "Landed by the queue"
+    is_queues = isinstance(entry.event, events.FollowUpRequested) and entry.event.landing is not None
+    return wording.event(entry) if is_queues or isinstance(entry.event, _TOLD) else ""
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,8 @@ def test_the_demo_fixes_its_test_and_touches_nothing_of_the_users(world):
         "FAILED",
         "Approve this plan?",
         "is swallowed",
-        "Completed",
+        "Ready to land",
+        "The fix has landed on main",
         "OK",
     ):
         assert expected in shown

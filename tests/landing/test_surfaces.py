@@ -79,6 +79,22 @@ def test_approving_several_to_land_settles_their_conflict_and_shows_how(lander):
     assert len([line for line in diff.splitlines() if line in ("+one", "+two")]) == 1
 
 
+@pytest.mark.parametrize("method", ["squash", "merge", "rebase"])
+def test_a_landed_tasks_diff_outlives_its_branch(lander, method):
+    lander.repo_settings(checks=[CHECK], landing={"method": method})
+    _, task = (lander.finished(name, {f"{name}.txt": "x\n"}) for name in "ab")
+    before = lander.cli("show", task.id, "--diff").stdout
+    lander.land()
+    assert lander.cli("show", task.id, "--diff").stdout == before
+
+    for ref in lander.git("for-each-ref", "--format=%(refname)").split():
+        if ref != "refs/heads/main":
+            lander.git("update-ref", "-d", ref)
+    lander.git("reflog", "expire", "--expire=now", "--all")
+    lander.git("gc", "-q", "--prune=now")
+    assert lander.cli("show", task.id, "--diff").stdout == before
+
+
 def test_a_land_button_lands_only_what_it_showed(lander):
     task, other = (lander.finished(name, {f"{name}.txt": "x\n"}) for name in "ab")
     land = button(lander, task, "Land")

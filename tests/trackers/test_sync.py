@@ -1,10 +1,14 @@
 """Rounds of syncing, between real journals and each stand-in."""
 
+from dataclasses import replace
+
 import pytest
 
 from codabot.config import secrets
 from codabot.net.errors import ApiUnavailable
+from codabot.tasks.basics import utcnow
 from codabot.tasks.errors import Stale
+from codabot.tasks.landing import Landing
 from codabot.tasks.workflows import Status
 from tests.trackers.fake_jira import FakeJira
 from tests.trackers.stand_in import only
@@ -341,3 +345,32 @@ def test_a_revision_that_lands_during_a_sync_is_not_overwritten(synced, site):
         "Theirs",
         ["title"],
     )
+
+
+def test_an_issue_hears_once_of_a_landing_and_of_its_revert(synced, site):
+    task, row = linked(synced)
+    synced.complete(synced.start(task))
+    landing = Landing("queued", utcnow(), "abc", "abc", landed_as="1234567")
+    synced.add(task, "landing_requested", landing=landing)
+    synced.add(task, "task_landed", landing=replace(landing, state="landed"))
+    synced.sync()
+    plan = synced.get(task).plan
+    revert = synced.request("Revert", reverts=task, status=Status.COMPLETED, plan=plan, landing=landing)
+    synced.sync()
+    assert len(site.said(row)) == 2
+    synced.add(revert, "task_landed", landing=replace(landing, state="landed", landed_as="89abcde"))
+    synced.sync()
+
+    _, landed, reverted = site.said(row)
+    assert "landed" in landed and "1234567" in landed and "reverted" in reverted and "89abcde" in reverted
+    assert len(site.rows) == 1 and synced.is_at_rest()
+
+
+def test_cancelling_the_issue_during_a_follow_up_cancels_only_that(synced, site):
+    task, row = linked(synced)
+    synced.complete(synced.start(task))
+    synced.add(task, "follow_up_requested", PERSON, text="More")
+    synced.sync()
+    site.edit(row, state="Canceled")
+    synced.sync()
+    assert (synced.get(task).status, synced.get(task).before_follow_up) == (Status.COMPLETED, None)

@@ -107,7 +107,7 @@ def files():
 
 
 def fill(stage):
-    """Returns the task that waits for approval, and the one that is ready to merge."""
+    """Returns the task that waits for approval, and the one that is ready to land."""
     dice, titles = random.Random(7), cycle(PAST)
 
     def used(dollars=True):

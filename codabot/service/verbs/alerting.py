@@ -126,13 +126,16 @@ def digest(call: Call, period: str) -> Reply:
     period = {"": "24h", "daily": "24h", "weekly": "7d", "week": "7d"}.get(period.lower(), period)
     since = utcnow() - min(_length(period), timedelta(days=3650))
     found = reports.report(call.service, call.service.people.user_for(call.actor), since)
-    if not found:
+    if not (found or found.ready):
         return Reply(f"Nothing waits for you, and nothing has happened in the last {period}.")
     groups = {
         "waiting": [asked.task for asked in found.waiting],
         "finished": found.finished,
         "blocked": [asked.task for asked in found.blocked],
         "running": found.running,
+        "landing": found.queued,
+        "landed": found.landed,
+        "ready": [one.task for one in found.ready if one.task not in found.finished],
     }
     rows: list[Json] = [
         {"section": section, "title": shown.task.title, "detail": shown.outcome, "id": shown.task.id}
@@ -142,7 +145,8 @@ def digest(call: Call, period: str) -> Reply:
     rows += [{"section": "damaged", "title": "", "detail": fault, "id": None} for fault in found.damaged]
     rows += [{"section": "note", "title": n.title, "detail": n.path, "id": None} for n in found.notes]
     cost = wording.cost(found.usage)
-    footer = f"Cost in the last {period}: {cost}" if cost else ""
+    offer = f"`land --all` lands the {len(found.ready):,} ready to land." if found.ready else ""
+    footer = "\n".join(filter(None, [offer, cost and f"Cost in the last {period}: {cost}"]))
     return Reply(rows=rows, columns=("section", "title", "detail", "id"), footer=footer, report=found)
 
 

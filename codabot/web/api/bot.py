@@ -11,7 +11,18 @@ from codabot.web.context import ServiceDep
 
 open_router = APIRouter(tags=["bot"])
 router = APIRouter(tags=["bot"])
-LINKS = ("openapi.json", "health", "bot", "tasks", "runs", "events", "knowledge", "transcripts", "usage")
+LINKS = (
+    "openapi.json",
+    "health",
+    "bot",
+    "tasks",
+    "landing",
+    "runs",
+    "events",
+    "knowledge",
+    "transcripts",
+    "usage",
+)
 
 
 class Manifest(Shape):

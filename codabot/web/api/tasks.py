@@ -44,7 +44,7 @@ class TaskSummary(Shape):
     why: str | None
     """What holds it up, or why it isn't ready to merge."""
     tone: Tone
-    """`good` only for a verified change with no open P1."""
+    """`good` only for a verified change with no open P1 and no conflict."""
     waits: bool
     """It waits for a person. Unlike `needs_person`, this counts a conflict with its issue."""
     verdict: records.Verdict | None
@@ -52,6 +52,9 @@ class TaskSummary(Shape):
     proof: records.Proof | None
     """What its tests do without the rest of the change."""
     landing: Literal["queued", "landing", "waiting", "refused", "landed"] | None
+    """A merged task is `landed`, however it was merged. `why` says why one waits or was refused."""
+    queue_place: int | None
+    """Its place in its repo's landing queue, from 1."""
     after: list[str]
     """The ids of the tasks that it waits for."""
     parent: str | None
@@ -92,6 +95,12 @@ class Task(TaskSummary):
     answer: records.Answer | None
     pull_request: records.PullRequest | None
     issue: Issue | None
+    conflicts: list[str]
+    """The files in which its finished branch conflicts with the base."""
+    clashes_with: list[str]
+    """The landed tasks that it conflicted or failed with in the landing queue."""
+    reverts: str | None
+    """The id of the landed task that it undoes."""
 
 
 class NewTask(Input):
@@ -128,7 +137,12 @@ def _fields(view: TaskView) -> dict[str, Any]:
         "seen": task.state_position,
         "progress": view.progress,
         "note": task.lesson and task.lesson.note,
+        "clashes_with": task.delivery.landing.clashes_with if task.delivery.landing else [],
     }
+
+
+def summary_of(view: TaskView) -> TaskSummary:
+    return TaskSummary(**_fields(view))
 
 
 def _whole(service: Service, task: model.Task) -> Task:
@@ -148,7 +162,7 @@ def list_tasks(
     else:
         found = task_queries.tasks(repos, window.reach)
     views = views_of(found[window.offset : window.reach], judge_merged=True)
-    return window.holding([TaskSummary(**_fields(view)) for view in views])
+    return window.holding([summary_of(view) for view in views])
 
 
 @router.post("", status_code=201)
@@ -190,6 +204,12 @@ def list_stages(found: Found, window: Paged) -> Page[history.Stage]:
 def get_diff(found: Found) -> Diff:
     """The change itself, without the plan and the note."""
     return Diff(patch=task_queries.diff(*found))
+
+
+@router.get("/{id}/resolution")
+def get_resolution(found: Found) -> Diff:
+    """The combined diff of the merge in which an agent settled its conflict in the landing queue."""
+    return Diff(patch=task_queries.resolution(*found))
 
 
 @router.get("/{id}/artifact", response_class=Response, responses={200: {"content": {"*/*": {}}}})

@@ -7,8 +7,8 @@ from fastapi import APIRouter, Form, Request
 from fastapi.responses import Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
-from codabot.service import requests, task_queries
-from codabot.service.view import TaskView, group_of, views_of
+from codabot.service import landing, requests, task_queries
+from codabot.service.view import TaskView, group_of, shown_as, views_of
 from codabot.tasks.workflows import Kind
 from codabot.web import live
 from codabot.web.context import ChangeSignalDep, Offset, Repos, ServiceDep
@@ -22,15 +22,21 @@ Field = Annotated[str, Form()]
 @router.get("")
 def board(request: Request, service: ServiceDep, repos: Repos, offset: Offset = 0) -> Response:
     stamp, _ = live.stamp(service)
-    listed = task_queries.tasks(repos, offset + ENDED_SHOWN + 1)
+    ready = [view for view in task_queries.ready_to_land(repos) if view.group == "ended"]
+    apart = {view.task.reference for view in ready}
+    listed = task_queries.tasks(repos, offset + ENDED_SHOWN + 1 + len(ready))
+    listed = [pair for pair in listed if pair[1].reference not in apart]
     ended = [pair for pair in listed if group_of(pair[1]) == "ended"][offset:]
-    groups: dict[str, list[TaskView]] = {"waiting": [], "going": [], "found": [], "ended": []}
+    groups: dict[str, list[TaskView]] = {"waiting": [], "going": [], "found": [], "ended": [], "queued": []}
     for view in views_of([*(pair for pair in listed if group_of(pair[1]) != "ended"), *ended[:ENDED_SHOWN]]):
-        groups[view.group].append(view)
+        groups["queued" if view.is_in_queue and view.group == "going" else view.group].append(view)
+    groups["queued"].sort(key=lambda view: (view.task.repo, view.queue.place))
     return page(
         request,
         "board.html",
         **groups,
+        ready=ready,
+        shown=" ".join(shown_as(view.task, view.queue.tip) for view in ready),
         repo_names={repo.key: repo.name for repo in repos},
         paging=(offset, ENDED_SHOWN, len(ended) > ENDED_SHOWN),
         repos=service.repos,
@@ -53,6 +59,12 @@ def submit(
     asked = requests.Request(text, kind, quick=quick and kind == "change")
     task = requests.submit(service, service.local_actor("ui"), service.repo(repo), asked)
     return go_to(request, task_url(task.repo, task.id))
+
+
+@router.post("/landing")
+def land_all(request: Request, service: ServiceDep, shown: Field = "") -> Response:
+    landing.land_shown(service, service.local_actor("ui"), set(shown.split()))
+    return go_to(request, "/ui")
 
 
 @router.post("/queue")

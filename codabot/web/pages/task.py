@@ -23,7 +23,7 @@ from codabot.web.context import ChangeSignalDep, Offset, ServiceDep
 from codabot.web.pages.rendering import go_to, note_url, page, task_url, url
 
 router = APIRouter(prefix="/tasks/{repo}/{id}")
-Tab = Literal["plan", "changes", "log"]
+Tab = Literal["plan", "changes", "log", "resolution"]
 DIFF_ROWS = 2000
 """How many rows one page draws. Files past that are a link away."""
 LOG_LINES = 2000
@@ -109,11 +109,13 @@ def show(
         "plan": f"plan-{task.state_position}",
         "changes": f"diff-{task_queries.branch_tip(repo, task)}",
         "log": "log",
+        "resolution": f"resolution-{task.delivery.landing and task.delivery.landing.resolution}",
     }
     draw = {
         "plan": partial(_plan, repo, task, revision),
         "changes": partial(_changes, repo, task, file, offset),
         "log": partial(_log, repo, task),
+        "resolution": partial(_resolution, repo, task),
     }
     return page(
         request,
@@ -157,6 +159,11 @@ def _changes(repo: Repo, task: Task, path: str, offset: int) -> dict[str, Any]:
         if fits:
             room -= len(file.lines)
     return {"files": shown, "paging": None}
+
+
+def _resolution(repo: Repo, task: Task) -> dict[str, Any]:
+    lines = task_queries.resolution(repo, task).split("\n")
+    return {"rows": diffs.combined_rows(lines[:DIFF_ROWS]), "more": len(lines) > DIFF_ROWS}
 
 
 def _images(task: Task, file: patches.FileDiff) -> list[tuple[str, str]]:
