@@ -86,7 +86,8 @@ def _situation(view: TaskView) -> list[str]:
     situation = view.situation
     if situation.routine:
         return []
-    lines = [situation.reason, situation.output[-OUTPUT_SHOWN:], situation.command or "", situation.advice]
+    reason = "" if view.is_ready and view.headline.startswith(situation.reason) else situation.reason
+    lines = [reason, situation.output[-OUTPUT_SHOWN:], situation.command or "", situation.advice]
     if situation.until:
         lines.append(f"It goes on by itself at {situation.until.astimezone():%a %H:%M}.")
     return lines + [f"{number}. {option}" for number, option in enumerate(situation.options, 1)]

@@ -448,8 +448,8 @@ class TaskView:
         task = self.task
         by_hand = task.change and self._is_at_rest and not (task.delivery.ship or task.delivery.pull_request)
         mergeable = self.judgement is None or self.judgement.mergeable
-        is_queues = self.is_in_queue or task.delivery.reverts
-        return f"git merge {task.branch}" if by_hand and mergeable and not is_queues else ""
+        goes_by_queue = task.delivery.landing or task.delivery.reverts
+        return f"git merge {task.branch}" if by_hand and mergeable and not goes_by_queue else ""
 
     @cached_property
     def _state(self) -> State:

@@ -73,6 +73,8 @@ def situation(view: TaskView) -> list[str]:
     if now.routine:
         return []
     reason = clip(escape(now.reason), 2500 if view.waits and not now.output else 700)
+    if view.is_ready and view.headline.startswith(now.reason):
+        reason = ""
     if now.until:
         reason += f" It goes on by itself {moment(now.until)}."
     if now.link:

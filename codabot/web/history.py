@@ -70,8 +70,8 @@ def _remark(entry: Entry) -> str:
         return f"{remark}: {said[:300]}" if said else remark
     if isinstance(entry.event, events.TaskLanded):
         return "Landed by the queue"
-    is_queues = isinstance(entry.event, events.FollowUpRequested) and entry.event.landing is not None
-    return wording.event(entry) if is_queues or isinstance(entry.event, _TOLD) else ""
+    is_sent_back = isinstance(entry.event, events.FollowUpRequested) and entry.event.landing is not None
+    return wording.event(entry) if is_sent_back or isinstance(entry.event, _TOLD) else ""
 
 
 @dataclass(frozen=True)

@@ -371,6 +371,6 @@ def test_cancelling_the_issue_during_a_follow_up_cancels_only_that(synced, site)
     synced.complete(synced.start(task))
     synced.add(task, "follow_up_requested", PERSON, text="More")
     synced.sync()
-    site.edit(row, state="Canceled")
+    row.state = "Canceled"
     synced.sync()
     assert (synced.get(task).status, synced.get(task).before_follow_up) == (Status.COMPLETED, None)

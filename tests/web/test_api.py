@@ -30,7 +30,12 @@ def test_a_decision_counts_only_for_the_plan_that_was_seen(stage):
         )
 
     first = stage.http.get("/api/tasks/add").json()
-    assert [choice["name"] for choice in first["choices"]] == ["approve", "revise", "reject"]
+    assert [choice["name"] for choice in first["choices"]] == [
+        "approve",
+        "revise",
+        "reject",
+        "approve_and_land",
+    ]
     assert decide("revise", first["seen"], " ").json()["fix"] == "Say what should change in the plan."
     assert decide("revise", first["seen"], "Use sum()").json()["status"] == "draft"
     task = stage.plan(task, "Use sum().")
