@@ -1,6 +1,7 @@
 """What people ask of the landing queue. Each request is a journal entry that names the commit they saw."""
 
 import contextlib
+import hashlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
@@ -8,7 +9,7 @@ from codabot.landing import queue, reverting
 from codabot.loop import verdict
 from codabot.loop.repo import Repo
 from codabot.loop.task_settings import settings_for
-from codabot.service import access, view
+from codabot.service import access
 from codabot.service.service import Service
 from codabot.state import queries
 from codabot.tasks import events
@@ -58,10 +59,15 @@ def ready_to_land(repos: Sequence[Repo]) -> list[Wish]:
     return sorted(wishes, key=lambda wish: wish.task.created_at)
 
 
+def shown_as(task: Task, commit: str) -> str:
+    """A short name for a task at one commit. Land all carries one for each task that it shows."""
+    return hashlib.sha256(f"{task.reference} {commit}".encode()).hexdigest()[:16]
+
+
 def land_shown(service: Service, actor: Actor, shown: Collection[str]) -> list[Task]:
-    """Land all: queue the tasks that were shown, by `view.shown_as`, and are still ready at that commit."""
+    """Land all: queue the tasks that were shown, by `shown_as`, and are still ready at that commit."""
     access.require(service, actor, "approve")
-    wishes = [wish for wish in ready_to_land(service.repos) if view.shown_as(wish.task, wish.seen) in shown]
+    wishes = [wish for wish in ready_to_land(service.repos) if shown_as(wish.task, wish.seen) in shown]
     if not wishes:
         raise Stale("Those tasks have been queued or have changed since you saw them.", "Look again.")
     return land(service, actor, wishes)

@@ -3,7 +3,6 @@
 Its strings are plain text, which may have `code spans`. Each surface escapes them.
 """
 
-import hashlib
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
@@ -486,11 +485,6 @@ def landing_state(task: Task) -> LandingState | None:
         return None
     is_held_up = task.needs_person or (task.wait is not None and task.wait.kind != "backoff")
     return "waiting" if landing.sent_back and landing.in_queue and is_held_up else landing.state
-
-
-def shown_as(task: Task, commit: str) -> str:
-    """A short name for a task at one commit. Land all carries one for each task that it shows."""
-    return hashlib.sha256(f"{task.reference} {commit}".encode()).hexdigest()[:16]
 
 
 def is_in_queue(task: Task) -> bool:

@@ -3,7 +3,7 @@
 import json
 from dataclasses import replace
 
-from codabot.service import access, choices, patches, task_queries, wording
+from codabot.service import access, choices, landing, patches, task_queries, wording
 from codabot.service.service import Service
 from codabot.service.view import TaskView
 from codabot.slack import blocks, thread
@@ -55,8 +55,6 @@ def on_note(service: Service, asker: Interaction, body: Json) -> None:
 
 
 def on_land_all(service: Service, asker: Interaction, body: Json) -> None:
-    from codabot.service import landing
-
     shown = json.loads(body["actions"][0]["value"])
     queued = landing.land_shown(service, asker.actor, shown)
     if left_out := len(shown) - len(queued):

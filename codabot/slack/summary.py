@@ -9,9 +9,10 @@ from dataclasses import dataclass, field, replace
 
 from codabot.alerts import triggers
 from codabot.service import choices, wording
+from codabot.service.landing import shown_as
 from codabot.service.reports import Asked, Report
 from codabot.service.service import Service
-from codabot.service.view import TaskView, shown_as, view_of, views_of
+from codabot.service.view import TaskView, view_of, views_of
 from codabot.slack import blocks, card
 from codabot.slack.blocks import Payload
 from codabot.slack.text import code, escape, line

@@ -6,8 +6,9 @@ import pytest
 
 from codabot.service import choices
 from codabot.service.landing import NeedsConfirmation
+from codabot.service.verbs.verb import VERBS, Call
 from codabot.service.view import view_of
-from codabot.tasks.errors import Stale
+from codabot.tasks.errors import CodaError, Stale
 from tests.landing.conftest import CHECK
 from tests.support import answers
 from tests.support.scripted import writes
@@ -123,6 +124,22 @@ def test_a_land_button_lands_only_what_it_showed(lander):
     lander.repo_settings(checks=[CHECK], pull_request=True)
     assert "Land" not in labels(lander, task)
     assert "Approve and land" not in labels(lander, lander.adopt(name="c"))
+
+
+def test_a_terminal_asks_before_it_lands_what_is_not_ready(lander):
+    task = lander.finished("a", {"a.txt": "x\n"})
+    lander.repo_settings(checks=[CHECK, "true"])
+    asked = []
+
+    def land(answer):
+        call = Call(lander.service, lander.service.local_actor(), confirm=lambda q: asked.append(q) or answer)
+        return VERBS["land"](call, id_=task.id, all_=False, anyway=False)
+
+    with pytest.raises(CodaError, match="Nothing was queued"):
+        land(False)
+    assert lander.states() == [None] and "stale" in asked[0]
+    land(True)
+    assert lander.landing(task).confirmed
 
 
 def test_a_task_that_is_blocked_back_at_work_waits_and_lands_with_a_retry(lander):

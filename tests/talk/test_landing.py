@@ -50,6 +50,21 @@ def test_land_all_takes_only_the_tasks_and_commits_that_it_showed(surfaces, draw
     assert [s.repo.tasks.get(task.id).delivery.landing for task in (moved, unverified, later)] == [None] * 3
 
 
+def test_slack_takes_several_ids_and_only_from_an_approver(surfaces):
+    s = surfaces
+    s.listen()
+    ids = [s.completed().id, s.completed().id]
+    s.settings(slack={"owner": OWNER, "approvers": ["U0OTHER000"]})
+    assert "Only an approver" in s.slash("land --all").content
+    s.settings(slack={"owner": OWNER})
+    assert "Queued 2 tasks" in s.slash(f"land {ids[0]} {ids[1]}").content
+    plans = [s.plan(), s.working()]
+    answer = s.slash(f"approve {plans[0].id} --land {plans[1].id}").content
+    assert (
+        s.repo.tasks.get(plans[0].id).delivery.land_when_done and f"{plans[1].id} was not approved" in answer
+    )
+
+
 def test_the_api_lands_what_it_listed_as_ready(surfaces):
     s = surfaces
     tasks = [s.completed(), s.completed()]

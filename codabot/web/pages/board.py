@@ -8,7 +8,7 @@ from fastapi.responses import Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from codabot.service import landing, requests, task_queries
-from codabot.service.view import TaskView, group_of, shown_as, views_of
+from codabot.service.view import TaskView, group_of, views_of
 from codabot.tasks.workflows import Kind
 from codabot.web import live
 from codabot.web.context import ChangeSignalDep, Offset, Repos, ServiceDep
@@ -36,7 +36,7 @@ def board(request: Request, service: ServiceDep, repos: Repos, offset: Offset = 
         "board.html",
         **groups,
         ready=ready,
-        shown=" ".join(shown_as(view.task, view.queue.tip) for view in ready),
+        shown=" ".join(landing.shown_as(view.task, view.queue.tip) for view in ready),
         repo_names={repo.key: repo.name for repo in repos},
         paging=(offset, ENDED_SHOWN, len(ended) > ENDED_SHOWN),
         repos=service.repos,
