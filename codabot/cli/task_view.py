@@ -10,6 +10,7 @@ from codabot.service import wording
 from codabot.service.facts import Value
 from codabot.service.service import Service
 from codabot.service.view import TaskView, Tone
+from codabot.tasks.workflows import Status
 
 COLOURS: dict[Tone, str | None] = {
     "good": "green",
@@ -66,7 +67,9 @@ def next_steps(view: TaskView) -> list[str]:
 def _rows(repo: Repo, view: TaskView) -> list[tuple[str, list[str]]]:
     task = view.task
     rows = [("Task", [task.id]), ("Now", [view.progress.activity])]
-    if not view.headline.startswith(task.status.capitalize()):
+    if task.status is Status.COMPLETED and view.phase not in view.headline:
+        rows.append(("Status", ["Completed"]))
+    elif task.status.capitalize() != view.phase:
         rows.append(("Status", [task.status.value]))
     if decision := task.decision:
         rows.append((decision.verdict.capitalize(), [f"by {decision.by.name}"]))

@@ -129,7 +129,7 @@ def test_the_verbs_work_in_slack_and_bad_input_says_what_to_do(world):
     assert "owner: me # mine" in world.git("show", "coda/mine:docs/plans/completed/mine.md")
     assert world.git("ls-tree", "coda/mine", "docs/plans/active/") == ""
     for text, answer in {
-        "status": "Completed",
+        "status": "Ready to land",
         "show mine": "Fix add.",
         "runs --since 1h": "claude  ·  completed",
         "events --plan mine": "plan_approved",

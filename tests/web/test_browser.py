@@ -67,7 +67,7 @@ def test_markup_shows_as_text_and_every_page_fits_a_phone(stage, visit, tab):
     tab.set_viewport_size({"width": 360, "height": 740})
 
     for path, place in {
-        "/ui": "#ended h3",
+        "/ui": "#ready h3",
         stage.page(done): "#panel .prose",
         stage.page(done, "changes"): ".diff",
         stage.page(done, "log"): "#log",
