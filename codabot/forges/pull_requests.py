@@ -29,7 +29,7 @@ def is_unshipped(task: Task) -> bool:
         task.delivery.ship
         and not task.delivery.merged
         and task.change is not None
-        and task.change.head != shipped
+        and task.delivery.finished_head != shipped
     )
 
 
@@ -107,7 +107,7 @@ class PullRequestSync:
         if pull and pull.state == "merged":
             self._finish_merged(pull)
             return
-        if not self._push(task.change.head):
+        if not self._push(task.delivery.finished_head):
             text = f"Someone else pushed to {task.branch} meanwhile, and their commits must be merged in."
             if pull:
                 self._describe(pull, description.with_verdict(task, self._judge(pull.head), pull.body))
@@ -117,13 +117,15 @@ class PullRequestSync:
         url = self.request.url or (hosting.link(task.base_branch, task.branch) if hosting else "")
         if pull is None and hosting and hosting.forge:
             try:
-                pull = self._open(task.change.head)
+                pull = self._open(task.delivery.finished_head)
             except ApiRefused:
                 self._record(replace(self.request, url=url))
                 raise
-        shipped = replace(self.request.untroubled(), url=url, head=task.change.head)
+        shipped = replace(self.request.untroubled(), url=url, head=task.delivery.finished_head)
         if pull:
-            self._describe(pull, description.refreshed(task, self._judge(task.change.head), pull.body))
+            self._describe(
+                pull, description.refreshed(task, self._judge(task.delivery.finished_head), pull.body)
+            )
             shipped = replace(shipped, url=pull.url, number=pull.number)
         self._record(shipped)
 
@@ -131,10 +133,10 @@ class PullRequestSync:
         """The verdict on the pull request's last commit, which someone else may have pushed."""
         task = self.task
         assert task.change is not None
-        if head != task.change.head:
+        if head != task.delivery.finished_head:
             if not self._has(head):
                 self._git.fetch(task.branch, self._seconds)
-            if not (self._has(head) and same_change(self._repo, task, task.change.head, head)):
+            if not (self._has(head) and same_change(self._repo, task, task.delivery.finished_head, head)):
                 return Judgement("stale", "Its last commit is not the one that the checks ran on.")
         judgement = judge(self._repo, task)
         assert judgement is not None

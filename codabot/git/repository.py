@@ -340,10 +340,6 @@ class Repository:
     def subjects(self, commit: str, count: int = 12) -> list[str]:
         return _subjects(self.git, self.resolve(commit) or commit)[:count]
 
-    def uses_conventional_commits(self, commit: str) -> bool:
-        subjects = self.subjects(commit, 30)
-        return sum(bool(re.match(r"[a-z]+(\(.+\))?!?: ", s)) for s in subjects) * 2 > len(subjects)
-
     def checkouts_of(self, branch: str) -> list[Path]:
         """The folders in which a branch is checked out."""
         heads = {self.root: self.directory / "HEAD"} | {

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from codabot.git import file_stamps, private
-from codabot.git.command import GitError
+from codabot.git.command import ALL_SUBMODULES, GitError
 from codabot.git.file_stamps import Stamp
 from codabot.git.unlisted_worktree import UnlistedWorktree
 from codabot.git.worktree import remove_tree
@@ -58,11 +58,16 @@ class WarmTree:
         self._record_file = worktree.directory / "coda-warm"
         self._before_file = worktree.directory / "coda-before-setup"
 
-    def reuse(self, commit: str, recipe: str) -> bool:
-        """Move to `commit`, undoing all that has run here since `setup`. False if `setup` must run again."""
+    def reuse(self, commit: str, recipe: str, last_set_up: str = "") -> bool:
+        """Move to `commit`, undoing all that has run here since `setup`. False if `setup` must run again.
+
+        `last_set_up` is the git tree in which `setup` last ran anywhere. It may have installed outside that.
+        """
         try:
             record: Record = pickle.loads(self._record_file.read_bytes())
             if record.recipe != recipe or not 0 <= time.time() - record.set_up_at < MAX_AGE_SECONDS:
+                return False
+            if last_set_up and record.read and self._differs_in(record.read, last_set_up, commit):
                 return False
             self._record_file.unlink()  # a crash while moving must not leave a record that is untrue
             if not (self.worktree.exists and self._move(record, commit)):
@@ -89,6 +94,8 @@ class WarmTree:
         if commands:
             exact = file_stamps.reads_are_recorded(self.worktree.directory)
             read = {path for path in ("", *before) if not exact or file_stamps.was_read(self._root / path)}
+            # `tar` and its like copy an empty file without reading it.
+            read |= {p for p, stamp in before.items() if stamp[1:2] == (0,) and _folders_above(p)[0] in read}
         after = file_stamps.stamps(self._root) if commands else before
         changed = {path for path, stamp in before.items() if after.get(path) != stamp}
         listed = self.worktree.git.names("ls-files", "-z")
@@ -139,6 +146,9 @@ class WarmTree:
         record.commit, record.tracked = commit, (record.tracked | wanted) - deleted
         return True
 
+    def _differs_in(self, read: set[str], one: str, other: str) -> bool:
+        return not read.isdisjoint(self._changes(one, other))
+
     def _submodules(self) -> dict[str, Stamp]:
         folder = self.worktree.private_git / private.SUBMODULES
         return file_stamps.stamps(folder) if folder.is_dir() else {}
@@ -147,7 +157,9 @@ class WarmTree:
         """By path: A, D, M or T as git has it, or S for a submodule."""
         if old == new:
             return {}
-        fields = self.worktree.repository.git.names("diff-tree", "-r", "-z", "--no-renames", old, new)
+        fields = self.worktree.repository.git.names(
+            "diff-tree", "-r", "-z", "--no-renames", ALL_SUBMODULES, old, new
+        )
         changes = {}
         for row, path in zip(fields[::2], fields[1::2], strict=True):
             old_mode, new_mode, _, _, state = row.removeprefix(":").split()

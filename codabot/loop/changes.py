@@ -26,6 +26,7 @@ SENSITIVE = re.compile(
     re.VERBOSE,
 )
 """Files that decide what the checks and CI test, or what an agent may do."""
+MOST_RESTARTS = 2
 DIFF_BYTES = 400_000
 """How much of a diff is read. No prompt holds more."""
 
@@ -89,8 +90,24 @@ def take_in_outside_changes(context: StepContext) -> bool:
     base.record(context, base.after_outside_change(context.repo, task, tip))
     if task.step is task.workflow.after(Step.WORK)[0]:
         return False
+    if _restarts(context) >= MOST_RESTARTS:
+        raise CodaError(
+            f"The branch or its worktree changed {MOST_RESTARTS + 1} times after Work.",
+            f"Stop whatever writes in {context.worktree.path} or to the branch, then retry.",
+        )
     context.record(events.BranchChanged(change=measure(context, tip, task.change.summary)))
     return True
+
+
+def _restarts(context: StepContext) -> int:
+    """How often outside changes have sent the task back to its checks, since Work or a person's retry."""
+    count = 0
+    for entry in context.repo.tasks.entries(context.task.id):
+        if isinstance(entry.event, events.WorkDone | events.TaskRetried | events.StepSkipped):
+            count = 0
+        elif isinstance(entry.event, events.BranchChanged):
+            count += 1
+    return count
 
 
 def refuse_inner_changes(context: StepContext) -> None:

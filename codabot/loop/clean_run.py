@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 import msgspec
 
 from codabot.git.worktree import Worktree
-from codabot.loop import artifacts, environments, shell, trees
+from codabot.loop import artifacts, environments, git_hooks, shell, trees
 from codabot.loop.context import StepContext
 from codabot.loop.shell import Outcome
 from codabot.state.disk import write_whole
@@ -127,7 +127,11 @@ def _run(
     files = ((path, worktree.path / path) for path in watched)
     rewritten = [path for path, file in files if file.is_file() and file.lstat().st_ctime_ns > started]
     here = context.engine.host.runs_here
-    doubts = environments.doubts(context.repo, worktree.path, commands) if here else []
+    doubts = (
+        environments.doubts(context.repo, worktree.path, [c for c in commands if not git_hooks.is_hook(c)])
+        if here
+        else []
+    )
     return CleanRun(outcomes, None, edits, setup_edits, rewritten, doubts)
 
 

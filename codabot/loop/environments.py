@@ -14,17 +14,20 @@ from codabot.loop.repo import Repo
 
 POINTERS = ("*.pth", "*.egg-link", "__editable__*.py", "_editable_impl_*.py")
 """The files in which installers record where an editable project is."""
+SELF_CONTAINED = {
+    *("uv", "uvx", "poetry", "pdm", "pipenv", "hatch", "tox", "nox", "pre-commit", "ruff"),
+    *("npm", "npx", "pnpm", "yarn", "bun", "cargo", "go", "git", "grep", "cd", "test", "true", "echo"),
+}
+"""Programs that have a Python environment of their own, or need none."""
+_PROGRAM = re.compile(r"(?:^|[;|(]|&&)\s*!?\s*(?:\w+=\S*\s+)*([\w./-]+)", re.MULTILINE)
 _PATH = re.compile(r"""^/.+$|(?<=')/[^']+(?=')|(?<=")/[^"]+(?=")""", re.MULTILINE)
 
 
 def doubts(repo: Repo, tree: Path, commands: Sequence[str]) -> list[str]:
     """A warning for each environment that these checks may use, and that imports the code from elsewhere."""
     words = {word for command in commands for word in re.findall(r"[^\s;&|()'\"]+", command)}
-    starts = {
-        word
-        for command in commands
-        for word in re.findall(r"(?:^|[;&|(])\s*(?:\w+=\S*\s+)*([\w.-]+)", command)
-    }
+    programs = {word for command in commands for word in _PROGRAM.findall(command)}
+    may_use_path = any(not _is_self_contained(program, tree) for program in programs)
     named = {Path(word).parent.parent for word in words if word.startswith("/") and "/bin/" in word}
     checkouts = [repo.root, repo.folder, *repo.git.worktrees()]
     found = []
@@ -32,10 +35,7 @@ def doubts(repo: Repo, tree: Path, commands: Sequence[str]) -> list[str]:
         sources = [
             s for s in _sources(environment) if _is_within(s, checkouts) and not s.is_relative_to(tree)
         ]
-        is_called = environment in named or any(
-            (environment / "bin" / word).is_file() for word in starts - _MANAGERS
-        )
-        if sources and (is_called or not _has_own_environment(tree)):
+        if sources and (environment in named or may_use_path):
             found.append(
                 f"The checks may have imported {sources[0]} and not this change: the Python environment "
                 f"{environment} has it installed as editable. Start codabot without that environment, and "
@@ -48,10 +48,6 @@ def installed_in_another_tree(repo: Repo, tree: Path) -> bool:
     """Whether `setup` installs into a shared environment, which now points at another of codabot's trees."""
     sources = (source for environment in _on_path() for source in _sources(environment))
     return any(source.is_relative_to(repo.folder) and not source.is_relative_to(tree) for source in sources)
-
-
-_MANAGERS = {"uv", "poetry", "pdm", "pipenv", "hatch", "tox", "nox", "pre-commit"}
-"""These run a command in an environment of their own, wherever they are installed."""
 
 
 def _on_path() -> list[Path]:
@@ -76,5 +72,9 @@ def _is_within(path: Path, folders: Sequence[Path]) -> bool:
     return any(path.is_relative_to(folder) for folder in folders)
 
 
-def _has_own_environment(tree: Path) -> bool:
-    return any(any(tree.glob(f"{depth}*/pyvenv.cfg")) for depth in ("", "*/", "*/*/"))
+def _is_self_contained(program: str, tree: Path) -> bool:
+    """Whether a program is known to leave the Python on PATH alone. A script or `make` may well call it."""
+    in_own_environment = "/bin/" in program and any(
+        any(tree.glob(f"{depth}*/pyvenv.cfg")) for depth in ("", "*/", "*/*/")
+    )
+    return program in SELF_CONTAINED or (in_own_environment and not program.startswith("/"))

@@ -1,5 +1,6 @@
 """Saves what would otherwise be lost when a worktree is overwritten or removed, or a commit replaced."""
 
+import filecmp
 import hashlib
 import json
 import os
@@ -23,6 +24,7 @@ AGENTS_FILES_BYTES = 10_000_000
 """Ignored files that appeared while an agent ran are kept too, smallest first, up to this."""
 COPIED_BYTES = 100_000_000
 """A person's ignored files are copied before anything may overwrite them, smallest first, up to this."""
+FEW_FILES = 50
 _CACHES = {name.rstrip("/") for name in JUNK} - {"node_modules"}
 
 
@@ -41,6 +43,25 @@ def remember_worktree(context: StepContext) -> str:
         remember(context, context.git.commit_aside(tree, [worktree.head]))
     copy_ignored_files(context)
     return tree
+
+
+def remember_new_files(context: StepContext, paths: Sequence[str]) -> None:
+    """Keep files that appeared during `setup`, in case a person saved one. Very many are surely its own."""
+    worktree, git = context.worktree, context.git
+    if len(paths) > FEW_FILES:
+        return
+    files = [path for path in paths if path.isprintable() and _is_small_file(worktree.path / path)]
+    if files:
+        blobs = worktree.git("hash-object", "-w", "--", *files).split()
+        entries = {path: f"100644 {blob}" for path, blob in zip(files, blobs, strict=True)}
+        remember(context, git.commit_aside(git.tree_with(worktree.head, entries), [worktree.head]))
+
+
+def ignored_and_by_hand(context: StepContext) -> list[str]:
+    """The uncommitted files that were last written while nothing was running."""
+    runs = list(_run_times(context))
+    files = _uncommitted(context, lambda folder: PurePosixPath(folder).name != "node_modules")
+    return [path for path, status in files if not _is_during(runs, status.st_ctime_ns)]
 
 
 def copy_ignored_files(context: StepContext) -> None:
@@ -92,6 +113,7 @@ def remove_worktree(context: StepContext, *, committed: str = "") -> None:
             keep_commit(
                 context, git.commit_aside(tree, [head]), "Edits in the worktree that are on no branch are"
             )
+        _name_overwritten_copies(context)
         _keep_ignored_files(context)
     elif _is_orphaned(context):
         target = Path(tempfile.mkdtemp(dir=private_dir(_folder(context)), prefix="worktree-"))
@@ -124,6 +146,17 @@ def _is_orphaned(context: StepContext) -> bool:
         return False
     directory = context.git.worktrees().get(path)
     return directory is None or all((directory / f"coda-{mark}").exists() for mark in ("open", "branch"))
+
+
+def _name_overwritten_copies(context: StepContext) -> None:
+    """Of the copies of a person's ignored files, those that differ from the worktree's are the only ones."""
+    for folder in sorted(_folder(context).glob("as-of-*")):
+        copies = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+        pairs = ((folder / path, context.worktree.path / path) for path in copies)
+        changed = any(not (now.is_file() and filecmp.cmp(then, now, shallow=False)) for then, now in pairs)
+        if changed and str(folder) not in context.task.kept_work:
+            text = f"A file that git ignores was changed after you wrote it. Your version is in {folder}."
+            context.record(events.WorkKept(str(folder), text))
 
 
 def _keep_ignored_files(context: StepContext) -> None:
@@ -175,6 +208,10 @@ def _run_times(context: StepContext, pattern: str = "*") -> Iterator[tuple[int, 
 def _is_file(status: os.stat_result) -> bool:
     """Not the empty read-only ones that Claude Code's sandbox leaves when it is killed."""
     return stat.S_ISREG(status.st_mode) and bool(status.st_size or status.st_mode & stat.S_IWUSR)
+
+
+def _is_small_file(path: Path) -> bool:
+    return path.is_file() and not path.is_symlink() and path.stat().st_size < 1_000_000
 
 
 def _is_during(runs: Sequence[tuple[int, int]], moment: int) -> bool:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from codabot.git.branch import Branch
 from codabot.loop import commit_messages, commit_style, kept_work, task_files, workspace
 from codabot.loop.context import StepContext
 
@@ -15,20 +14,13 @@ class Commit:
     is_own: bool
 
 
-class _Unmoved(Branch):
-    """Makes and signs commits as the task's branch does, and leaves the branch where it is."""
-
-    def move(self, sha: str, *, replacing: str | None) -> None:
-        return
-
-
 def reword(context: StepContext, tip: str) -> str:
     """Bring the messages at the end of the branch up to date, in one move. Returns the new tip.
 
     It stops at a commit that a person made or reworded, that is pushed or on another branch, or that was
     there before a follow-up. No commit's files change.
     """
-    git, branch, written = context.git, context.branch, commit_messages.written(context)
+    branch, written = context.branch, commit_messages.written(context)
     elsewhere = (f"--exclude={branch.name}", "--branches", "--remotes", "--tags")
     chain: list[Commit] = []
     for commit in _commits(context, tip, *elsewhere):
@@ -36,7 +28,6 @@ def reword(context: StepContext, tip: str) -> str:
             break
         chain.insert(0, commit)
     by_work = [commit for commit in chain if written.purpose(commit.message) is None]
-    maker = _Unmoved(git, branch.name, context.worktree.path, context.user.git.sign, context.seconds("git"))
     replaced: dict[str, str] = {}
     for commit in chain:
         message = commit.message
@@ -46,7 +37,7 @@ def reword(context: StepContext, tip: str) -> str:
             message = commit_messages.from_work(context, written.latest_from_work)
         parents = [replaced.get(parent, parent) for parent in commit.parents]
         if message.strip() != commit.message.strip() or parents != commit.parents:
-            replaced[commit.sha] = maker.commit(f"{commit.sha}^{{tree}}", parents, message, replacing=None)
+            replaced[commit.sha] = branch.new_commit(f"{commit.sha}^{{tree}}", parents, message)
     if tip not in replaced:
         return tip
     has_worktree = context.worktree.reached("branch")

@@ -12,10 +12,13 @@ from codabot.loop.answers import clean
 from codabot.loop.context import Interrupted, StepContext
 from codabot.loop.host import Job
 from codabot.runner import process
+from codabot.state.disk import write_whole
 from codabot.tasks.errors import CodaError
 
 OUTPUT_BYTES = 12_000
 LOST_RUNS = 3
+LAST_SET_UP = "last-set-up"
+"""A file in the repo's state folder, which names the git tree in which `setup` last started."""
 NOT_FOUND = (126, 127)
 
 
@@ -47,6 +50,9 @@ class CommandFailed(CodaError):
 def run_setup(context: StepContext, worktree: Worktree, name: str) -> Outcome | None:
     """Run the `setup` commands in order. Returns the outcome of the one that failed, if any."""
     commands = context.settings.setup
+    if commands and not any(context.repo.runs_of(context.task.id).glob(f"*-{name}-1-1/exit.json")):
+        files = worktree.git("write-tree")
+        write_whole(context.repo.folder / LAST_SET_UP, files.encode())
     for index, command in enumerate(commands):
         job = Job(
             context.seconds("setup"),

@@ -34,22 +34,40 @@ def to_keep(repo: Repo, task: Task) -> KeptSettings:
         return kept or KeptSettings(_on_base(repo), checkout)
     if kept and checkout != kept.checkout and _is_another_branchs(repo, task, checkout):
         return kept
+    if kept and _was_stashed(repo, checkout, kept):
+        return kept
     return KeptSettings(written, checkout)
+
+
+def _was_stashed(repo: Repo, checkout: str, kept: KeptSettings) -> bool:
+    """Whether the file is back at its committed version, and the latest stash has the task's."""
+    if not repo.git.resolve(f"refs/stash:{FILE}") or not _is_as_committed(repo, checkout):
+        return False
+    try:
+        return _values_at(repo, "refs/stash", "stash") == kept.values
+    except files.SettingsError:
+        return False
+
+
+def _is_as_committed(repo: Repo, checkout: str) -> bool:
+    return repo.git.resolve(f"{checkout}:{FILE}") == Git(None, repo.root)("hash-object", "--", FILE)
 
 
 def _is_another_branchs(repo: Repo, task: Task, checkout: str) -> bool:
     """Whether the file is only what a branch other than the base has committed."""
     if checkout == f"refs/heads/{task.base_branch}" and not task.from_branch:
         return False
-    return repo.git.resolve(f"{checkout}:{FILE}") == Git(None, repo.root)("hash-object", "--", FILE)
+    return _is_as_committed(repo, checkout)
 
 
 def _on_base(repo: Repo) -> dict[str, object]:
     """The settings that are committed on the base, for a checkout that has none."""
     branch = repo.git.default_branch()
     tip = repo.git.remote_tip(branch) or repo.git.tip(branch)
-    if not tip or not repo.git.resolve(f"{tip}:{FILE}"):
-        return {}
+    return _values_at(repo, tip, branch) if tip and repo.git.resolve(f"{tip}:{FILE}") else {}
+
+
+def _values_at(repo: Repo, tip: str, branch: str) -> dict[str, object]:
     with tempfile.TemporaryDirectory(prefix="coda-") as folder:
         copy = Path(folder, "config.yaml")
         copy.write_text(repo.git.read(tip, FILE) or "")

@@ -28,7 +28,9 @@ def for_shell(root: Path, tree: Path) -> Variables:
         paths["PATH"] = _with_tools(tools)
         variables |= _extended("MISE_TRUSTED_CONFIG_PATHS", tree)
     for name, entries in paths.items():
-        variables[name] = os.pathsep.join(_in_tree(entry, root, tree) for entry in entries)
+        variables[name] = os.pathsep.join(
+            _in_tree(entry, root, tree, is_code=name != "PATH") for entry in entries
+        )
     return variables
 
 
@@ -71,9 +73,12 @@ def _extended(name: str, folder: Path) -> Variables:
     return {name: os.pathsep.join(filter(None, (os.environ.get(name), str(folder))))}
 
 
-def _in_tree(entry: str, root: Path, tree: Path) -> str:
+def _in_tree(entry: str, root: Path, tree: Path, *, is_code: bool) -> str:
+    """A folder of the repo's own code moves even if the tree lacks it. Tools and installed packages don't."""
     for path in (Path(entry), real(Path(entry))) if entry.startswith("/") else ():
         is_in_checkout = path.is_relative_to(root) and ".." not in path.parts
-        if is_in_checkout and (twin := tree / path.relative_to(root)).exists():
-            return str(twin)
+        if is_in_checkout:
+            twin = tree / (inside := path.relative_to(root))
+            if twin.exists() or (is_code and {"site-packages", "node_modules"}.isdisjoint(inside.parts)):
+                return str(twin)
     return entry

@@ -20,6 +20,7 @@ from codabot.git.unlisted_worktree import UnlistedWorktree
 from codabot.git.warm_tree import WarmTree
 from codabot.git.worktree import Worktree
 from codabot.loop import environments, shell
+from codabot.loop.answers import clean
 from codabot.loop.context import StepContext
 from codabot.loop.repo import Repo
 from codabot.loop.shell import Outcome
@@ -63,7 +64,12 @@ def borrow(context: StepContext, pool: Pool, purpose: str, commit: str, *, set_u
     warm = WarmTree(worktree) if isinstance(worktree, UnlistedWorktree) else None
     commands = context.settings.setup
     if lease.stage == "new":
-        reused = _check_out(context, worktree, warm, commit)
+        try:
+            reused = _check_out(context, worktree, warm, commit)
+        except CodaError as error:  # a submodule or an LFS file can't be had, and the rest can still be read
+            if pool != "agents" or not worktree.exists:
+                raise
+            return Borrowed(worktree, lease.nonce, Outcome("git checkout", "failed", clean(str(error)), ""))
         lease.stage = "ready" if reused else "checked_out"
         _save(file, lease)
     if lease.stage == "checked_out" and (set_up or not commands):
@@ -103,7 +109,9 @@ def at(repo: Repo, folder: str) -> Worktree:
 def _check_out(context: StepContext, worktree: Worktree, warm: WarmTree | None, commit: str) -> bool:
     """Returns whether the last `setup` still holds."""
     installed_elsewhere = environments.installed_in_another_tree(context.repo, worktree.path)
-    if warm and not installed_elsewhere and warm.reuse(commit, _recipe(context, commit)):
+    noted = context.repo.folder / shell.LAST_SET_UP
+    last_set_up = noted.read_text() if noted.exists() else ""
+    if warm and not installed_elsewhere and warm.reuse(commit, _recipe(context, commit), last_set_up):
         return True
     worktree.open(commit)
     worktree.add_sparse_changes(context.task.base_sha)

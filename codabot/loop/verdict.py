@@ -7,6 +7,7 @@ from functools import lru_cache
 import msgspec
 
 from codabot.config.settings import RepoSettings
+from codabot.git.command import ALL_SUBMODULES
 from codabot.git.repository import Repository
 from codabot.loop.repo import Repo
 from codabot.loop.task_settings import settings_for
@@ -110,7 +111,7 @@ def by_results(task: Task) -> tuple[Verdict, str]:
 
 @lru_cache(256)
 def _differing(git: Repository, one: str, other: str) -> frozenset[str]:
-    return frozenset(git.git.names("diff-tree", "-r", "-z", "--name-only", one, other))
+    return frozenset(git.git.names("diff-tree", ALL_SUBMODULES, "-r", "-z", "--name-only", one, other))
 
 
 @lru_cache(256)

@@ -63,7 +63,12 @@ def follow_branch(context: StepContext) -> str:
     _sweep_after_setup(context)
     position = _position(context)
     if not (worktree.directory / "HEAD").read_bytes().startswith(os.fsencode(f"ref: {branch.ref}\n")):
-        kept_work.remember(context, worktree.head)  # a person switched it, and may have committed there
+        kept_work.remember(
+            context, other := worktree.head
+        )  # a person switched it, and may have committed there
+        if not context.git.contains(other, position.based_on):  # only their edits to that commit carry over
+            position.based_on = other
+            _save(worktree, position)
         worktree.attach(branch.name)
     if (tip := branch.tip) is None:
         branch.move(tip := position.based_on, replacing=None)
@@ -174,7 +179,8 @@ def _sweep_after_setup(context: StepContext) -> None:
     if not (worktree.exists and (marker := worktree.directory / "coda-setting-up").exists()):
         return
     kept_work.remember_commits_made_during_runs(context)
-    worktree.exclude(worktree.untracked())
+    kept_work.remember_new_files(context, added := worktree.untracked())
+    worktree.exclude(added)
     if (after := worktree.snapshot()) != (before := marker.read_text()):
         kept_work.remember(context, context.git.commit_aside(after, [worktree.head]))  # or was it a person?
         _save(worktree, _position(context))  # the files lose any commit made since, so it must be merged in

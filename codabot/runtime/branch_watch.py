@@ -1,120 +1,22 @@
-"""Notices when a finished task's branch, base or checks change, so its card stops saying `verified`."""
+"""The job that looks, every few seconds, at what has happened to finished tasks' branches."""
 
-import contextlib
-import json
 import logging
-from typing import NamedTuple
 
-from codabot.config.settings import RepoSettings
-from codabot.loop import task_settings, verdict
-from codabot.loop.repo import Repo
 from codabot.runtime.jobs import Jobs
+from codabot.service import branch_changes
 from codabot.service.service import Service
-from codabot.tasks import events
-from codabot.tasks.basics import CODABOT
-from codabot.tasks.errors import CodaError, Stale
-from codabot.tasks.task import Task
+from codabot.tasks.errors import CodaError
 
 log = logging.getLogger(__name__)
 SECONDS = 5
 
 
-class Summary(NamedTuple):
-    """The few facts that tell whether a finished task needs a closer look. `settings` is JSON."""
-
-    id: str
-    branch: str
-    head: str
-    base_branch: str
-    base_sha: str
-    from_branch: str | None
-    settings: str | None
-
-
-_FIELDS = ("id", "branch", "change.head", "base_branch", "base_sha", "from_branch", "settings.values")
-_SUMMARIES = "SELECT {} FROM tasks WHERE unmerged AND due_at IS NULL".format(
-    ", ".join(f"json_extract(state, '$.{field}')" for field in _FIELDS)
-)
-
-
 def attach(service: Service, jobs: Jobs) -> None:
-    seen: dict[str, object] = {}
-
     def look() -> None:
         for repo in service.repos:
             try:
-                if repo.tasks.select("SELECT 1 FROM tasks WHERE unmerged LIMIT 1"):
-                    refs = repo.git.branch_refs()
-                    if seen.get(repo.key) != (state := (refs, repo.settings_file.written())):
-                        record_changes(repo, repo.git.branches(refs))
-                        seen[repo.key] = state
+                branch_changes.catch_up(repo)
             except (CodaError, OSError) as error:
                 log.debug("the branches of %s can't be read for now: %s", repo.name, error)
 
     jobs.every(SECONDS, look)
-
-
-def record_changes(repo: Repo, tips: dict[str, str]) -> None:
-    """The verdict doesn't depend on these entries. They make each surface draw the task again."""
-    recipe = verdict.recipe(repo.settings)
-    summaries = [summary for row in repo.tasks.select(_SUMMARIES) if (summary := Summary(*row)).head]
-    kept = {summary.settings for summary in summaries if summary.settings}
-    outdated = {text for text in kept if verdict.recipe(RepoSettings(**json.loads(text))) != recipe}
-    off_base = _off_their_base(repo, summaries)
-    for summary in summaries:
-        moved = tips.get(summary.branch, summary.head) != summary.head
-        if not (moved or summary.settings in outdated or summary.id in off_base):
-            continue
-        with contextlib.suppress(CodaError):
-            if (task := repo.tasks.get(summary.id)).step is not None:
-                continue
-            if moved:
-                task = _record_commit(repo, task, tips[task.branch])
-            if summary.settings in outdated and (now := task_settings.to_keep(repo, task)) != task.settings:
-                task = _append(repo, task, events.SettingsKept(now))
-            if summary.id in off_base:
-                _tell_of_rewritten_base(repo, task)
-
-
-def _off_their_base(repo: Repo, summaries: list[Summary]) -> set[str]:
-    """The tasks whose base commit is not on their base branch. It takes one git command for each branch."""
-    by_base: dict[tuple[str, bool], list[Summary]] = {}
-    for summary in summaries:
-        by_base.setdefault((summary.base_branch, bool(summary.from_branch)), []).append(summary)
-    found = set()
-    for (branch, is_local), group in by_base.items():
-        if tip := repo.git.base_tip(branch, is_local=is_local):
-            commits = "\n".join({f"^{tip}", *(summary.base_sha or tip for summary in group)})
-            outside = set(repo.git.git("rev-list", "--ignore-missing", "--stdin", stdin=commits).split())
-            found |= {summary.id for summary in group if summary.base_sha in outside}
-    return found
-
-
-def _tell_of_rewritten_base(repo: Repo, task: Task) -> None:
-    """Once for each base that the task has had."""
-    if not (text := verdict.why_unmergeable(repo, task)):
-        return
-    for entry in reversed(repo.tasks.entries(task.id)):
-        if entry.event == events.Notice(text=text):
-            return
-        if isinstance(entry.event, events.BaseChosen):
-            break
-    _append(repo, task, events.Notice(text=text))
-
-
-def _record_commit(repo: Repo, task: Task, tip: str) -> Task:
-    from codabot.loop import base, changes
-
-    assert task.change is not None
-    summary = task.change.summary
-    if (moved := base.after_outside_change(repo, task, tip)).sha != task.base_sha:
-        task = _append(repo, task, events.BaseChosen(moved.branch, moved.sha, moved.offline))
-    return _append(repo, task, events.BranchChanged(change=changes.measure_in(repo, task, tip, summary)))
-
-
-def _append(repo: Repo, task: Task, event: events.Event) -> Task:
-    def unmoved(now: Task) -> None:
-        if now.step_position != task.step_position:
-            raise Stale(f"{now.id} has moved on.")
-
-    return repo.tasks.append(task.id, event, CODABOT, unmoved)

@@ -17,8 +17,11 @@ from codabot.tasks.task import Task
 from codabot.tasks.workflows import ENDED
 
 
-def notice_merges(repo: Repo, seconds: float) -> None:
-    """Merged means that the base holds the completed plan, so a squash or a rebase counts."""
+def notice_merges(repo: Repo, seconds: float | None) -> None:
+    """Merged means that the base holds the completed plan, so a squash or a rebase counts.
+
+    `seconds` is how long a fetch may take. With None, there is none.
+    """
     rows = repo.tasks.select(
         "SELECT id, json_extract(state, '$.settings.values.knowledge') FROM tasks WHERE unmerged"
     )
@@ -102,7 +105,10 @@ def delete_branch(repo: Repo, task: Task, tip: str | None = None) -> None:
     Branch(repo.git, task.branch, repo.worktree_path(f"{task.id}.none"), False, 0).delete(at=tip)
 
 
-def _bases(repo: Repo, seconds: float) -> list[str]:
+def _bases(repo: Repo, seconds: float | None) -> list[str]:
+    if seconds is None:
+        branch = repo.settings.base_branch or repo.git.default_branch()
+        return list({tip for tip in (repo.git.tip(branch), repo.git.remote_tip(branch)) if tip})
     try:
         base = repo.git.fresh_base(repo.settings.base_branch, seconds)
     except CodaError:

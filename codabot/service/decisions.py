@@ -299,7 +299,7 @@ class TaskActions:
         """Whoever ships it, the bot or a terminal, tries at once when the trouble is taken off."""
         if (request := self.task.delivery.pull_request) and request.trouble:
             return self.record(events.PullRequestChanged(pull_request=request.untroubled()), "use")
-        if request and self.task.change and request.head == self.task.change.head:
+        if request and request.head == self.task.delivery.finished_head:
             raise Stale(f"{self.task.id} is already shipped, so there is nothing to retry.")
         return self.task
 

@@ -391,6 +391,7 @@ def _task_completed(task: Task, event: events.TaskCompleted, entry: Entry) -> No
     task.review.findings = [finding for finding in task.review.findings if finding.state != "fixing"]
     task.branch, task.delivery.ship, task.before_follow_up = event.branch or task.branch, event.ship, None
     task.delivery.landing, task.delivery.land_when_done = event.landing, False
+    task.delivery.finished_head = task.change.head if task.change else ""
     _move(task, Status.COMPLETED)
 
 

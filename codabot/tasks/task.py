@@ -54,6 +54,8 @@ class Delivery:
     merged: bool = False
     ship: bool = False
     """It finished while `pull_request` was on. Turning that on later pushes nothing that is old."""
+    finished_head: str = ""
+    """The commit that it last finished with. Only that is pushed, and never what a person has added since."""
     pull_request: PullRequest | None = None
     merge_base: bool = False
     """The next Work starts by merging the base, to settle a conflict."""

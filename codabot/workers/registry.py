@@ -25,7 +25,8 @@ class WorkerInfo:
         return msgspec.json.encode(self).decode()
 
     def __str__(self) -> str:
-        return f"{self.name} ({', '.join(self.agents)}; {self.slots} slot{'s' * (self.slots != 1)})"
+        slots = "1 slot" if self.slots == 1 else f"{self.slots} slots"
+        return f"{self.name} ({', '.join(self.agents)}; {slots})"
 
 
 def members(server: TemporalClient, repo: str, now: datetime) -> list[WorkerInfo]:

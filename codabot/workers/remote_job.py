@@ -269,7 +269,7 @@ class RemoteJob:
         self._may_have_objects &= bool(order.parcel.name or result.parcel.name or result.last.offset)
         if result.snapshot and worktree.exists:
             snapshots.receive(worktree.repository, result.snapshot, f"{order.key}/out", self._seconds)
-            worktree.restore(order.head, result.snapshot)
+            snapshots.apply(worktree, order.snapshot, result.snapshot)
         for name in files.keys() & RETURNED:
             write_whole(self._folder / name, files[name])
         artifacts.install(files, self._folder)

@@ -4,6 +4,7 @@ import contextlib
 import time
 from collections.abc import Callable
 
+from codabot.git import submodules
 from codabot.git.command import GitError
 from codabot.git.repository import Repository
 from codabot.git.worktree import Worktree
@@ -12,8 +13,6 @@ from codabot.tasks.errors import CodaError
 REFS = "refs/coda"
 PAUSES = (1, 4)
 """Before each further try of a push or fetch: one that fails would lose a paid run."""
-_WHO = {"NAME": "codabot", "EMAIL": "codabot@localhost"}
-_IDENTITY = {f"GIT_{role}_{what}": v for role in ("AUTHOR", "COMMITTER") for what, v in _WHO.items()}
 
 
 def commit(worktree: Worktree, parent: str, *others: str) -> str:
@@ -21,8 +20,19 @@ def commit(worktree: Worktree, parent: str, *others: str) -> str:
     tree, repository = worktree.snapshot(), worktree.repository
     if not others and tree == repository.resolve(f"{parent}^{{tree}}"):
         return parent
-    parents = (f"-p{sha}" for sha in (parent, *others))
-    return repository.git("commit-tree", "--no-gpg-sign", *parents, "-mSnapshot", tree, variables=_IDENTITY)
+    return repository.commit_aside(tree, [parent, *others])
+
+
+def apply(worktree: Worktree, sent: str, returned: str) -> None:
+    """Bring a job's edits into the coordinator's worktree. HEAD stays, as do edits made meanwhile."""
+    repository, tree = worktree.repository, worktree.snapshot()
+    if tree == repository.resolve(f"{sent}^{{tree}}"):
+        worktree.git("read-tree", "--reset", "-u", returned)
+    elif tree != repository.resolve(f"{returned}^{{tree}}"):
+        with submodules.hidden(worktree.git):
+            here = repository.commit_aside(tree, [sent])
+            worktree.git("merge-recursive", sent, "--", here, returned, ok=(0, 1))
+        worktree.snapshot()
 
 
 def send(repository: Repository, sha: str, name: str, seconds: float) -> None:

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from codabot.knowledge import document
-from codabot.service import landing
+from codabot.service import branch_changes, landing
 from codabot.service.landing import NeedsConfirmation, Wish
 from codabot.tasks.errors import Stale
 from tests.landing.conftest import CHECK
@@ -286,3 +286,16 @@ def test_a_crash_around_the_push_lands_each_task_once(lander, point):
     lander.run_queue()
     assert (lander.states(), lander.on_base("rev-list", "--count", "main")) == (["landed"] * 2, "3")
     assert (lander.queue_runs, [len(report.landed) for report in lander.reports()]) == (1, [2])
+
+
+def test_a_finished_task_notices_a_conflict_and_a_merge_by_hand(lander):
+    first, second = (lander.finished(name, {"list.txt": f"{name}\n"}) for name in "ab")
+    lander.git("merge", "-q", "--squash", first.branch)
+    lander.git("commit", "-qm", "By hand")
+    branch_changes.catch_up(lander.service.repo())
+    assert (lander.get(first).delivery.merged, lander.get(second).delivery.conflicts) == (True, ["list.txt"])
+
+    lander.git("rm", "-q", "list.txt")
+    lander.git("commit", "-qm", "Remove it")
+    branch_changes.catch_up(lander.service.repo())
+    assert lander.get(second).delivery.conflicts == []

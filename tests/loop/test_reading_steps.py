@@ -79,3 +79,12 @@ def test_the_real_clis_get_a_shell_the_bases_guidance_and_the_network_on_request
         assert str(turn.body).count("WORKWORD") == turn.prompt.count("WORKWORD"), "only in the quoted diff"
     assert world.json("status")[0]["verdict"] == "verified"
     assert [grant.tool for grant in world.task.grants] == ["network"]
+
+
+def test_a_submodule_that_cannot_be_had_stops_no_question(local):
+    local.commit({".gitmodules": '[submodule "v"]\npath = v\nurl = ./nowhere\n'})
+    local.git("update-index", "--add", "--cacheinfo", f"160000,{local.git('rev-parse', 'HEAD')},v")
+    local.git("commit", "-qm", "Add a submodule")
+    local.cli("ask", "why?")
+    assert local.task.status == "completed"
+    assert "submodule" in local.runs("ask")[0].prompt

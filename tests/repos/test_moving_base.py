@@ -2,8 +2,7 @@
 
 import pytest
 
-from codabot.runtime import branch_watch
-from codabot.service import cleanup
+from codabot.service import branch_changes, cleanup
 from tests.support import answers
 from tests.support.scripted import writes
 from tests.support.world import FIXED
@@ -116,7 +115,7 @@ def test_a_finished_task_is_stale_after_a_force_push_until_it_is_moved(local, ot
 
     cleanup.notice_merges(repo, 30)
     for _ in range(2):
-        branch_watch.record_changes(repo, repo.git.branches())
+        branch_changes.record_changes(repo, repo.git.branches())
 
     assert local.judge().verdict == "stale"
     assert ["rewritten" in entry.data["text"] for entry in local.entries("notice")] == [True]

@@ -4,6 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from codabot.forges.pull_requests import is_unshipped
+from codabot.git.worktree import Worktree
+from codabot.service import branch_changes
+from codabot.workers import snapshots
 from tests.support import answers
 from tests.support.scripted import writes
 from tests.support.world import CHECK, FIXED
@@ -132,3 +136,84 @@ def test_a_cancelled_follow_up_leaves_the_task_as_it_was_and_names_its_work(loca
     assert show(local, "calc.py", kept) == BUGGY.strip()
     assert kept in local.cli("status", task.id).stdout
     assert not local.worktree().exists()
+
+
+def blocked_task(local, *files):
+    local.repo_settings(checks=[CHECK], fix_rounds=0)
+    local.agents["plan"] = answers.plan(files=[{"path": path, "change": "x"} for path in files])
+    local.agents["work"] = writes({"calc.py": BUGGY}, {"calc.py": FIXED, "keys.local": "the agent's\n"})
+    return local.approve(local.plan("--quick", "fix it"))
+
+
+def test_a_look_at_the_base_in_the_worktree_does_not_undo_the_change(local):
+    task = blocked_task(local)
+    local.git("switch", "-q", "--detach", "main", cwd=local.worktree())
+    local.write({"notes.txt": "mine\n"}, local.worktree())
+    local.cli("retry", task.id, "--skip")
+    assert (show(local, "calc.py"), show(local, "notes.txt")) == (BUGGY.strip(), "mine")
+    assert local.judge().verdict == "failed"
+
+
+def test_a_persons_ignored_files_are_never_committed_and_outlast_overwriting_and_clean(local):
+    local.commit({".gitignore": "*.local\n"})
+    task = blocked_task(local, "web/", "web/.env.local")
+    local.write({"web/.env.local": "secret\n", "keys.local": "mine\n"}, local.worktree())
+    local.cli("retry", task.id)
+    local.cli("clean", "--keep", "0s")
+
+    assert ".local" not in local.git("ls-tree", "-r", "--name-only", task.branch)
+    kept = {file.read_text() for folder in local.get().kept_work for file in Path(folder).rglob("*.local")}
+    assert {"secret\n", "mine\n"} <= kept
+
+
+def test_a_file_that_is_saved_during_setup_can_still_be_found(local):
+    local.repo_settings(setup=["true"])
+    local.on_job = lambda job, tree: tree == local.worktree() and local.write({"idea.txt": "my idea"}, tree)
+    task = local.approve(local.adopt("--quick"))
+    assert "my idea" in local.git("log", "-p", f"refs/coda/history/{task.id}")
+
+
+def test_a_worktree_that_keeps_changing_is_not_reviewed_for_ever(local):
+    def review(run):
+        local.write({"dev.log": f"line {run.number}"}, local.worktree())
+        return answers.review()
+
+    local.agents["review"] = review
+    assert "changed 3 times" in local.approve(local.adopt()).block.reason
+    assert len(local.runs("review")) == 3
+
+
+def test_edits_from_a_worker_move_no_branch_and_overwrite_no_edit(local):
+    task = blocked_task(local)
+    repository, tree = local.service.repo().git, local.worktree()
+    worktree = Worktree(repository, tree)
+    sent = snapshots.commit(worktree, worktree.head)
+    blob = repository.git("hash-object", "-w", "--stdin", stdin=FIXED)
+    returned = repository.commit_aside(repository.tree_with(sent, {"calc.py": f"100644 {blob}"}), [sent])
+    theirs = commit_from_elsewhere(local, {"theirs.txt": "x\n"})
+    local.write({"notes.txt": "mine"}, tree)
+
+    snapshots.apply(worktree, sent, returned)
+
+    assert local.git("rev-parse", task.branch) == theirs
+    assert [(tree / name).read_text() for name in ("calc.py", "notes.txt")] == [FIXED, "mine"]
+
+
+def test_a_persons_commit_on_a_finished_branch_is_not_pushed_for_them(local):
+    local.repo_settings(checks=[CHECK], pull_request=True)
+    remote = local.add_remote()
+    task = local.adopt("--quick")
+    local.cli("approve", task.id)
+    finished = local.git("rev-parse", task.branch, cwd=remote)
+    commit_from_elsewhere(local, {"wip.txt": "do not push"})
+    branch_changes.catch_up(local.service.repo())
+    assert local.task.change.head != finished and not is_unshipped(local.task)
+
+    local.git("update-ref", f"refs/remotes/origin/{task.branch}", task.branch)
+    local.git("branch", "-f", task.branch, finished)
+    for _ in range(2):
+        (local.repo_state() / "branches-seen").unlink()
+        branch_changes.catch_up(local.service.repo())
+    assert [entry.event.text for entry in local.entries("notice")] == [
+        "The branch has changed since the checks ran."
+    ]

@@ -93,6 +93,7 @@ def test_a_change_that_setup_never_looked_at_needs_no_setup(repo, change):
         {"plugins/b": ""},
         {"plugins/inner/b": ""},
         {"plugins/a": None},
+        {"plugins/a": "no longer empty\n"},
         {"local.sh": ""},
         {".npmrc": ""},
         {"out/deps.txt": "mine\n"},

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from codabot.runtime import branch_watch
+from codabot.service import branch_changes
 from tests.support import answers
 from tests.support.scripted import writes
 from tests.support.world import CHECK, FIXED
@@ -81,13 +81,14 @@ def test_a_task_that_starts_on_a_branch_without_settings_gets_the_bases(local):
     assert row(local) == ("completed", "verified")
 
 
-def test_an_environment_that_imports_the_checkout_is_named_and_is_never_green(local, monkeypatch):
-    local.commit({"src/shop.py": "PRICE = 1\n"})
+@pytest.mark.parametrize("setup", [[], ["mkdir .venv; touch .venv/pyvenv.cfg"]])
+def test_an_environment_that_imports_the_checkout_is_named_and_is_never_green(local, monkeypatch, setup):
+    local.commit({"src/shop.py": "PRICE = 1\n", "t.sh": "python -c 'import shop; assert shop.PRICE == 1'\n"})
     environment = local.folder / "environment"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", environment], check=True)
     next(environment.glob("lib/*/site-packages")).joinpath("shop.pth").write_text(f"{local.repo}/src\n")
     monkeypatch.setenv("PATH", f"{environment}/bin:{os.environ['PATH']}")
-    local.repo_settings(checks=["python -c 'import shop; assert shop.PRICE == 1'"])
+    local.repo_settings(setup=setup, checks=["sh t.sh"])
     local.agents["work"] = writes({"src/shop.py": "PRICE = 'broken'\n"})
 
     local.approve(local.adopt("--quick"))
@@ -131,7 +132,7 @@ def test_a_commit_or_new_checks_make_it_stale_and_verify_renews_it_with_no_agent
     local.commit({"calc.py": BUGGY, "more.py": "x\n"})
     assert row(local) == ("completed", "stale")
     assert "more.py" in local.cli("show", task.id, "--diff").stdout
-    branch_watch.record_changes(local.service.repo(), local.service.repo().git.branches())
+    branch_changes.record_changes(local.service.repo(), local.service.repo().git.branches())
     assert (local.task.change.files, row(local)) == (2, ("completed", "stale"))
     local.cli("verify", task.id, ok=None)
     assert row(local) == ("completed", "failed")
@@ -207,3 +208,52 @@ def test_the_card_says_when_the_checks_ran_with_no_sandbox(local):
     local.settings(sandbox="off")
     task = local.approve(local.adopt("--quick"))
     assert "no sandbox" in local.cli("status", task.id).stdout
+
+
+def test_a_setup_that_installs_outside_the_tree_runs_again_after_another_trees_has(local):
+    installed = local.folder / "installed.py"
+    local.repo_settings(
+        setup=[f'cp calc.py "{installed}"'], checks=[f'! grep BUG "{installed}"'], fix_rounds=0
+    )
+    local.agents["work"] = writes({"calc.py": BUGGY})
+    task = local.drive(local.act(local.approve(local.adopt("--quick"))).skip())
+    local.drive(local.request_verify(task))
+    local.cli("ask", "what does add() do?")
+    assert local.judge(local.drive(local.request_verify(task))).verdict == "failed"
+
+
+def test_a_generated_file_stays_where_the_repo_commits_its_like(local):
+    local.commit({"protos/a": "a\n", "gen/a": "a\n"})
+    local.repo_settings(checks=["cp protos/* gen/ && git diff --exit-code"])
+
+    def work(run):
+        subprocess.run("echo b > protos/b; cp protos/* gen/", shell=True, cwd=run.tree, check=True)
+        return answers.work()
+
+    local.agents["work"] = work
+    local.approve(local.adopt("--quick"))
+    assert changed(local) == ["gen/b", "protos/b"]
+
+
+def test_a_stash_does_not_take_away_a_tasks_checks(local):
+    local.commit({".coda/config.yaml": "checks: ['true']\n"})
+    local.repo_settings(checks=[CHECK], fix_rounds=0)
+    local.agents["work"] = lambda run: (local.git("stash", "-q"), writes({"calc.py": BUGGY})(run))[1]
+    assert local.approve(local.adopt("--quick")).status == "blocked"
+
+
+def test_pythonpath_never_falls_back_to_the_checkout(local, monkeypatch):
+    local.commit({"src/shop.py": "PRICE = 1\n"})
+    monkeypatch.setenv("PYTHONPATH", str(local.repo / "src"))
+    local.repo_settings(checks=[f"{sys.executable} -c 'import shop'"], fix_rounds=0)
+    local.agents["work"] = writes({"src/shop.py": None, "calc.py": FIXED})
+    assert local.approve(local.adopt("--quick")).status == "blocked"
+
+
+def test_a_submodule_that_git_is_told_to_ignore_still_makes_it_stale(local):
+    local.commit({".gitmodules": '[submodule "v"]\npath = v\nurl = ./nowhere\nignore = all\n'})
+    task = local.approve(local.adopt("--quick"))
+    local.git("switch", "-q", task.branch)
+    local.git("update-index", "--add", "--cacheinfo", f"160000,{task.base_sha},v")
+    local.git("update-ref", "HEAD", local.git("commit-tree", "-pHEAD", "-mBump", local.git("write-tree")))
+    assert local.judge().verdict == "stale"

@@ -5,6 +5,7 @@ from typing import Any
 from codabot.loop import (
     base,
     changes,
+    check_effects,
     checking,
     clean_run,
     kept_work,
@@ -13,7 +14,6 @@ from codabot.loop import (
     rewritten_base,
     to_queue,
     verdict,
-    workspace,
 )
 from codabot.loop.context import StepContext
 from codabot.loop.shell import CommandFailed
@@ -27,7 +27,7 @@ def run_checks(context: StepContext) -> None:
     assert task.change is not None
     went_on = Step.CHECKS in task.review.skipped  # a person has said to, and has changed the branch since
     head = rewording.reword(context, tip) if (tip := context.branch.tip) else task.change.head
-    head = _commit_what_checks_change(context, head)
+    head = check_effects.commit(context, head)
     change = changes.measure(context, head, task.change.summary)
     try:
         checked = checking.judge(context, head)
@@ -85,32 +85,3 @@ def _out_of_rounds(context: StepContext, check: Check) -> Block:
     return Block(
         reason, "Retry with a note, or continue anyway.", check.output, skippable=True, for_work=True
     )
-
-
-def _commit_what_checks_change(context: StepContext, head: str) -> str:
-    """Take a check's own output off the branch, and put a formatter's edits and a new lock file on it.
-
-    Returns the commit to judge. It is done once in a step, so a check that always edits can't go on for ever.
-    """
-    done = context.repo.runs_of(context.task.id) / f"{context.task.step_position:03}-tidied"
-    if done.exists():
-        return head
-    result = checking.first_run(context, head, changes.unexplained_additions(context, head))
-    edits: dict[str, str | None] = dict(result.edits)
-    if any(map(workspace.is_manifest, changes.changed_files(context, head))):
-        edits = {**result.setup_edits, **edits}
-    if output := _check_output(context, head, result.rewritten):
-        edits |= dict.fromkeys(output)
-    if edits:
-        head = changes.commit_edits(context, head, edits)
-    done.touch()
-    return head
-
-
-def _check_output(context: StepContext, head: str, suspects: list[str]) -> list[str]:
-    """Of new files that a check wrote to, those that it also makes from nothing. A formatter doesn't."""
-    if not suspects:
-        return []
-    git = context.git
-    without = git.commit_aside(git.tree_with(head, dict.fromkeys(suspects)), [head])
-    return checking.first_run(context, without, suspects).rewritten

@@ -105,7 +105,7 @@ def _category(context: StepContext, proposed: str) -> str:
 
 def _free_path(context: StepContext, category: str, title: str) -> str:
     stem = f"{context.settings.knowledge.solutions}/{category}/{document.slug(title, 70) or context.task.id}"
-    paths = (f"{stem}{f'-{n}' * (n > 1)}.md" for n in itertools.count(1))
+    paths = (f"{stem}.md" if n == 1 else f"{stem}-{n}.md" for n in itertools.count(1))
     return next(path for path in paths if not _taken(context, path))
 
 

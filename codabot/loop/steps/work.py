@@ -90,11 +90,10 @@ def _add_ignored(context: StepContext, planned: list[str]) -> bool:
     """Stage the planned files that git ignores, once Work has been told of them. False if it is told now."""
     worktree, run = context.worktree, context.task.run
     assert run is not None
-    ignored = (
-        set(kept_work.ignored_by_git(context, within=planned)) - set(included_files(context.git))
-        if planned
-        else set()
-    )
+    files = [path for path in planned if (worktree.path / path).is_file()]
+    ignored = set(kept_work.ignored_by_git(context, within=files)) if files else set()
+    if ignored:  # never a file that a person put there, which may be a secret
+        ignored -= {*included_files(context.git), *kept_work.ignored_and_by_hand(context)}
     if not ignored:
         return True
     told = worktree.directory / "coda-told-of-ignored"
