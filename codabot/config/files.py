@@ -122,6 +122,8 @@ def _explain(path: Path, section: type[BaseModel], lines: dict[Location, int], p
 def _suggest(section: type[BaseModel], names: list[str]) -> str:
     known = list(keys(section))
     beside = [key[-1] for key in known if list(key[:-1]) == names[:-1]]
+    if not beside and names[:2] == ["agents", "acp"]:  # the third is a name that the user chose
+        beside = [key[-1] for key in known if list(key[:-1]) == names[:2]]
     typed = names[-1].lower().replace("-", "_")
     close = difflib.get_close_matches(typed, beside, n=1) or [".".join(k) for k in known if k[-1] == typed]
     if close:

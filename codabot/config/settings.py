@@ -1,12 +1,14 @@
 """The two settings files: the user's, and each repo's."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import timedelta
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from codabot.config import files, paths
+from codabot.config.agent_names import RESERVED, AcpAgentSettings, WrittenAgentName, error_at, why_unknown
 from codabot.config.alerts import AlertSettings, Digest, QuietHours
 from codabot.config.knowledge import KnowledgeSettings
 from codabot.config.s3 import S3Settings
@@ -23,7 +25,7 @@ from codabot.config.values import (
     Words,
 )
 from codabot.config.workers import WorkerSettings
-from codabot.tasks.basics import AgentName
+from codabot.tasks.agents import ACP_AGENTS, BUILT_IN_AGENTS, PACKAGED_AGENTS
 
 
 class SlackSettings(Section):
@@ -46,15 +48,9 @@ class SlackSettings(Section):
         return value
 
 
-if TYPE_CHECKING:
-    RouteTarget = str
-else:
-    RouteTarget = Literal[AgentName, "other"]
-
-
 class Route(Section):
-    agent: Annotated[RouteTarget, AnyCase]
-    """`claude`, `codex`, or `other`: whichever doesn't do Work."""
+    agent: WrittenAgentName
+    """An agent's name, such as `claude`, `codex` or `goose`; or `other`: one that doesn't do Work."""
     model: str | None = Field(default=None, pattern=r"^\w[^\s]*$")
     """The model to ask that agent for. The default is the agent's own."""
 
@@ -73,6 +69,16 @@ class Routing(Section):
     """Who reviews. The default is `other`."""
     compound: Route | None = None
     """Who writes the solution note. The default is `claude`."""
+
+    @property
+    def names(self) -> set[str]:
+        """The agents that it names."""
+        return {route.agent for _, route in self if route} - {"other"}
+
+    def check_names(self, defined: Collection[str]) -> None:
+        for step, route in self:
+            if route and route.agent != "other" and (why := why_unknown(route.agent, defined)):
+                raise error_at(("routing", step, "agent"), why)
 
 
 class TimeLimits(Section):
@@ -116,6 +122,18 @@ class AgentSettings(Section):
     """The pause before a run that hit a passing error is tried again."""
     on_usage_limit: Annotated[Literal["wait", "switch"], AnyCase] = "wait"
     """`wait` for the limit to reset, or `switch` to the other agent."""
+    acp: dict[WrittenAgentName, AcpAgentSettings] = Field(default_factory=dict)
+    """Agents that speak the Agent Client Protocol, by name: your own, or changes to a built-in one."""
+
+    @model_validator(mode="after")
+    def _known_agents(self) -> Self:
+        for name, agent in self.acp.items():
+            if name in (*PACKAGED_AGENTS, *RESERVED):
+                raise error_at(("acp", name), "that name is taken; choose another")
+            if not agent.command and name not in ACP_AGENTS:
+                raise error_at(("acp", name), "it needs a `command`, such as [my-agent, --acp]")
+        self.routing.check_names(self.acp)
+        return self
 
 
 class Budget(Section):
@@ -196,9 +214,31 @@ class UserSettings(Section):
     workers: WorkerSettings | None = None
     trackers: TrackerHosts = Field(default_factory=TrackerHosts)
 
+    @model_validator(mode="after")
+    def _known_worker_agents(self) -> Self:
+        for name in self.workers.agents if self.workers else ():
+            if why := why_unknown(name, self.agents.acp):
+                raise error_at(("workers", "agents"), why)
+        return self
+
 
 class RepoAgentSettings(Section):
     routing: Routing = Field(default_factory=Routing)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defines_no_agent(cls, value: Any) -> Any:
+        if isinstance(value, dict) and "acp" in value:
+            own = paths.from_home(paths.user_settings_file())
+            raise error_at(("acp",), f"a repo can't define an agent; move this to your own settings, {own}")
+        return value
+
+    @model_validator(mode="after")
+    def _known_agents(self) -> Self:
+        """A repo may name an agent that the user has defined."""
+        if not self.routing.names.issubset(BUILT_IN_AGENTS):
+            self.routing.check_names(files.load(paths.user_settings_file(), UserSettings).agents.acp)
+        return self
 
 
 class CheckSetting(Section):

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from codabot.config.values import AnyCase, Duration, OneOrMany, Section, UserPath, Words
-from codabot.tasks.basics import AgentName
+from codabot.config.agent_names import WrittenAgentName
+from codabot.config.values import Duration, OneOrMany, Section, UserPath, Words
 
 SHORTEST_SILENCE = timedelta(seconds=3)
 _SWITCH: dict[str, object] = {"true": {}, "yes": {}, "on": {}, "false": None, "no": None, "off": None}
@@ -43,7 +43,7 @@ class WorkerSettings(Section):
     """How long a worker may be silent before its step goes to another."""
     repos: Words = []
     """On a worker: the repos it serves, each a clone's path or a URL to clone."""
-    agents: Annotated[list[Annotated[AgentName, AnyCase]], OneOrMany] = []
+    agents: Annotated[list[WrittenAgentName], OneOrMany] = []
     """On a worker: the agents it runs. The default is those that are installed and signed in."""
     slots: int = Field(default=2, ge=1, le=64)
     """On a worker: how many agents it runs at once."""

@@ -119,6 +119,8 @@ def cost(usage: Usage) -> str:
         parts.append(f"{dollars} (estimate)" if usage.estimated else dollars)
     if usage.tokens > 0:
         parts.append(f"{tokens(usage.tokens)} tokens")
+    if usage.partial:
+        return f"{' · '.join(parts)} (partial)" if parts else "usage unknown"
     return " · ".join(parts)
 
 

@@ -4,16 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, Literal
-
-from codabot.tasks.agents import AGENT_LABELS
+from typing import Any, Literal
 
 Json = dict[str, Any]
-
-if TYPE_CHECKING:
-    AgentName = str
-else:
-    AgentName = Literal[tuple(AGENT_LABELS)]
+AgentName = str
 
 Source = Literal["orchestrator", "cli", "ui", "slack"]
 
@@ -45,6 +39,8 @@ class Usage:
     cache_read: int = 0
     dollars: float = 0.0
     estimated: bool = False
+    partial: bool = False
+    """An agent reported only some of what it used, or nothing. The counts are then a lower bound."""
 
     @property
     def tokens(self) -> int:
@@ -58,6 +54,7 @@ class Usage:
             self.cache_read + other.cache_read,
             round(self.dollars + other.dollars, 6),
             self.estimated or other.estimated,
+            self.partial or other.partial,
         )
 
     def since(self, earlier: Usage) -> Usage:
@@ -71,4 +68,5 @@ class Usage:
             max(self.cache_read - earlier.cache_read, 0),
             max(round(self.dollars - earlier.dollars, 6), 0.0),
             self.estimated,
+            self.partial,
         )

@@ -60,7 +60,7 @@ def test_a_third_agent_with_no_transcript_reader_does_a_whole_task(world, tmp_pa
     shutil.copytree(Path(codabot.__file__).parent, package := tmp_path / "source/codabot")
     write(package, {"agents/parrot/__init__.py": "", "agents/parrot/agent.py": AGENT})
     registry = package / "tasks/agents.py"
-    registry.write_text(registry.read_text().replace("\n}", '\n    "parrot": "Parrot",\n}'))
+    registry.write_text(registry.read_text().replace("\n}", '\n    "parrot": "Parrot",\n}', 1))
 
     given = {
         "plan": answers.plan(),

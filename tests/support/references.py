@@ -5,6 +5,7 @@ import inspect
 import itertools
 from datetime import time, timedelta
 from pathlib import Path
+from typing import get_origin
 
 import click
 from pydantic import BaseModel
@@ -142,7 +143,8 @@ def _rows(section, prefix="", seen=None):
             yield f"| `{key}` | {shown} | {text.replace('|', chr(92) + '|')} |"
         if inner and inner not in seen:
             seen[inner] = key
-            yield from _rows(inner, f"{key}.", seen)
+            named = get_origin(field.annotation) is dict
+            yield from _rows(inner, f"{key}.NAME." if named else f"{key}.", seen)
 
 
 def settings():
