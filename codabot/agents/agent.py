@@ -191,6 +191,10 @@ class Agent(ABC):
     def transcribe(self, event: Json) -> list[str]:
         """One line of output, as lines of a log for people."""
 
+    def printed(self, event: Json) -> str:
+        """If this line of output ends a command that the agent ran, what that command printed."""
+        return ""
+
 
 def ask_server(folder: Path, grants: list[Grant], options: Sequence[str] = ()) -> Json:
     """The MCP server through which an agent reaches a person. A `once` network grant is spent here."""

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Literal
 
 from codabot.agents.agent import Agent, AgentOutput
 from codabot.tasks.basics import Json
@@ -43,11 +44,13 @@ class OutputReader:
             report.resets_at = limits.reset_time(report.error, given)
         return report
 
-    def transcript(self) -> Iterator[str]:
-        """What the agent has said and done since the last call, for people."""
+    def transcript(self) -> Iterator[tuple[Literal["text", "output"], str]]:
+        """What the agent has said and done since the last call, and what its commands printed."""
         for event in self._events(to_end=False):
             try:
-                yield from self.agent.transcribe(event)
+                yield from (("text", line) for line in self.agent.transcribe(event))
+                if printed := self.agent.printed(event).strip("\n"):
+                    yield "output", printed
             except _MALFORMED:
                 continue
 

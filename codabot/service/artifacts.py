@@ -4,7 +4,7 @@ from pathlib import Path, PurePosixPath
 from typing import Literal
 
 from codabot.loop.repo import Repo
-from codabot.service import task_queries
+from codabot.service import change_range
 from codabot.tasks.errors import NotFound
 from codabot.tasks.records import Artifact
 from codabot.tasks.task import Task
@@ -43,13 +43,12 @@ def find(repo: Repo, task: Task, file: str) -> tuple[Artifact, Path]:
 
 def changed_image(repo: Repo, task: Task, path: str, side: Side) -> bytes:
     """An image as it was before the task's change, or as it is after it."""
-    before, after = task_queries.diff_range(repo, task)
+    between = change_range.of(repo, task)
+    commit = between.before if side == "before" else between.after
     git = repo.git.git
     listing = ""
     if image_type(path) and "\0" not in path and ".." not in path.split("/") and not path.startswith("/"):
-        listing = git(
-            "--literal-pathspecs", "ls-tree", "-l", before if side == "before" else after, "--", path
-        )
+        listing = git("--literal-pathspecs", "ls-tree", "-l", commit, "--", path)
     if not listing.startswith("100"):
         raise NotFound(f"There is no image `{path[:200]}` {side} the change.", "Open the task's changes.")
     _mode, _type, blob, size = listing.split()[:4]

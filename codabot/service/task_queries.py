@@ -11,7 +11,7 @@ import msgspec
 from codabot.config.secrets import redact
 from codabot.git.included import remember_secrets
 from codabot.loop.repo import Repo
-from codabot.service import view
+from codabot.service import change_range, view
 from codabot.state import queries
 from codabot.tasks import events
 from codabot.tasks.basics import AgentName, Usage
@@ -79,9 +79,12 @@ def plan_changes(old: Plan, new: Plan) -> str:
 
 def diff(repo: Repo, task: Task) -> str:
     """The change itself, without the plan and the note."""
-    before, after = diff_range(repo, task)
+    between = change_range.of(repo, task)
     remember_secrets(repo.git)
-    return redact(repo.git.diff(before, after, repo.generated_paths(task)))
+    patch = repo.git.diff(between.before, between.after, repo.generated_paths(task))
+    if not (patch or task.change):
+        raise change_range.NothingYet(task)
+    return redact(patch)
 
 
 def resolution(repo: Repo, task: Task) -> str:
@@ -95,40 +98,6 @@ def resolution(repo: Repo, task: Task) -> str:
     options = ("-c", "-p", "--no-commit-id", "--no-color", "--no-ext-diff", "--no-textconv")
     patch = repo.git.git("diff-tree", *options, landing.resolution, "--")
     return redact(patch) or "Each file was taken whole from one side, so the merge adds no lines of its own."
-
-
-def branch_tip(repo: Repo, task: Task) -> str | None:
-    """The commit that holds the task's change now, whoever made it. None until Work has finished."""
-    if task.change is None:
-        return None
-    return repo.git.tip(task.branch) or repo.git.remote_tip(task.branch) or task.change.head
-
-
-def diff_range(repo: Repo, task: Task) -> tuple[str, str]:
-    """The commits before and after the change. What was merged in from the base is no part of it."""
-    git, before = repo.git, task.base_sha
-    with git.lookups.batched():
-        if (after := branch_tip(repo, task)) is None:
-            raise NotFound(f"{task.id} has changed nothing yet.", "There is a diff once Work has finished.")
-        landed_as = task.delivery.landing.landed_as if task.delivery.landing else ""
-        if landed_as and not git.resolve(f"{after}^{{commit}}"):
-            return _before_landing(repo, task, landed_as), landed_as
-        bases = {git.tip(task.base_branch), git.remote_tip(task.base_branch)}
-    for base in filter(None, bases - {before}):
-        fork = git.git("merge-base", base, after, ok=(0, 1))
-        is_later = fork not in ("", before, after) and git.contains(fork, before)
-        if is_later and not (task.change and git.contains(fork, task.change.head)):
-            before = fork
-    return before, after
-
-
-def _before_landing(repo: Repo, task: Task, landed_as: str) -> str:
-    """The base before a task's commits, for when git has pruned its branch. A rebase lands several."""
-    from codabot.loop.task_files import TRAILER
-
-    trailers = f"--format=%H %(trailers:key={TRAILER},valueonly,separator=%x20)"
-    rows = repo.git.git("log", "--first-parent", "-200", trailers, f"{landed_as}^", "--").splitlines()
-    return next((row.split()[0] for row in rows if task.id not in row.split()), f"{landed_as}^")
 
 
 @dataclass(frozen=True)

@@ -214,6 +214,19 @@ class TaskView:
         return self.task.status is Status.DRAFT
 
     @property
+    def while_unwritten(self) -> str:
+        """What stands in the place of a plan or an answer that isn't there."""
+        if self.run:
+            return "The agent is reading the repo"
+        if not self.is_being_written:
+            return "Nothing was written"
+        return (
+            "Nothing is written yet"
+            if self.task.wait or self.task.usage.tokens
+            else "No agent has started yet"
+        )
+
+    @property
     def group(self) -> Group:
         return group_of(self.task)
 
@@ -282,6 +295,8 @@ class TaskView:
             return Situation(request.trouble, output=request.trouble_detail, link=facts.link_to(request))
         if task.delivery.landing:
             return self._landing_situation
+        if self.is_going and self.progress.queued:
+            return Situation("It waits for its turn", self.progress.activity, routine=True)
         if self.is_going:
             return Situation("Nothing is needed from you", routine=True)
         return self._outcome

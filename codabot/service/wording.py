@@ -59,6 +59,7 @@ LANDING: dict[LandingState, str] = {
     "landed": "Landed",
 }
 COMBINED_DIFF = "The first column of signs compares with the task's side, and the second with the base's."
+PAUSED = "The queue is paused: running tasks go on, and nothing else starts"
 QUICK = "Quick: no review, and no solution note."
 ASKS_FOR_NETWORK = "The agent asks for the network for this task."
 

@@ -1,77 +1,18 @@
-"""What past tasks add up to: their steps, their days, and the notes that they drew on."""
+"""What past tasks add up to: their days, and the notes that they drew on."""
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from pathlib import PurePosixPath
 
 from codabot.loop.repo import Repo
-from codabot.service import task_queries, wording
-from codabot.service.view import TaskView
+from codabot.service import task_queries
 from codabot.state.projection import stamp
-from codabot.tasks import events, replay
 from codabot.tasks.basics import AgentName, Usage
-from codabot.tasks.entry import Entry
-from codabot.tasks.task import Task
 from codabot.tasks.workflows import ENDED, Status
 
 _OUTCOMES = ("task_completed", "answer_given", "plan_rejected", "task_cancelled", "task_blocked")
-_TOLD = (
-    events.Notice,
-    events.TaskBlocked,
-    events.WorkKept,
-    events.LandingWaiting,
-    events.LandingRefused,
-    events.LandingWithdrawn,
-)
-_SETBACKS = (events.FixRequested, events.TaskBlocked, events.PlanRejected, events.TaskCancelled)
-
-
-@dataclass
-class Stage:
-    """A stretch of a task's life under one name. The last of a task that has ended takes no time."""
-
-    name: str
-    started_at: datetime
-    ended_at: datetime | None = None
-    agent: AgentName | None = None
-    usage: Usage = field(default_factory=Usage)
-    setback: bool = False
-    remarks: list[str] = field(default_factory=list)
-
-
-def timeline(repo: Repo, task: Task) -> list[Stage]:
-    first, *rest = repo.tasks.entries(task.id)
-    replayed = replay.fold(repo.key, [first])
-    stages = [Stage(wording.phase(replayed), first.at)]
-    for entry in rest:
-        replay.apply(replayed, entry)
-        stage, event = stages[-1], entry.event
-        if isinstance(event, events.AgentStarted):
-            stage.agent = event.run.agent
-        elif isinstance(event, events.AgentFinished):  # it may come after a cancel
-            ran = next((earlier for earlier in reversed(stages) if earlier.agent), stage)
-            ran.usage += event.usage
-        stage.remarks += filter(None, [_remark(entry)])
-        stage.setback |= isinstance(event, _SETBACKS)
-        has_ended = replayed.status in ENDED and not TaskView(replayed).is_going
-        if (name := wording.phase(replayed)) != stage.name:
-            stage.ended_at = stage.ended_at or entry.at
-            stages.append(Stage(name, entry.at, entry.at if has_ended else None))
-    if replayed.status in ENDED and not TaskView(replayed).is_going:
-        stages[-1].ended_at = stages[-1].started_at
-    return stages
-
-
-def _remark(entry: Entry) -> str:
-    if (decided := wording.decision(entry.event)) and entry.by.source != "orchestrator":
-        remark, said = f"{decided} by {entry.by.name or 'someone'}", wording.own_words(entry.event)
-        return f"{remark}: {said[:300]}" if said else remark
-    if isinstance(entry.event, events.TaskLanded):
-        return "Landed by the queue"
-    is_sent_back = isinstance(entry.event, events.FollowUpRequested) and entry.event.landing is not None
-    return wording.event(entry) if is_sent_back or isinstance(entry.event, _TOLD) else ""
 
 
 @dataclass(frozen=True)

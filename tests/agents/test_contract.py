@@ -83,6 +83,14 @@ def test_headless_chromium_draws_a_page_of_the_agents_own_server(machine, name):
     assert "drawn42" in run.results[0]
 
 
+@pytest.mark.thorough
+def test_the_log_has_what_its_commands_print(machine, name):
+    run = machine.run(name, Shell("expr 40 + 2"), Shell("expr 50 + 3; exit 7"), **WORK)
+    said = OutputReader(AGENTS[name], run.folder).transcript()
+    passed, failed = (text for kind, text in said if kind == "output")
+    assert (passed, "53" in failed, "Exit code 7" in failed) == ("42", True, True)
+
+
 def send_session_to_a_new_machine(machine, name, session):
     """Leave only what a worker would be sent. The archive must tell whose the files are."""
     own, parcel = sessions.of(name), worker_sessions.gather(name, session)

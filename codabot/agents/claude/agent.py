@@ -165,6 +165,19 @@ class Claude(Agent):
                     lines.append(f"Using {block['name']}")
         return [line for line in lines if line]
 
+    def printed(self, event: Json) -> str:
+        """A result doesn't name its tool. Only Bash's has `stdout`, and any tool's error is worth showing."""
+        if event.get("type") != "user":
+            return ""
+        details = event.get("tool_use_result")
+        is_command = isinstance(details, dict) and "stdout" in details
+        texts = []
+        for block in event["message"]["content"]:
+            if block["type"] == "tool_result" and (is_command or block.get("is_error")):
+                content = block.get("content") or ""
+                texts += [content] if isinstance(content, str) else [part.get("text", "") for part in content]
+        return "\n".join(texts)
+
 
 @cache
 def _bubblewrap_works(bwrap: str) -> bool:

@@ -110,6 +110,13 @@ class Codex(Agent):
                 return [event["error"]["message"]]
         return []
 
+    def printed(self, event: Json) -> str:
+        match event.get("type"), event.get("item"):
+            case "item.completed", {"type": "command_execution", "aggregated_output": str(output), **rest}:
+                code = rest.get("exit_code")
+                return f"{output.rstrip()}\nExit code {code}" if code else output
+        return ""
+
 
 def _parse(text: str) -> Any:
     try:

@@ -135,7 +135,7 @@ def _queued(queued: Sequence[Task], carried: Sequence[Task]) -> str:
 def pause(call: Call) -> Reply:
     """Hold the queue. Tasks that are running go on."""
     call.service.paused = True
-    return Reply("The queue is paused: running tasks go on, and nothing else starts until `resume`.")
+    return Reply(f"{wording.PAUSED} until `resume`.")
 
 
 @verb("resume", needs_repo=False)

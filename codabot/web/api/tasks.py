@@ -10,7 +10,7 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import Field
 
 from codabot.git.included import remember_secrets
-from codabot.service import choices, log, requests, task_queries
+from codabot.service import choices, log, requests, task_queries, timeline
 from codabot.service.actions import ACTIONS
 from codabot.service.choices import Choice
 from codabot.service.service import Service
@@ -22,7 +22,7 @@ from codabot.tasks.basics import Actor, Usage
 from codabot.tasks.errors import CodaError
 from codabot.tasks.issues import Issue
 from codabot.tasks.workflows import Kind, Status, Step
-from codabot.web import downloads, history, log_stream
+from codabot.web import downloads, log_stream
 from codabot.web.api.shapes import Input, Page, Paged, Shape
 from codabot.web.context import ChangeSignalDep, Found, Repos, ServiceDep
 
@@ -196,8 +196,8 @@ def list_revisions(found: Found, window: Paged) -> Page[records.Plan]:
 
 
 @router.get("/{id}/timeline")
-def list_stages(found: Found, window: Paged) -> Page[history.Stage]:
-    return window.of(history.timeline(*found))
+def list_stages(found: Found, window: Paged) -> Page[timeline.Stage]:
+    return window.of(timeline.stages(*found))
 
 
 @router.get("/{id}/diff")

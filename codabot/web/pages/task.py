@@ -13,12 +13,12 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from codabot.config.secrets import redact
 from codabot.git.included import remember_secrets
 from codabot.loop.repo import Repo
-from codabot.service import artifacts, choices, log, patches, task_queries
+from codabot.service import artifacts, choices, log, patches, task_queries, timeline
 from codabot.service.view import view_of
 from codabot.tasks.basics import Actor
 from codabot.tasks.errors import NotFound
 from codabot.tasks.task import Task
-from codabot.web import diffs, downloads, history, live, log_stream
+from codabot.web import diffs, downloads, live, log_stream
 from codabot.web.context import ChangeSignalDep, Offset, ServiceDep
 from codabot.web.pages.rendering import go_to, note_url, page, task_url, url
 
@@ -106,8 +106,8 @@ def show(
     repo = named[0]
     task = repo.tasks.get(named[1].id)  # read after the stamp, so that the stamp is never the newer
     keys = {
-        "plan": f"plan-{task.state_position}",
-        "changes": f"diff-{task_queries.branch_tip(repo, task)}",
+        "plan": f"plan-{task.state_position}-{task.plan is None and task.position}",
+        "changes": f"diff-{repo.git.tip(task.branch)}",
         "log": "log",
         "resolution": f"resolution-{task.delivery.landing and task.delivery.landing.resolution}",
     }
@@ -127,7 +127,7 @@ def show(
         panel=None if keys[tab] == coda_shown else draw[tab](),
         view=view_of(service, task, Actor("ui")),
         plan_in_view=tab == "plan" and task.plan is not None and revision in (0, task.plan.revision),
-        stages=history.timeline(repo, task),
+        stages=timeline.stages(repo, task),
         link=partial(note_url, repo.key),
         paused=service.paused,
         stamp=stamp,
