@@ -126,6 +126,10 @@ def _parameter(param: Param) -> click.Parameter:
     declared = [f"--{param.name}", param.dest]
     if param.kind == "flag":
         return click.Option(declared, is_flag=True, help=param.help)
+    if param.kind == "options":
+        return click.Option(
+            declared, multiple=True, metavar="ID", help=param.help, shell_complete=complete_task
+        )
     kind = click.IntRange(1, 10**9) if param.kind == "number" else click.STRING
     metavar = param.usage.strip("[]").split()[1]
     return click.Option(

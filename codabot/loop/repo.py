@@ -81,6 +81,11 @@ class Repo:
 
     def generated_paths(self, task: Task) -> list[str]:
         """The files on a task's branch that codabot wrote, as against the change itself."""
+        of_parts = (f"{self._plans_folder(task)}/completed/{part}.md" for part in task.stack.parts)
+        return [*self.own_paths(task), *of_parts]
+
+    def own_paths(self, task: Task) -> list[str]:
+        """Those of them that it wrote for this very task, and not for one of its parts."""
         files = [*self.plan_paths(task), *task.documents]
         if task.adopted and (task.adopted.path or "").startswith(f"{self._plans_folder(task)}/"):
             files.append(str(task.adopted.path))

@@ -81,7 +81,7 @@ def plan_files(
     else:
         text = document.render(meta, plan.body)
     notes = task.lesson.files if task.lesson else {}
-    elsewhere = dict.fromkeys(path for path in context.repo.generated_paths(task) if path not in notes)
+    elsewhere = dict.fromkeys(path for path in context.repo.own_paths(task) if path not in notes)
     active, completed = context.repo.plan_paths(task)
     return {
         **elsewhere,

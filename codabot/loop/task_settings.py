@@ -18,10 +18,10 @@ FILE = ".coda/config.yaml"
 
 
 def settings_for(repo: Repo, task: Task) -> RepoSettings:
-    if task.settings is None:
-        return repo.settings
-    kept = to_keep(repo, task)
-    return repo.settings if kept.values == repo.settings_file.written() else RepoSettings(**kept.values)
+    kept = to_keep(repo, task) if task.settings else None
+    is_as_written = kept is None or kept.values == repo.settings_file.written()
+    settings = RepoSettings(**kept.values) if kept and not is_as_written else repo.settings
+    return settings.model_copy(update={"base_branch": task.named_base}) if task.named_base else settings
 
 
 def to_keep(repo: Repo, task: Task) -> KeptSettings:

@@ -11,7 +11,7 @@ from codabot.knowledge import document
 from codabot.loop.answers import clean
 from codabot.loop.repo import Repo
 from codabot.loop.task_files import one_line
-from codabot.service import access
+from codabot.service import access, parents
 from codabot.service.service import Service
 from codabot.service.task_request import LARGEST_PLAN_BYTES, Request
 from codabot.state import queries
@@ -23,7 +23,7 @@ from codabot.tasks.records import Adopted, SlackLocation
 from codabot.tasks.task import Task
 from codabot.tasks.workflows import Status
 
-__all__ = ["Request", "adopt", "keep_attachments", "require_text", "submit"]
+__all__ = ["Request", "adopt", "keep_attachments", "require_room", "require_text", "submit"]
 
 LONGEST_REQUEST = 20_000
 LONGEST_CONTEXT = 100_000
@@ -45,7 +45,7 @@ def require_text(text: str, missing: str) -> str:
 def submit(service: Service, actor: Actor, repo: Repo, request: Request) -> Task:
     access.require(service, actor)
     text = require_text(request.text, "Say what you want, as in `plan add retries to the uploader`.")
-    _check_ready(repo, request.from_branch)
+    require_room(repo)
     may_name_issue = repo.settings.tracker and not request.title
     if may_name_issue and service.plan_issue and (task := service.plan_issue(service, actor, repo, request)):
         return task
@@ -59,7 +59,7 @@ def submit(service: Service, actor: Actor, repo: Repo, request: Request) -> Task
         "attachments": attached,
         "documents": dict(request.documents),
         "quick": request.quick,
-        "from_branch": request.from_branch,
+        **vars(parents.footing(service, repo, request)),
         "place": request.place,
         "issue": request.issue,
         "sync": request.sync,
@@ -93,7 +93,7 @@ def adopt(
         )
     if not written.body.strip():
         raise CodaError(f"{path or file} has no plan in it.", "Write the goal and the steps, and try again.")
-    _check_ready(repo, None)
+    require_room(repo)
     adopted, title = Adopted(path, text), one_line(written.title, 100)
     for known in queries.with_status(repo.tasks, [Status.REVIEW]):
         if path and known.adopted and known.adopted.path == path:
@@ -107,17 +107,14 @@ def adopt(
     )
 
 
-def _check_ready(repo: Repo, from_branch: str | None) -> None:
+def require_room(repo: Repo, new_tasks: int = 1) -> None:
     """Refuse now what would only block the task a moment later."""
     _ = repo.settings
-    if from_branch and not repo.git.is_branch_name(from_branch):
-        raise CodaError(
-            f"`{from_branch[:100]}` is not a branch name.", "Give one like `--from feature/login`."
-        )
     repo.git.require_commit()
-    if queries.count_due(repo.tasks) >= LONGEST_QUEUE:
+    if (queued := queries.count_due(repo.tasks)) + new_tasks > LONGEST_QUEUE:
         raise CodaError(
-            f"{LONGEST_QUEUE} tasks are queued already.", "Wait for some to finish, or cancel some."
+            f"{queued} tasks are queued already, and the limit is {LONGEST_QUEUE}.",
+            "Wait for some to finish, or cancel some.",
         )
 
 

@@ -140,6 +140,8 @@ class Service:
         found = [(repo, task_id) for repo in repos for task_id in queries.ids_containing(repo.tasks, part)]
         exact = [pair for pair in found if pair[1] == part]
         found = exact or [pair for pair in found if pair[1][len("2026-01-01-") :] == part] or found
+        if found and all(task_id.startswith(f"{found[-1][1]}-part") for _, task_id in found[:-1]):
+            found = found[-1:]  # its parts' ids begin with its own
         if not part or not found:
             others = (
                 " For another repo's, pass `--repo PATH`." if self.settings.repos and not self._listed else ""

@@ -1,6 +1,6 @@
 """What a person asks for, before it is a task."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from codabot.tasks.issues import Issue, Sync
@@ -26,3 +26,7 @@ class Request:
     """What to call the task until it has a plan, if not the first line of `text`."""
     issue: Issue | None = None
     sync: Sync | None = None
+    after: Sequence[str] = ()
+    """The tasks that it waits for and starts from, each as a person names one."""
+    base: str | None = None
+    """The branch to build on and land on, if not the repo's base."""

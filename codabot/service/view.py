@@ -412,8 +412,9 @@ class TaskView:
             "proof": self.judgement.proof if self.judgement else None,
             "landing": self.landing,
             "queue_place": self.queue.place or None,
-            "after": [],
-            "parent": None,
+            "after": [*self.task.stack.after, *self.task.stack.follows],
+            "parent": self.task.stack.parent,
+            "parts": self.task.stack.parts,
         }
 
     # What a person can do.

@@ -19,6 +19,9 @@ WAITING = {
     "backoff": "Waiting to try again",
     "tonight": "Runs tonight",
     "taken": "Taken over",
+    "parents": "Waiting for another task",
+    "parts": "Working on its parts",
+    "lost_parent": "Waiting for a decision",
 }
 VERDICTS = {"passed": "passed", "flaky": "flaky", "already_red": "already failing", "failed": "failed"}
 JUDGEMENTS: dict[Verdict, str] = {
@@ -132,7 +135,7 @@ def diffstat(change: Change) -> str:
 def checks(results: list[Check]) -> str:
     verdicts = [check.verdict for check in results]
     parts = [f"{verdicts.count(verdict)} {word}" for verdict, word in VERDICTS.items() if verdict in verdicts]
-    return ", ".join(parts) or "none set up"
+    return ", ".join(parts) or "none ran"
 
 
 def findings(task: Task) -> str:
@@ -216,7 +219,7 @@ def _gist(happened: events.Event) -> str:
             return happened.summary
         case events.IssueSynced():
             return happened.text or happened.title or ""
-        case events.Notice() | events.WorkKept():
+        case events.Notice() | events.WorkKept() | events.StackChanged():
             return happened.text
         case events.TaskCreated() | events.PlanCreated() | events.PlanRejected() if not own_words(happened):
             return happened.title

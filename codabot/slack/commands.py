@@ -65,7 +65,8 @@ def parse(verb: Verb, text: str) -> dict[str, Any]:
         if (option := _OPTION.fullmatch(word[0])) and option[1] in options:
             param = options[option[1]]
             given = "" if param.kind == "flag" else option[2] or next(words, [""])[0]
-            values[param.dest] = _value(verb, param, given)
+            value = _value(verb, param, given)
+            values[param.dest] = (*(values[param.dest] or ()), value) if param.kind == "options" else value
         elif not waiting:
             raise CodaError(f"`{verb.name}` doesn't take `{word[0][:40]}`.", f"Use it as `{verb.usage}`.")
         elif waiting[0].kind == "word":
@@ -83,7 +84,7 @@ def parse(verb: Verb, text: str) -> dict[str, Any]:
 def _value(verb: Verb, param: Param, given: str) -> object:
     if param.kind == "flag":
         return True
-    if given and param.kind == "option":
+    if given and param.kind in ("option", "options"):
         return given
     if re.fullmatch(r"[1-9][0-9]{0,8}", given):
         return int(given)

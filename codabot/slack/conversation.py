@@ -105,6 +105,8 @@ def _request(service: Service, asker: Interaction, text: str, message: Json, thr
         thread_context.files(asker.api, said),
         quick=values.get("quick", False),
         from_branch=values.get("from_"),
+        after=values.get("after") or (),
+        base=values.get("base"),
         place=SlackLocation(message["channel"], thread),
     )
     opening = unescape(said[0].get("text", "")).strip()

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from codabot.state.projection import entry_of, stamp
-from codabot.state.schema import IN_QUEUE
+from codabot.state.schema import IN_QUEUE, TIED
 from codabot.state.tasks import Tasks
 from codabot.tasks.basics import AgentName, Usage
 from codabot.tasks.entry import Entry
@@ -87,6 +87,15 @@ def in_landing_queue(tasks: Tasks) -> list[Task]:
         found,
         key=lambda task: task.delivery.landing.requested_at if task.delivery.landing else task.created_at,
     )
+
+
+def with_branch(tasks: Tasks, branch: str) -> Task | None:
+    return next(iter(_tasks(tasks, "WHERE json_extract(state, '$.branch') = ?", branch)), None)
+
+
+def tied_to_others(tasks: Tasks) -> list[Task]:
+    """The open or unmerged tasks that have a parent, are a part, or were made from a branch. Oldest first."""
+    return sorted(_tasks(tasks, f"WHERE {TIED}"), key=lambda task: task.created_at)
 
 
 def reverting(tasks: Tasks, task_id: str) -> list[Task]:

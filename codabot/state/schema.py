@@ -4,6 +4,10 @@ from sqlite_utils import Database, Migrations
 
 FORMAT = 2
 IN_QUEUE = "json_extract(state, '$.delivery.landing.state') IN ('queued', 'landing', 'waiting')"
+TIED = """(unmerged OR status NOT IN ('completed', 'rejected', 'cancelled')) AND (
+    json_array_length(state, '$.stack.after') + json_array_length(state, '$.stack.follows')
+    + json_array_length(state, '$.stack.parts') + json_array_length(state, '$.stack.starts') > 0
+    OR coalesce(json_extract(state, '$.stack.parent'), json_extract(state, '$.from_branch')) IS NOT NULL)"""
 migrations = Migrations("tasks")
 
 
@@ -52,6 +56,7 @@ def create_tasks(db: Database) -> None:
 def add_damaged_journals_and_landing(db: Database) -> None:
     db.execute("CREATE TABLE IF NOT EXISTS damaged (id TEXT PRIMARY KEY, error TEXT NOT NULL)")
     db.execute(f"CREATE INDEX IF NOT EXISTS tasks_in_queue ON tasks (id) WHERE {IN_QUEUE}")
+    db.execute(f"CREATE INDEX IF NOT EXISTS tasks_tied ON tasks (id) WHERE {TIED}")
     # A task's state has a new shape, so each is made again from its journal. The events stay.
     db.execute("DELETE FROM tasks")
     db.execute("UPDATE journals SET bytes = 0")

@@ -28,6 +28,7 @@ from codabot.tasks.records import (
     Verification,
     Wait,
 )
+from codabot.tasks.stack import Stack
 from codabot.tasks.workflows import Kind, Status, Step
 
 
@@ -58,6 +59,9 @@ class TaskCreated(Event, tag="task_created"):
     documents: dict[str, str] = {}
     quick: bool = False
     from_branch: str | None = None
+    named_base: str | None = None
+    stack: Stack = Stack()
+    """If it names a `parent`, the task is made with a `plan` that the approval of that task covers."""
     place: SlackLocation | None = None
     issue: Issue | None = None
     sync: Sync | None = None
@@ -164,7 +168,8 @@ class TroubleDismissed(Event, tag="trouble_dismissed"):
 
 
 class VerifyRequested(Event, tag="verify_requested"):
-    pass
+    onto: dict[str, str] | None = None
+    """Set when codabot asks for it, to move the task onto these commits of its parents."""
 
 
 # Agent runs.
@@ -292,6 +297,32 @@ class TaskReleased(Event, tag="task_released"):
 
 class VerifyDone(Results, tag="verify_done"):
     pass
+
+
+# Tasks that are tied to others.
+
+
+class StackChanged(Event, tag="stack_changed"):
+    """Its parents or parts are now these. With `resume`, it stops waiting, and looks at them again."""
+
+    stack: Stack
+    text: str = ""
+    resume: bool = False
+    base_branch: str = ""
+    """Set when a task that was made `--from` another's branch becomes its child, and takes its base."""
+
+
+class TaskMoved(Results, tag="task_moved"):
+    """Its own commits now start from its parents' result, or from the base once they have landed."""
+
+    stack: Stack
+    base_branch: str
+    base_sha: str
+    offline: bool = False
+
+
+class PartsCombined(Results, tag="parts_combined"):
+    """Its branch holds the work of all its parts, which takes the place of its own Work."""
 
 
 # The landing queue.

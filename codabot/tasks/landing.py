@@ -20,6 +20,10 @@ class Landing:
     """The commit to land. It is later than `approved` only by what the queue had Work add."""
     confirmed: bool = False
     """The person was told that it isn't verified, and said to land it anyway."""
+    with_whole: bool = False
+    """It is a part, and is in the queue because the task that it is a part of is."""
+    parts_queued: bool = False
+    """Its parts have been put in the queue."""
 
     reason: str = ""
     """Why it waits, was sent back to Work, or was refused. `detail` is any output that shows it."""

@@ -42,6 +42,17 @@ class NoteRef:
 
 
 @dataclass(frozen=True)
+class Part:
+    """One part of a plan. `body` is its own plan, and `after` the numbers of the parts that it needs."""
+
+    title: str
+    goal: str
+    body: str
+    files: list[str]
+    after: list[int]
+
+
+@dataclass(frozen=True)
 class Plan:
     """`hash` is the SHA-256 of `body`, and is what an approval names."""
 
@@ -51,6 +62,8 @@ class Plan:
     summary: str
     files: list[str] = field(default_factory=list)
     notes: list[NoteRef] = field(default_factory=list)
+    parts: list[Part] = field(default_factory=list)
+    """Empty for an ordinary task. `body` holds the text of each, so an approval covers them."""
 
 
 @dataclass(frozen=True)
@@ -116,9 +129,11 @@ class Grant:
 
 @dataclass(frozen=True)
 class Wait:
-    """Why a task holds no process and no slot. Without `until`, only a person ends it."""
+    """Why a task holds no process and no slot. Without `until`, a person or another task ends it."""
 
-    kind: Literal["question", "usage_limit", "budget", "backoff", "tonight", "taken"]
+    kind: Literal[
+        "question", "usage_limit", "budget", "backoff", "tonight", "taken", "parents", "parts", "lost_parent"
+    ]
     reason: str
     until: datetime | None = None
     question: Question | None = None

@@ -74,7 +74,8 @@ def _advance(task: Task, done: Step | None) -> None:
     skipped = [step for step in task.review.skipped if step is not Step.CHECKS]
     wanted = [step for step in task.workflow.steps_for(quick=task.quick) if step not in skipped]
     later = [step for step in task.workflow.after(done) if step in wanted]
-    _begin(task, next((step for step in later if not (step is Step.COMPOUND and task.lesson)), None))
+    has_note = task.lesson is not None or task.stack.parent is not None  # a part leaves it to the whole
+    _begin(task, next((step for step in later if not (step is Step.COMPOUND and has_note)), None))
 
 
 def _keep_results(task: Task, results: events.Results) -> None:
@@ -97,8 +98,9 @@ def _task_created(task: Task, event: events.TaskCreated, entry: Entry) -> None:
     for name, value in msgspec.structs.asdict(event).items():
         owner = next(part for part in (task, task.tracker, task.delivery) if hasattr(part, name))
         setattr(owner, name, value)
-    if event.reverts and event.plan:
+    if (event.reverts or event.stack.parent) and event.plan:
         task.approved_hash, task.decision = event.plan.hash, Decision("approved", entry.by, entry.at)
+        _begin(task, Step.PREPARE if event.stack.parent else None)
     elif not task.found:
         _begin(task, task.workflow.steps[0])
 
@@ -181,7 +183,7 @@ def _task_taken(task: Task, event: events.TaskTaken, entry: Entry) -> None:
 def _task_resumed(task: Task, event: events.TaskResumed, entry: Entry) -> None:
     waited_for = task.wait.kind if task.wait else None
     if waited_for == "budget" and entry.by.source != "orchestrator":
-        task.budget_from = task.usage
+        task.budget_from, task.budget_renewed_at = task.usage, entry.at
     if waited_for == "usage_limit":
         task.exhausted = None
     if event.grant:
@@ -202,6 +204,7 @@ def _follow_up_requested(task: Task, event: events.FollowUpRequested, entry: Ent
         artifacts=task.artifacts,
         pull_request=delivery.pull_request,
         planned=task.planned,
+        stack=task.stack,
     )
     review.findings = [replace(f, state="fixing") if f.id in event.findings else f for f in review.findings]
     review.rounds, review.shown_red = 0, False
@@ -226,7 +229,7 @@ def _follow_up_cancelled(task: Task, event: events.Event, entry: Entry) -> None:
     if before := task.before_follow_up:
         task.base_branch, task.base_sha, task.change = before.base_branch, before.base_sha, before.change
         task.review, task.lesson, task.artifacts = deepcopy(before.review), before.lesson, before.artifacts
-        task.planned = before.planned
+        task.planned, task.stack = before.planned, before.stack
         now, then = task.delivery.pull_request, before.pull_request
         # Troubles that a person asked to fix are found again. An automatic fix must not start again.
         if now and then and now.auto_rounds == then.auto_rounds:
@@ -250,6 +253,8 @@ def _trouble_dismissed(task: Task, event: events.TroubleDismissed, entry: Entry)
 
 @_on(events.VerifyRequested)
 def _verify_requested(task: Task, event: events.VerifyRequested, entry: Entry) -> None:
+    if event.onto is not None:
+        task.stack = replace(task.stack, tried=event.onto)
     _begin(task, Step.VERIFY)
 
 
@@ -425,6 +430,37 @@ def _task_released(task: Task, event: events.TaskReleased, entry: Entry) -> None
 def _verify_done(task: Task, event: events.VerifyDone, entry: Entry) -> None:
     _keep_results(task, event)
     _move(task, task.status)
+
+
+# Tasks that are tied to others.
+
+
+@_on(events.StackChanged)
+def _stack_changed(task: Task, event: events.StackChanged, entry: Entry) -> None:
+    task.stack = event.stack
+    if event.base_branch:
+        task.base_branch, task.from_branch = event.base_branch, None
+    if event.resume:
+        task.wait, task.step_position = None, task.position
+
+
+@_on(events.TaskMoved)
+def _task_moved(task: Task, event: events.TaskMoved, entry: Entry) -> None:
+    delivery = task.delivery
+    if event.change and task.change and task.change.head == delivery.finished_head:
+        delivery.finished_head = event.change.head
+    _keep_results(task, event)
+    task.stack, task.base_branch, task.base_sha = event.stack, event.base_branch, event.base_sha
+    task.offline, delivery.conflicts = event.offline, []
+
+
+@_on(events.PartsCombined)
+def _parts_combined(task: Task, event: events.PartsCombined, entry: Entry) -> None:
+    _keep_results(task, event)
+    if task.inbox:  # a person has said something since approval, which Work must see to
+        _begin(task, Step.WORK)
+    else:
+        _advance(task, Step.WORK)
 
 
 # The landing queue.

@@ -54,6 +54,10 @@ ALLOWED: dict[type[events.Event], frozenset[Status]] = {
     events.WorkKept: ANY,
     events.TaskReleased: ENDED,
     events.VerifyDone: COMPLETED,
+    # Tasks that are tied to others.
+    events.StackChanged: ANY,
+    events.TaskMoved: APPROVED | COMPLETED,
+    events.PartsCombined: APPROVED,
     # The landing queue.
     events.LandingRequested: COMPLETED,
     events.LandingStarted: COMPLETED,
@@ -90,7 +94,9 @@ def check(task: Task, event: events.Event) -> None:
 
 def _refusal_while_open(task: Task, event: events.Event) -> Stale | None:
     match event:
-        case events.PlanCreated() | events.AnswerGiven() | events.TaskCompleted() if task.steering:
+        case (
+            events.PlanCreated() | events.AnswerGiven() | events.TaskCompleted() | events.PartsCombined()
+        ) if task.steering:
             return Stale(f"{task.id} has new instructions.")
         case events.PlanApproved() if task.plan is None or event.hash != task.plan.hash:
             return Stale(

@@ -29,6 +29,7 @@ from codabot.tasks.records import (
     Verification,
     Wait,
 )
+from codabot.tasks.stack import Stack
 from codabot.tasks.workflows import WORKFLOWS, Kind, Status, Step, Workflow
 
 
@@ -90,6 +91,7 @@ class Finished:
     artifacts: list[Artifact]
     pull_request: PullRequest | None
     planned: bool
+    stack: Stack = field(default_factory=Stack)
 
 
 @dataclass
@@ -122,8 +124,12 @@ class Task:
     """It came from the repo's files, and nobody on this device has touched it yet."""
     quick: bool = False
     from_branch: str | None = None
+    named_base: str | None = None
+    """The branch that it builds on and lands on, if the request named one."""
     base_branch: str = ""
     base_sha: str = ""
+    """The commit that its change is measured against. For a task on others, that is their result."""
+    stack: Stack = field(default_factory=Stack)
     offline: bool = False
     settings: KeptSettings | None = None
     place: SlackLocation | None = None
@@ -149,7 +155,8 @@ class Task:
     usage: Usage = Usage()
     seconds_worked: float = 0.0
     budget_from: Usage | None = None
-    """Usage when a person last said to go on past a budget."""
+    """Usage when a person last said to go on past a budget, which was at `budget_renewed_at`."""
+    budget_renewed_at: datetime | None = None
 
     change: Change | None = None
     lesson: NoteOutcome | None = None
@@ -177,6 +184,16 @@ class Task:
         return WORKFLOWS[self.kind]
 
     @property
+    def base_commit(self) -> str:
+        """The commit of the base branch that it builds on, below any other task's work."""
+        return self.stack.root or self.base_sha
+
+    @property
+    def start_commit(self) -> str:
+        """The commit that its own commits start from."""
+        return self.stack.starts[-1] if self.stack.root else self.base_sha
+
+    @property
     def is_past_work(self) -> bool:
         """Whether the present step is one that follows Work."""
         return self.step in self.workflow.after(Step.WORK)
@@ -197,7 +214,7 @@ class Task:
         if self.status is Status.COMPLETED:
             request = self.delivery.pull_request
             return bool(request and request.trouble and not self.delivery.merged)
-        return self.wait is not None and self.wait.kind in ("question", "budget")
+        return self.wait is not None and self.wait.kind in ("question", "budget", "lost_parent")
 
     @property
     def open_p1(self) -> list[Finding]:

@@ -1,9 +1,12 @@
 """Verbs that start a task."""
 
+import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from codabot.service.verbs.verb import Call, Param, Reply, verb
+from codabot.tasks.errors import CodaError
 
 TEXT = Param("TEXT", "text", "What you want, in your own words.", required=True)
 QUICK = Param("quick", "flag", "Skip Review and the solution note.")
@@ -16,10 +19,52 @@ def _submit(call: Call, text: str, **details: Any) -> Reply:
     return Reply(f"Started {task.id}.", moved=task)
 
 
-@verb("plan", QUICK, Param("from", "option", "Build on this branch instead of the base."), TEXT)
-def plan(call: Call, text: str, quick: bool, from_: str | None) -> Reply:
+def _submit_each(call: Call, text: str, **details: Any) -> Reply:
+    from codabot.service import lists, wording
+    from codabot.service.requests import Request
+
+    if "\n" not in text.strip():
+        file = _file(call, text)
+        if call.actor.source != "cli" and not file.resolve().is_relative_to(call.repo.root):
+            raise CodaError("The list must be a file in the repo.", "Or paste the list after `--each`.")
+        text = lists.read(file)
+    tasks = lists.submit_each(call.service, call.actor, call.repo, Request(text, place=call.place, **details))
+    return Reply(f"Started {wording.count(len(tasks), 'task')}, one for each item.", batch=tasks)
+
+
+def _file(call: Call, name: str) -> Path:
+    typed = Path(name.strip().strip("`").replace("\0", ""))
+    return (
+        call.folder / typed
+        if call.folder and os.path.lexists(call.folder / typed)
+        else call.repo.root / typed
+    )
+
+
+@verb(
+    "plan",
+    QUICK,
+    Param("after", "options", "Wait for this task, and start from its result. It can be repeated."),
+    Param("from", "option", "Build on this branch of unmerged work, or on this task."),
+    Param("base", "option", "Build on this branch and land on it, instead of the repo's base."),
+    Param("each", "flag", "Make a task of each item in a list. TEXT is the list, or a file that has it."),
+    TEXT,
+)
+def plan(
+    call: Call,
+    text: str,
+    quick: bool,
+    after: Sequence[str] | None,
+    from_: str | None,
+    base: str | None,
+    each: bool,
+) -> Reply:
     """Plan a change. Nothing is changed until you approve the plan."""
-    return _submit(call, text, quick=quick, from_branch=from_)
+    from codabot.service.lists import is_only_a_list
+
+    is_list = each or (call.actor.source == "slack" and is_only_a_list(text))
+    submit = _submit_each if is_list and text.strip() else _submit
+    return submit(call, text, quick=quick, after=after or (), from_branch=from_, base=base)
 
 
 @verb("brainstorm", TEXT)
@@ -39,7 +84,5 @@ def work(call: Call, plan_file: str, quick: bool) -> Reply:
     """Adopt a plan that you wrote yourself. Approve it to start the work."""
     from codabot.service.requests import adopt
 
-    repo, typed = call.repo, Path(plan_file.strip("`").replace("\0", ""))
-    file = call.folder / typed if call.folder and (call.folder / typed).exists() else repo.root / typed
-    task = adopt(call.service, call.actor, repo, file, call.place, quick=quick)
+    task = adopt(call.service, call.actor, call.repo, _file(call, plan_file), call.place, quick=quick)
     return Reply(f"Adopted as {task.id}.", moved=task)

@@ -24,10 +24,11 @@ class Param:
     """A `word` is one positional argument, `words` are several, and `text` is all the rest.
 
     `dest` is its name in Python. The value of `words` is one string, with spaces between them.
+    `options` is an option that may be repeated, and its value is a tuple.
     """
 
     name: str
-    kind: Literal["word", "words", "text", "option", "number", "flag"]
+    kind: Literal["word", "words", "text", "option", "options", "number", "flag"]
     help: str = ""
     required: bool = False
     default: Any = None
@@ -43,10 +44,12 @@ class Param:
 
     @property
     def usage(self) -> str:
-        value = {"option": f" {self.name.upper()}", "number": " N"}.get(self.kind, "")
+        value = {"option": f" {self.name.upper()}", "options": " ID", "number": " N"}.get(self.kind, "")
         shown = self.name if self.positional else f"--{self.name}{value}"
         if self.kind == "words":
             shown += "…"
+        if self.kind == "options":
+            return f"[{shown}]…"
         return shown if self.required else f"[{shown}]"
 
 

@@ -111,7 +111,11 @@ class NewTask(Input):
     quick: bool = False
     """Skip Review and the solution note."""
     from_branch: str = Field("", max_length=250)
-    """Build on this branch instead of the base."""
+    """Build on this branch of unmerged work, or on this task."""
+    after: list[str] = []
+    """The ids of tasks to wait for and to start from."""
+    base: str = Field("", max_length=250)
+    """Build on this branch and land on it, instead of the repo's base."""
 
 
 class NewDecision(Input):
@@ -169,7 +173,14 @@ def list_tasks(
 def create_task(service: ServiceDep, new: NewTask) -> Task:
     """Ask for a plan, a brainstorm or an answer. Nothing is changed until a plan is approved."""
     repo = service.repo(new.repo)
-    request = requests.Request(new.text, new.kind, quick=new.quick, from_branch=new.from_branch or None)
+    request = requests.Request(
+        new.text,
+        new.kind,
+        quick=new.quick,
+        from_branch=new.from_branch or None,
+        after=new.after,
+        base=new.base or None,
+    )
     return _whole(service, requests.submit(service, service.local_actor("ui"), repo, request))
 
 
