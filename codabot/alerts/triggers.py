@@ -45,7 +45,7 @@ def news(task: Task, entry: Entry) -> tuple[str, str] | None:
     at_the_terminal = not task.workflow.changes_code and task.place is None
     if kind is None or task.found or at_the_terminal or not still_holds(task, kind, 0):
         return None
-    if isinstance(entry.event, events.TaskCompleted) and entry.event.landing and entry.event.landing.in_queue:
+    if task.about or (isinstance(entry.event, events.TaskCompleted) and entry.event.landing):
         return None
     request = task.delivery.pull_request if kind == "pull_request" else None
     return kind, f"{request.head}:{request.trouble}" if request else str(task.follow_ups)
@@ -61,7 +61,7 @@ def still_holds(task: Task, kind: str, position: int) -> bool:
     landing = task.delivery.landing
     if kind == "refused":
         return landing is not None and landing.state == "refused"
-    if landing and landing.in_queue:  # the queue's report tells of it
+    if landing:  # the queue's report tells of it
         return False
     if task.delivery.land_when_done and kind in ("work", "review"):
         return False

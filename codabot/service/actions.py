@@ -75,6 +75,11 @@ class State:
         return self.is_unmerged and landing is not None and landing.in_queue
 
     @property
+    def is_refused(self) -> bool:
+        landing = self.task.delivery.landing
+        return self.is_unmerged and landing is not None and landing.state == "refused"
+
+    @property
     def can_land(self) -> bool:
         """Whether a person may put it in the queue now, or have a waiting one tried again."""
         landing = self.task.delivery.landing
@@ -500,6 +505,15 @@ _DECLARED = [
         run=lambda decide, _: decide.withdraw(),
     ),
     Action(
+        name="dismiss_refusal",
+        label="Dismiss",
+        command="dismiss --landing",
+        help="Dismiss the landing queue's refusal. The task stays completed, and no longer waits for you.",
+        offered=lambda state: state.is_refused,
+        run=lambda decide, _: decide.dismiss_refusal(),
+        done="Dismissed the refusal. {id} stays completed.",
+    ),
+    Action(
         name="revert",
         label="Revert",
         help="Undo a landed task. The inverse change goes through the landing queue, as a new task.",
@@ -531,6 +545,15 @@ _DECLARED = [
         offered=_can_be_planned,
         run=lambda decide, _: decide.plan_brainstorm(),
         done="Started {id}.",
+    ),
+    Action(
+        name="as_change",
+        label="Make it a change request",
+        help="Pass a question about a task on to that task, as something to do.",
+        in_any_state=True,
+        offered=lambda state: state.task.about is not None and not state.task.about.passed_on,
+        run=lambda decide, _: decide.take_as_instruction(),
+        done="Passed on to {id}.",
     ),
     Action(
         name="keep_coda",

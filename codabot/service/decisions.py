@@ -102,6 +102,16 @@ class TaskActions:
 
         return landing.withdraw(self.service, self.actor, self.repo, self.task)
 
+    def dismiss_refusal(self) -> Task:
+        """An old button must not take out a task that has been queued again."""
+        access.require(self.service, self.actor)
+
+        def still_refused(now: Task) -> None:
+            if now.delivery.landing is None or now.delivery.landing.state != "refused":
+                raise Stale(f"{now.id} has no refusal to dismiss.", f"See `status {now.id}`.")
+
+        return self.repo.tasks.append(self.task.id, events.LandingWithdrawn(), self.actor, still_refused)
+
     def revert(self) -> Task:
         """Returns the new task that undoes this one."""
         from codabot.service import landing
@@ -208,6 +218,12 @@ class TaskActions:
         text = require_text(text, "Say what the agent should do.")
         return self.repo.tasks.append(task.id, events.Steered(text=text), self.actor, same_side_of_approval)
 
+    def take_as_instruction(self) -> Task:
+        """For a question about another task. Returns the task that it is passed on to."""
+        from codabot.service import side_questions
+
+        return side_questions.take_as_instruction(self)
+
     def follow_up(self, text: str, **details: Any) -> Task:
         access.require(self.service, self.actor)
         cleanup.refuse_if_merged(self.repo, self.task)
@@ -292,6 +308,9 @@ class TaskActions:
             return Stale("Name one of its open findings.", f"They are: {', '.join(still_open)}.")
         if (request := self.task.delivery.pull_request) and request.causes:
             fix = f"For its pull request, use `{verb} {self.task.id} --pull-request`."
+            return Stale(f"{self.task.id} has no open finding.", fix)
+        if verb == "dismiss" and (landing := self.task.delivery.landing) and landing.state == "refused":
+            fix = f"For the landing queue's refusal, use `dismiss {self.task.id} --landing`."
             return Stale(f"{self.task.id} has no open finding.", fix)
         return Stale(f"{self.task.id} has no open finding.", "To ask for a change, start with `plan`.")
 

@@ -116,7 +116,7 @@ def _file(found: Report, task: Task, just_ended: bool) -> None:
     group = view.group_of(task)
     if group == "going":
         found.add_news(task)
-    if task.status is Status.COMPLETED and just_ended:
+    if task.status is Status.COMPLETED and just_ended and not task.about:
         if group == "ended":
             found.add_news(task)
         if task.lesson and task.lesson.note:

@@ -63,15 +63,19 @@ def submit(service: Service, actor: Actor, repo: Repo, request: Request) -> Task
         "place": request.place,
         "issue": request.issue,
         "sync": request.sync,
+        "about": request.about,
     }
+    if request.about:  # its words would make parts of the other task's id ambiguous
+        return _create(repo, actor, _name("question"), fields)
     return _create(repo, actor, _name(f"{request.issue.key} {about}" if request.issue else about), fields)
 
 
 def task_made_from(repo: Repo, request: Request, since: datetime) -> Task | None:
-    """A task that was made from a request with this context, at or after `since`."""
+    """A task that was made from a request of this kind and context, at or after `since`."""
     context = clean(request.context[-LONGEST_CONTEXT:])
     recent = (task for task in queries.changed_since(repo.tasks, since) if task.created_at >= since)
-    return next((task for task in recent if context and task.context.startswith(context)), None)
+    alike = (task for task in recent if task.kind == request.kind)
+    return next((task for task in alike if context and task.context.startswith(context)), None)
 
 
 def adopt(

@@ -1,6 +1,7 @@
 """Queries about tasks: lists, diffs, logs and what they cost. Callers have checked who is asking."""
 
 import difflib
+import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,23 +29,39 @@ def tasks(repos: Sequence[Repo], ended: int) -> list[tuple[Repo, Task]]:
     going = [(repo, task) for repo in repos for task in unfinished(repo)]
     listed = {task.reference for _, task in going}
     reach = ended if ended == queries.ALL else ended + sum(task.status in ENDED for _, task in going)
-    past = [(repo, task) for repo in repos for task in queries.with_status(repo.tasks, ENDED, reach)]
+    past = [(repo, task) for repo in repos for task in _ended(repo, reach)]
     past = [pair for pair in past if pair[1].reference not in listed]
     going.sort(key=lambda pair: (pair[1].found, not view.waits_for_person(pair[1]), pair[1].created_at))
     past.sort(key=lambda pair: pair[1].updated_at, reverse=True)
     return going + (past if ended == queries.ALL else past[:ended])
 
 
+def _ended(repo: Repo, limit: int) -> list[Task]:
+    """The latest first. A question about another task is listed only with all the rest."""
+    if limit == queries.ALL:
+        return queries.with_status(repo.tasks, ENDED)
+    found: list[Task] = []
+    for offset in itertools.count(0, max(limit, 1)):
+        page = queries.with_status(repo.tasks, ENDED, limit, offset)
+        found += [task for task in page if task.about is None]
+        if len(found) >= limit or len(page) < limit:
+            break
+    return found
+
+
 def unfinished(repo: Repo) -> list[Task]:
-    """Open tasks, and completed ones that wait for a person, are being verified or are to land."""
+    """Open tasks, and ended ones that wait for a person, are being verified or are to land."""
     rows = repo.tasks.select(
         "SELECT state FROM tasks WHERE unmerged AND (due_at IS NOT NULL"
         " OR json_extract(state, '$.delivery.pull_request.trouble') != ''"
-        " OR json_extract(state, '$.delivery.landing') IS NOT NULL"
-        " OR json_extract(state, '$.tracker.sync.conflicts') != '{}')"
+        " OR json_extract(state, '$.delivery.landing') IS NOT NULL)"
+        " UNION SELECT state FROM tasks"
+        " WHERE id IN (SELECT plan_id FROM events WHERE event_type = 'issue_conflict')"
+        " AND json_extract(state, '$.tracker.sync.conflicts') != '{}'"
     )
-    completed = (msgspec.json.decode(row[0], type=Task) for row in rows)
-    return [*queries.open_tasks(repo.tasks), *(task for task in completed if view.group_of(task) != "ended")]
+    found = (msgspec.json.decode(row[0], type=Task) for row in rows)
+    ended = [task for task in found if task.status in ENDED and view.group_of(task) != "ended"]
+    return [*queries.open_tasks(repo.tasks), *ended]
 
 
 def ready_to_land(repos: Sequence[Repo]) -> list[view.TaskView]:

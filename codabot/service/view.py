@@ -308,7 +308,7 @@ class TaskView:
         if landing.state == "landed":
             return Situation(f"Landed on {base}", routine=True)
         if landing.state == "refused":
-            advice = "Follow up to have it mended, or land it again."
+            advice = "Follow up to have it mended, land it again, or dismiss this."
             return Situation(landing.reason, advice, output=landing.detail)
         if landing.state == "waiting":
             return Situation(landing.reason, "It stays in the queue.", output=landing.detail)

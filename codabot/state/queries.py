@@ -104,12 +104,20 @@ def reverting(tasks: Tasks, task_id: str) -> list[Task]:
     )
 
 
+def questions_about(tasks: Tasks, task_id: str) -> list[Task]:
+    """Oldest first."""
+    clause = "WHERE instr(id, '-question') AND json_extract(state, '$.about.task') = ?"
+    return sorted(_tasks(tasks, clause, task_id), key=lambda task: task.created_at)
+
+
 def unreported_landings(tasks: Tasks) -> list[str]:
     """The tasks that have landed, been refused or begun to wait since the queue's last report."""
     last = "SELECT coalesce(max(id), 0) FROM events WHERE event_type = 'landing_reported'"
-    outcomes = "('task_landed', 'landing_refused', 'landing_waiting')"
     rows = tasks.select(
-        f"SELECT plan_id FROM events WHERE event_type IN {outcomes} AND id > ({last}) ORDER BY id"
+        f"SELECT plan_id FROM events WHERE id > ({last})"
+        " AND event_type IN ('task_landed', 'landing_refused', 'landing_waiting', 'task_completed')"
+        " AND (event_type != 'task_completed' OR json_extract(payload, '$.landing.state') = 'refused')"
+        " ORDER BY id"
     )
     return list(dict.fromkeys(row[0] for row in rows))
 

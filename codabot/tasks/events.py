@@ -8,6 +8,7 @@ from codabot.tasks.basics import AgentName, Json, Usage
 from codabot.tasks.issues import Issue, Sync
 from codabot.tasks.landing import Landing
 from codabot.tasks.records import (
+    About,
     Adopted,
     Answer,
     Artifact,
@@ -66,6 +67,7 @@ class TaskCreated(Event, tag="task_created"):
     issue: Issue | None = None
     sync: Sync | None = None
     adopted: Adopted | None = None
+    about: About | None = None
     found: bool = False
     """It is made from a plan in the repo's files, which gives the three fields below."""
     status: Status = Status.DRAFT
@@ -110,6 +112,10 @@ class RejectionExplained(Event, tag="rejection_explained"):
 
 
 class BrainstormChosen(Event, tag="brainstorm_chosen"):
+    pass
+
+
+class QuestionPassedOn(Event, tag="question_passed_on"):
     pass
 
 

@@ -232,6 +232,18 @@ class NoteOutcome:
 
 
 @dataclass(frozen=True)
+class About:
+    """The task that a question is about, and the commit of it that the agent reads, if it has one."""
+
+    task: str
+    commit: str = ""
+    quoted: str = ""
+    """What was forwarded with the question."""
+    passed_on: bool = False
+    """A person has said that it was meant as a change request, and the task has been given it."""
+
+
+@dataclass(frozen=True)
 class Answer:
     """The result of a brainstorm or a question about the repo."""
 

@@ -145,6 +145,11 @@ def _brainstorm_chosen(task: Task, event: events.BrainstormChosen, entry: Entry)
     task.planned = True
 
 
+@_on(events.QuestionPassedOn)
+def _question_passed_on(task: Task, event: events.QuestionPassedOn, entry: Entry) -> None:
+    task.about = task.about and replace(task.about, passed_on=True)
+
+
 @_on(events.TaskCancelled)
 def _task_cancelled(task: Task, event: events.TaskCancelled, entry: Entry) -> None:
     task.decision = Decision("cancelled", entry.by, entry.at, event.reason)

@@ -20,6 +20,7 @@ ALLOWED: dict[type[events.Event], frozenset[Status]] = {
     events.PlanRejected: REVIEW,
     events.RejectionExplained: frozenset({Status.REJECTED}),
     events.BrainstormChosen: COMPLETED,
+    events.QuestionPassedOn: ANY,
     events.TaskCancelled: ANY - ENDED,
     events.Steered: ACTIVE,
     events.TaskRetried: ACTIVE | BLOCKED,
@@ -142,6 +143,8 @@ def _refusal_in_queue(task: Task, event: events.Event) -> Stale | None:
         case events.LandingRequested() if task.change is None or task.approved_hash is None:
             return Stale(f"{task.id} has no change to land.")
         case events.LandingRequested() if not (landing and landing.pushing):
+            return None
+        case events.LandingWithdrawn() if landing and landing.state == "refused":
             return None
         case events.LandingChanged() | events.LandingWithdrawn() if not in_queue:
             return Stale(f"{task.id} is not in the landing queue.")

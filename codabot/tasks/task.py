@@ -9,6 +9,7 @@ from codabot.tasks.basics import Actor, AgentName, Json, Usage
 from codabot.tasks.issues import Issue, Sync
 from codabot.tasks.landing import Landing
 from codabot.tasks.records import (
+    About,
     Adopted,
     Answer,
     Artifact,
@@ -120,6 +121,8 @@ class Task:
     documents: dict[str, str] = field(default_factory=dict)
     """Files, by path, that are committed beside the plan: the brainstorm it came from."""
     adopted: Adopted | None = None
+    about: About | None = None
+    """Set for a question about another task."""
     found: bool = False
     """It came from the repo's files, and nobody on this device has touched it yet."""
     quick: bool = False

@@ -9,7 +9,8 @@ from click.testing import CliRunner
 from codabot.cli.main import main
 from codabot.demo.slack import GENERAL, OWNER, Message
 from codabot.loop.verdict import recipe
-from codabot.service import bot_status
+from codabot.service import bot_status, side_questions
+from codabot.service.requests import Request
 from codabot.service.view import view_of
 from codabot.slack import bot, card, home, trackers
 from codabot.slack.api import Api, web_client
@@ -21,7 +22,7 @@ from codabot.tasks.issues import Conflict, Issue, Sync
 from codabot.tasks.landing import Landing
 from codabot.tasks.records import Answer, Artifact, Block, Check, PullRequest, Verification, Wait
 from tests.support.waiting import until
-from tests.web.stage import Stage
+from tests.web.stage import PERSON, Stage
 
 PULL_REQUEST = "https://forge.example/shop/pull/7"
 
@@ -126,6 +127,13 @@ class Surfaces(Stage):
 
     def queued(self, task=None):
         return self.with_landing("landing_requested", "queued", task)
+
+    def refused(self):
+        return self.with_landing("landing_refused", "refused", self.queued(), reason="`make` fails with it.")
+
+    def side_question(self):
+        asked = side_questions.ask(self.service, PERSON, self.repo, self.plan(), Request("Why not sum()?"))
+        return self.record(asked, "answer_given", answer=Answer("Plus is plainer."))
 
     def landed(self):
         task = self.working()

@@ -38,6 +38,8 @@ CASES = {
     "land": (Surfaces.completed, "landing_requested"),
     "land_anyway": (lambda s: s.completed("already_red"), "landing_requested"),
     "withdraw": (Surfaces.queued, "landing_withdrawn"),
+    "dismiss_refusal": (Surfaces.refused, "landing_withdrawn"),
+    "as_change": (Surfaces.side_question, "question_passed_on"),
     "revert": (Surfaces.landed, "task_created"),
     "revise": (Surfaces.plan, "changes_requested"),
     "reject": (Surfaces.plan, "plan_rejected"),

@@ -41,6 +41,10 @@ class BrainstormStep(_Answering[BrainstormAnswer]):
 class AskStep(_Answering[AskAnswer]):
     shape = AskAnswer
 
+    def commit(self, context: StepContext) -> str:
+        on_base, about = super().commit(context), context.task.about
+        return about.commit if about and about.commit else on_base
+
     def conclude(self, context: StepContext, answer: AskAnswer, report: AgentOutput) -> None:
         sources = ", ".join(f"`{source.strip('`')}`" for source in answer.sources)
         context.record(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from codabot.service.task_request import Request
 from codabot.service.verbs.verb import Call, Param, Reply, verb
 from codabot.tasks.errors import CodaError
 
@@ -12,23 +13,26 @@ TEXT = Param("TEXT", "text", "What you want, in your own words.", required=True)
 QUICK = Param("quick", "flag", "Skip Review and the solution note.")
 
 
-def _submit(call: Call, text: str, **details: Any) -> Reply:
-    from codabot.service.requests import Request, submit
+def _request(call: Call, text: str, **details: Any) -> Request:
+    return Request(text, context=call.context, attachments=call.attachments, place=call.place, **details)
 
-    task = submit(call.service, call.actor, call.repo, Request(text, place=call.place, **details))
+
+def _submit(call: Call, text: str, **details: Any) -> Reply:
+    from codabot.service.requests import submit
+
+    task = submit(call.service, call.actor, call.repo, _request(call, text, title=call.title, **details))
     return Reply(f"Started {task.id}.", moved=task)
 
 
 def _submit_each(call: Call, text: str, **details: Any) -> Reply:
     from codabot.service import lists, wording
-    from codabot.service.requests import Request
 
     if "\n" not in text.strip():
         file = _file(call, text)
         if call.actor.source != "cli" and not file.resolve().is_relative_to(call.repo.root):
             raise CodaError("The list must be a file in the repo.", "Or paste the list after `--each`.")
         text = lists.read(file)
-    tasks = lists.submit_each(call.service, call.actor, call.repo, Request(text, place=call.place, **details))
+    tasks = lists.submit_each(call.service, call.actor, call.repo, _request(call, text, **details))
     return Reply(f"Started {wording.count(len(tasks), 'task')}, one for each item.", batch=tasks)
 
 
@@ -73,10 +77,15 @@ def brainstorm(call: Call, text: str) -> Reply:
     return _submit(call, text, kind="brainstorm")
 
 
-@verb("ask", TEXT)
-def ask(call: Call, text: str) -> Reply:
+@verb("ask", Param("about", "option", "Ask about this task's plan or change. The task stays as it is."), TEXT)
+def ask(call: Call, text: str, about: str | None) -> Reply:
     """Answer a question about the repo, citing files and notes."""
-    return _submit(call, text, kind="ask")
+    if not about:
+        return _submit(call, text, kind="ask")
+    from codabot.service import side_questions
+
+    question = side_questions.ask(call.service, call.actor, *call.find(about), _request(call, text))
+    return Reply(f"Started {question.id}.", moved=question)
 
 
 @verb("work", QUICK, Param("PLAN_FILE", "text", "A markdown file.", required=True))

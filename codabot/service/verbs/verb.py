@@ -1,6 +1,6 @@
 """How a verb is declared once, for both Slack and the terminal."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -67,6 +67,10 @@ class Call:
     """The reply's rows are wanted whole, not only their `columns`."""
     confirm: Callable[[str], bool] | None = None
     """Asks the person a question, where there is a way to."""
+    context: str = ""
+    """The conversation that a request was made in. `attachments` are its files, and `title` its subject."""
+    attachments: Mapping[str, bytes] = field(default_factory=dict)
+    title: str = ""
 
     @property
     def repo(self) -> Repo:
