@@ -38,6 +38,8 @@ class AgentRequest:
     max_dollars: float | None = None
     shell: bool = False
     """With `read_only`: it gets a shell, in a throwaway tree whose changes are discarded."""
+    untrusted: bool = False
+    """The tree holds code that must not be run, so it gets no way to run a command."""
     base: str = ""
     """The commit that the repo's guidance is taken from. No agent's unlanded work is in it."""
 

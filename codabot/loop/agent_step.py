@@ -14,7 +14,7 @@ from codabot.agents.output import OutputReader
 from codabot.agents.registry import AGENTS
 from codabot.config.secrets import redact
 from codabot.git.worktree import Worktree, remove_tree
-from codabot.loop import artifacts, base, budget, kept_work, prompting, recovery, routing, trees
+from codabot.loop import artifacts, base, budget, kept_work, prompting, recovery, routing, trees, untrusted
 from codabot.loop.context import StepContext
 from codabot.loop.host import Job
 from codabot.loop.shell import Outcome
@@ -88,7 +88,8 @@ class AgentStep(ABC, Generic[A]):
             agent=agent,
             schema=self.shape.model_json_schema(),
             read_only=self.read_only,
-            shell=self.read_only and self.has_shell,
+            shell=self.read_only and self.has_shell and not task.is_untrusted,
+            untrusted=task.is_untrusted,
             base=base.trusted_commit(context),
             model=model,
             resume=resume,
@@ -117,7 +118,7 @@ class AgentStep(ABC, Generic[A]):
             call,
             silence=context.seconds("silence"),
             variables=context.variables,
-            setup=setup if self.has_shell else None,
+            setup=setup if self.has_shell and not task.is_untrusted else None,
             setup_limit=context.seconds("setup"),
             sandbox=context.settings.sandbox,
         )
@@ -129,6 +130,7 @@ class AgentStep(ABC, Generic[A]):
 
     def _choose(self, context: StepContext) -> tuple[AgentName, str | None]:
         task, usable = context.task, context.engine.host.agents(context.git)
+        usable = untrusted.readers(usable) if task.is_untrusted else usable
         usable = [name for name in usable if name != task.exhausted] or usable
         work = task.sessions.get("work")
         routings = (context.user.agents.routing, context.settings.agents.routing)
@@ -165,7 +167,8 @@ class ReadingStep(AgentStep[A]):
         return context.task.change.head
 
     def enter(self, context: StepContext) -> Workplace:
-        tree = trees.borrow(context, "agents", "read", self.commit(context), set_up=self.has_shell)
+        set_up = self.has_shell and not context.task.is_untrusted
+        tree = trees.borrow(context, "agents", "read", self.commit(context), set_up=set_up)
         return Workplace(tree.worktree, "", tree.failure is None, tree.failure)
 
 

@@ -33,6 +33,8 @@ def ensure(context: StepContext) -> str:
 def trusted_commit(context: StepContext) -> str:
     """The commit to take agents' guidance from. A `--from` branch may hold an agent's unlanded work."""
     task, git = context.task, context.git
+    if task.subject:
+        return task.subject.guidance
     if not task.from_branch:
         return task.base_sha
     branch = context.settings.base_branch or git.default_branch()

@@ -71,7 +71,10 @@ def on_base(context: StepContext, commands: Sequence[str], failures: Sequence[Ou
     """
     task, sha = context.task, context.task.base_sha
     key = hashlib.sha256(msgspec.json.encode([context.settings.setup, commands])).hexdigest()[:12]
-    file = context.repo.folder / "baselines" / f"{sha}-{key}.v2.json"
+    folder = context.repo.folder / "baselines"
+    if task.is_untrusted:  # its runs have no network and no ignored files, so they tell others nothing
+        folder = context.repo.runs_of(task.id) / "baselines"
+    file = folder / f"{sha}-{key}.v2.json"
     if file.exists():
         by, known = msgspec.json.decode(file.read_bytes(), type=tuple[str, CleanRun])
         outputs = {failure.command: failure.output for failure in failures}

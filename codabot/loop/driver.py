@@ -13,7 +13,7 @@ from codabot.loop.answers import clean
 from codabot.loop.context import Detached, Interrupted, LoopContext, StepContext
 from codabot.loop.repo import Repo
 from codabot.loop.shell import CommandFailed
-from codabot.loop.steps import brainstorm_ask, checks, compound, finish, plan, prepare, review, work
+from codabot.loop.steps import brainstorm_ask, checks, compound, finish, inspect, plan, prepare, review, work
 from codabot.runner import process
 from codabot.state.disk import locked
 from codabot.tasks import events
@@ -36,6 +36,7 @@ RUNNERS: dict[Step, Callable[[StepContext], None]] = {
     Step.ASK: brainstorm_ask.AskStep(),
     Step.RELEASE: finish.release,
     Step.VERIFY: checks.verify,
+    Step.INSPECT: inspect.inspect,
 }
 
 

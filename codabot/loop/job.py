@@ -13,6 +13,14 @@ ARTIFACTS = "artifacts"
 
 
 @dataclass(frozen=True)
+class Confinement:
+    """For a command in a tree with untrusted code. `cache` is the only cache that it may write to."""
+
+    cache: str
+    network: bool = False
+
+
+@dataclass(frozen=True)
 class Job:
     """An agent's `call`, or else a `shell` command. `turnstile` is a lock file that it holds as it runs."""
 
@@ -34,6 +42,8 @@ class Job:
     """The repo's choice of sandbox for `shell`. The settings of the machine that runs it may override it."""
     shared_lock: bool = False
     """It may run beside other jobs that also take the `turnstile` lock as shared."""
+    untrusted: Confinement | None = None
+    """With this, `shell` runs in the strict sandbox with even less, or not at all."""
 
     def write(self, folder: Path, stdin: str = "") -> None:
         (private_dir(folder) / "stdin").write_text(stdin, errors="replace")

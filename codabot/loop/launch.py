@@ -14,13 +14,14 @@ from codabot.git.command import REDIRECTS
 from codabot.git.folders import remove_tree
 from codabot.git.repository import Repository
 from codabot.git.worktree import Worktree
-from codabot.loop import toolchain
+from codabot.loop import toolchain, untrusted_jobs
 from codabot.loop.job import ARTIFACTS, Job
 from codabot.loop.toolchain import Variables
 from codabot.runner.process import Command, GitPointers
 from codabot.sandbox import confine, places
 from codabot.sandbox.policy import Level, Policy, real
 from codabot.state.disk import private_dir
+from codabot.tasks.errors import CodaError
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,8 @@ class Launch:
             ),
             mcp_servers=allowed.mcp_servers,
         )
+        if call.untrusted:
+            policy = untrusted_jobs.agent_policy(policy, self.worktree)
         argv, variables = agent.command(call, policy, self.folder)
         command = Command(
             argv,
@@ -91,8 +94,15 @@ class Launch:
         argv = [shutil.which("bash") or "/bin/sh", "-c", job.shell]
         variables = toolchain.for_shell(self.worktree.repository.root, self.worktree.path)
         level, unconfined = confine.choose(self.user.sandbox, job.sandbox)
+        if job.untrusted and level != "strict":
+            raise CodaError(f"Untrusted code runs only in the strict sandbox. {unconfined}")
         if level:
-            wrapped = confine.wrap(argv, self._policy(job, level), self.folder / "sandbox")
+            policy = self._policy(job, level)
+            if job.untrusted:
+                own = (self.worktree, self._artifacts, self._checkouts())
+                policy = untrusted_jobs.shell_policy(policy, job.untrusted, *own)
+                variables |= untrusted_jobs.shell_variables(job.untrusted)
+            wrapped = confine.wrap(argv, policy, self.folder / "sandbox")
             argv, variables = wrapped.argv, variables | wrapped.variables
         command = Command(
             argv,

@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from codabot.knowledge.recall import Recall, recall
-from codabot.loop import commit_messages
+from codabot.loop import commit_messages, reviewed
 from codabot.loop.context import StepContext
 from codabot.tasks.errors import CodaError
 
@@ -55,7 +55,14 @@ def recalled(context: StepContext, files: Sequence[str] = ()) -> Recall:
     task, index = context.task, context.repo.index
     index.refresh()
     about = f"{task.title}\n{task.plan.summary}" if task.plan else task.context[:2000]
-    return recall(index, f"{task.request}\n{about}", files)
+    if task.subject:
+        about = f"{task.title}\n{task.subject.description[:2000]}"
+    found = recall(index, f"{task.request}\n{about}", files)
+    if task.subject is None:
+        return found
+    own = reviewed.files_in_checkout(context.git, task)
+    notes, more = ([n for n in part if n.path not in own] for part in (found.notes, found.more))
+    return Recall(notes, more)
 
 
 def _has_unchanged_guide(context: StepContext) -> bool:
@@ -67,7 +74,10 @@ def _has_unchanged_guide(context: StepContext) -> bool:
 
 def _addition(context: StepContext, name: str) -> str:
     """Read from the user's checkout, so that no agent can write its reviewer's instructions."""
-    path = context.repo.root / ".coda" / "prompts" / f"{name}.md"
+    task, inner = context.task, f".coda/prompts/{name}.md"
+    if task.subject and inner in reviewed.files_in_checkout(context.git, task):
+        return (context.git.read(task.subject.guidance, inner) or "")[:MAX_ADDITION_BYTES].strip()
+    path = context.repo.root / inner
     if not path.is_file():
         return ""
     if path.stat().st_size > MAX_ADDITION_BYTES:

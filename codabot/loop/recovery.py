@@ -156,4 +156,5 @@ def _overran(context: StepContext, run: Run, ended: Exit) -> tuple[str, str]:
 
 
 def _block(context: StepContext, reason: str, fix: str, detail: str = "") -> None:
-    context.block(Block(reason, fix, detail, skippable=context.step.optional))
+    skippable = context.step.optional and context.task.workflow.changes_code
+    context.block(Block(reason, fix, detail, skippable=skippable))

@@ -2,12 +2,12 @@
 
 import itertools
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from codabot.config import ansi
 from codabot.git.worktree import Worktree
-from codabot.loop import git_hooks
+from codabot.loop import git_hooks, untrusted
 from codabot.loop.answers import clean
 from codabot.loop.context import Interrupted, StepContext
 from codabot.loop.host import Job
@@ -50,7 +50,8 @@ class CommandFailed(CodaError):
 def run_setup(context: StepContext, worktree: Worktree, name: str) -> Outcome | None:
     """Run the `setup` commands in order. Returns the outcome of the one that failed, if any."""
     commands = context.settings.setup
-    if commands and not any(context.repo.runs_of(context.task.id).glob(f"*-{name}-1-1/exit.json")):
+    has_begun = any(context.repo.runs_of(context.task.id).glob(f"*-{name}-1-1/exit.json"))
+    if commands and not (has_begun or context.task.is_untrusted):
         files = worktree.git("write-tree")
         write_whole(context.repo.folder / LAST_SET_UP, files.encode())
     for index, command in enumerate(commands):
@@ -87,6 +88,8 @@ def _run(context: StepContext, worktree: Worktree, name: str, job: Job) -> Outco
     """Run a command under the supervisor. Within one step, a name stands for one run, however often asked."""
     task, shown = context.task, git_hooks.name_of(job.shell)
     context.doing(f"Running {shown}")
+    if confinement := untrusted.confinement(context, worktree):
+        job = replace(job, sandbox="strict", untrusted=confinement)
     for attempt in itertools.count(1):
         folder = context.repo.runs_of(task.id) / f"{task.step_position:03}-{name}-{attempt}"
         if not (folder / "job.json").exists():

@@ -10,6 +10,7 @@ from pathlib import Path
 from codabot.config import files
 from codabot.config.settings import RepoSettings
 from codabot.git.command import Git
+from codabot.loop import reviewed
 from codabot.loop.repo import Repo
 from codabot.tasks.records import KeptSettings
 from codabot.tasks.task import Task
@@ -18,7 +19,7 @@ FILE = ".coda/config.yaml"
 
 
 def settings_for(repo: Repo, task: Task) -> RepoSettings:
-    kept = to_keep(repo, task) if task.settings else None
+    kept = to_keep(repo, task) if task.settings or task.subject else None
     is_as_written = kept is None or kept.values == repo.settings_file.written()
     settings = RepoSettings(**kept.values) if kept and not is_as_written else repo.settings
     return settings.model_copy(update={"base_branch": task.named_base}) if task.named_base else settings
@@ -26,6 +27,8 @@ def settings_for(repo: Repo, task: Task) -> RepoSettings:
 
 def to_keep(repo: Repo, task: Task) -> KeptSettings:
     """The settings that hold for the task now. It is `task.settings` itself unless a person changed them."""
+    if FILE in reviewed.files_in_checkout(repo.git, task):
+        return task.settings or KeptSettings(_on_base(repo), repo.git.checked_out())
     kept, written = task.settings, repo.settings_file.written()
     if kept and written == kept.values:
         return kept

@@ -2,6 +2,7 @@
 
 Each kind is a pool of warm trees. A task holds at most one of each, under a lease that is a file, so a
 restarted bot finds its tree again. Where jobs run on workers, nothing is pooled: each use gets a new tree.
+The review of an untrusted change uses neither pool. Its tree is made anew each time, and removed after.
 """
 
 import hashlib
@@ -17,6 +18,7 @@ import msgspec
 
 from codabot.git.included import included_files
 from codabot.git.unlisted_worktree import UnlistedWorktree
+from codabot.git.untrusted_worktree import UntrustedWorktree
 from codabot.git.warm_tree import WarmTree
 from codabot.git.worktree import Worktree
 from codabot.loop import environments, shell
@@ -29,6 +31,7 @@ from codabot.state.disk import locked, write_whole
 from codabot.tasks.errors import CodaError
 
 Pool = Literal["checks", "agents"]
+UNTRUSTED = "untrusted"
 QUEUE = "_landing"
 """The name under which the landing queue holds a tree and keeps its runs. No task can have it."""
 READS_HISTORY = re.compile(r"\bgit\s+(diff|show|archive|log|rev-|describe|cat-file|ls-|grep)")
@@ -57,11 +60,11 @@ class Borrowed:
 def borrow(context: StepContext, pool: Pool, purpose: str, commit: str, *, set_up: bool = True) -> Borrowed:
     """Within a step, asking again for the same purpose gives the tree as it was left, and re-attaches."""
     purpose = f"{context.task.step_position} {purpose} {commit} {context.settings.setup}"
-    file, lease = _take_lease(context, pool, purpose)
+    file, lease = _take_lease(context, UNTRUSTED if context.task.is_untrusted else pool, purpose)
     if lease.stage != "new" and not _worktree(context, file, lease).exists:
         _save(file, lease := Lease(lease.task, purpose, _nonce()))
     worktree = _worktree(context, file, lease)
-    warm = WarmTree(worktree) if isinstance(worktree, UnlistedWorktree) else None
+    warm = WarmTree(worktree) if type(worktree) is UnlistedWorktree else None
     commands = context.settings.setup
     if lease.stage == "new":
         try:
@@ -70,6 +73,8 @@ def borrow(context: StepContext, pool: Pool, purpose: str, commit: str, *, set_u
             if pool != "agents" or not worktree.exists:
                 raise
             return Borrowed(worktree, lease.nonce, Outcome("git checkout", "failed", clean(str(error)), ""))
+        if pool == "agents" and isinstance(worktree, UntrustedWorktree):
+            worktree.remove_outward_links()
         lease.stage = "ready" if reused else "checked_out"
         _save(file, lease)
     if lease.stage == "checked_out" and (set_up or not commands):
@@ -88,6 +93,8 @@ def give_back(repo: Repo, task_id: str) -> None:
     if held and not process.unfinished(repo.runs_of(task_id)):
         for file in held:
             _remove_unpooled(repo, task_id, file.parent.name)
+            if file.parent.name == UNTRUSTED:
+                UntrustedWorktree(repo.git, file.with_suffix("")).remove()
             file.unlink(missing_ok=True)
 
 
@@ -102,6 +109,8 @@ def remove_idle(repo: Repo, before: float) -> None:
 
 def at(repo: Repo, folder: str) -> Worktree:
     """The tree that a run was started in, by its path within the repo's state."""
+    if folder.startswith(f"trees/{UNTRUSTED}/"):
+        return UntrustedWorktree(repo.git, repo.folder / folder)
     kind = UnlistedWorktree if folder.startswith("trees/") else Worktree
     return kind(repo.git, repo.folder / folder)
 
@@ -133,7 +142,8 @@ def _recipe(context: StepContext, commit: str) -> str:
 
 def _worktree(context: StepContext, file: Path, lease: Lease) -> Worktree:
     if context.engine.host.runs_here:
-        return UnlistedWorktree(context.git, file.with_suffix(""))
+        kind = UntrustedWorktree if context.task.is_untrusted else UnlistedWorktree
+        return kind(context.git, file.with_suffix(""))
     return Worktree(context.git, context.repo.worktree_path(f"{lease.task}.{file.parent.name}-{lease.nonce}"))
 
 
@@ -142,7 +152,7 @@ def _remove_unpooled(repo: Repo, task_id: str, pool: str) -> None:
         Worktree(repo.git, path).remove()
 
 
-def _take_lease(context: StepContext, pool: Pool, purpose: str) -> tuple[Path, Lease]:
+def _take_lease(context: StepContext, pool: str, purpose: str) -> tuple[Path, Lease]:
     repo, task_id = context.repo, context.task.id
     folder = repo.folder / "trees" / pool
     with locked(folder.parent / ".lock"):

@@ -9,6 +9,7 @@ import msgspec
 from codabot.config.settings import RepoSettings
 from codabot.git.command import ALL_SUBMODULES
 from codabot.git.repository import Repository
+from codabot.loop import reviewed
 from codabot.loop.repo import Repo
 from codabot.loop.task_settings import settings_for
 from codabot.tasks.errors import CodaError
@@ -56,7 +57,7 @@ def judge(repo: Repo, task: Task) -> Judgement | None:
 
 def why_unmergeable(repo: Repo, task: Task) -> str:
     """Says so if the base was force-pushed, and has dropped the commit that the task builds on."""
-    if task.delivery.merged or not task.base_sha:
+    if task.delivery.merged or task.subject or not task.base_sha:
         return ""
     if not repo.git.has_dropped(task.base_branch, task.base_sha, is_local=bool(task.from_branch)):
         return ""
@@ -70,6 +71,8 @@ def why_stale(repo: Repo, task: Task) -> str:
     """What has changed since the checks ran, or nothing."""
     assert task.change is not None
     verification, merged = task.review.verification, task.delivery.merged
+    if task.subject:
+        return reviewed.why_outdated(repo.git, task) or _why_recipe_is_stale(repo, task)
     checked = verification.commit if verification else task.change.head
     local = repo.git.tip(task.branch)
     pushed = repo.git.remote_tip(task.branch) if task.delivery.ship or not local else None
@@ -80,7 +83,12 @@ def why_stale(repo: Repo, task: Task) -> str:
         tips.append(pushed)
     if any(not same_change(repo, task, checked, tip) for tip in tips):
         return "The branch has changed since the checks ran."
-    if verification and not merged and verification.recipe != recipe(settings_for(repo, task)):
+    return "" if merged else _why_recipe_is_stale(repo, task)
+
+
+def _why_recipe_is_stale(repo: Repo, task: Task) -> str:
+    verification = task.review.verification
+    if verification and verification.recipe != recipe(settings_for(repo, task)):
         return "`setup` or `checks` have changed since they ran."
     return ""
 

@@ -204,6 +204,35 @@ def _open_findings(state: State) -> list[Offer]:
     return [Offer(argument=finding.id) for finding in findings if finding.state == "open"]
 
 
+def _to_fix(state: State) -> list[Offer]:
+    return [] if state.task.is_untrusted else _open_findings(state)
+
+
+def _to_post(state: State) -> list[Offer]:
+    task = state.task
+    if not (task.subject and task.subject.number) or task.feedback.outdated:
+        return []
+    return [offer for offer in _open_findings(state) if offer.argument not in task.feedback.posted]
+
+
+def _post_all(state: State) -> list[Offer]:
+    """The button names the findings that were shown, so it never posts one that came later."""
+    if not (ids := [offer.argument for offer in _to_post(state)]):
+        return []
+    text = f"{wording.count(len(ids), 'finding')} will be posted as comments, never as an approval."
+    asked = Confirmation("Post to the pull request?", f"{text} To leave one out, dismiss it first.", "Post")
+    return [Offer(argument=" ".join(ids), typed="", confirm=asked)]
+
+
+def _posted(task: Task) -> str:
+    return f"The findings are on the pull request: {task.feedback.posted_url}"
+
+
+def _is_worth_another_review(state: State) -> bool:
+    unproven = state.judgement is not None and state.judgement.verdict != "verified"
+    return state.task.subject is not None and (unproven or state.has_status(Status.CANCELLED))
+
+
 def _open_conflicts(state: State, label: str) -> list[Offer]:
     issue, sync = state.task.tracker.issue, state.task.tracker.sync
     if issue is None or sync is None:
@@ -214,7 +243,7 @@ def _open_conflicts(state: State, label: str) -> list[Offer]:
 
 def _message(state: State) -> list[Offer]:
     task = state.task
-    if state.is_unmerged and (task.approved_hash or task.answer):
+    if state.is_unmerged and (task.approved_hash or task.answer or task.subject):
         return [Offer("Follow up", prompt="What else should the agent do?")]
     if task.status not in ENDED and not task.needs_person:
         return [Offer("Steer", prompt="What should the agent know? It stops, and goes on with this.")]
@@ -258,6 +287,8 @@ def _can_be_reverted(state: State) -> bool:
 
 
 def _can_be_verified(state: State) -> bool:
+    if state.task.subject:
+        return False
     unproven = state.judgement is not None and state.judgement.verdict != "verified"
     return state.is_unmerged and not state.is_queued and unproven and state.task.step is not Step.VERIFY
 
@@ -436,16 +467,55 @@ _DECLARED = [
     Action(
         name="fix",
         label="Fix",
-        help="Send a review finding back to the agent.",
+        help="Send a review finding back to the agent.\n\n"
+        "For the review of a branch or a pull request, it plans a new task on top of that.",
         argument=Argument(
             "FINDING", "Its id, from `status ID`. Without one, all that are open.", kind="word"
         ),
         right="approve",
         place="finding",
         in_any_state=True,
-        offered=_open_findings,
+        offered=_to_fix,
         run=lambda decide, finding: decide.fix(finding or None),
         done="Fixing {id}.",
+    ),
+    Action(
+        name="post",
+        label="Post to the pull request",
+        style="primary",
+        help="Post a review's findings on its pull request, as line comments. It never approves.",
+        argument=Argument("FINDINGS", "Their ids, from `status ID`. Without any, all that are open."),
+        right="approve",
+        offered=_post_all,
+        run=lambda decide, findings: decide.post(findings),
+        done=_posted,
+    ),
+    Action(
+        name="post_finding",
+        label="Post",
+        command="post",
+        right="approve",
+        place="finding",
+        in_any_state=True,
+        offered=_to_post,
+        run=lambda decide, finding: decide.post(finding),
+    ),
+    Action(
+        name="fix_all",
+        label="Fix",
+        command="fix",
+        right="approve",
+        offered=lambda state: state.task.subject is not None and bool(_to_fix(state)),
+        run=lambda decide, _: decide.fix(),
+    ),
+    Action(
+        name="review_again",
+        label="Review again",
+        help="Review a review's branch or pull request again, as it is now.",
+        in_any_state=True,
+        offered=_is_worth_another_review,
+        run=lambda decide, _: decide.review_again(),
+        done="Started {id}.",
     ),
     Action(
         name="dismiss",

@@ -232,15 +232,31 @@ class TaskActions:
         )
 
     def fix(self, finding_id: str | None = None) -> Task:
-        """Send one open finding back to Work, or all of them."""
+        """Send one open finding back to Work, or all of them. For a review, that makes a new task."""
         from codabot.loop.prompting import fill
+        from codabot.service import review_actions
 
+        if self.task.subject:
+            return review_actions.fix(self.service, self.actor, self.repo, self.task, finding_id or "")
         findings = [f for f in self.task.review.findings if f.state == "open" and finding_id in (None, f.id)]
         if not findings:
             raise self._no_such_finding(finding_id, "fix")
         return self.follow_up(
             fill("fix_findings", findings=findings)[:20_000], findings=[f.id for f in findings]
         )
+
+    def post(self, findings: str = "") -> Task:
+        """Post a review's findings on its pull request. Asking twice posts nothing twice."""
+        from codabot.service import review_actions
+
+        task = self.record(events.PostRequested(review_actions.to_post(self.task, findings)), "approve")
+        return self.service.discussions.post(self.repo, task)
+
+    def review_again(self) -> Task:
+        """Returns the new review."""
+        from codabot.service import review_actions
+
+        return review_actions.again(self.service, self.actor, self.repo, self.task)
 
     def dismiss(self, finding_id: str) -> Task:
         if not any(f.id == finding_id and f.state == "open" for f in self.task.review.findings):

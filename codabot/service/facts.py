@@ -75,7 +75,9 @@ def _results(task: Task, judgement: Judgement | None, with_verdict: bool) -> Ite
     texts = {
         "Verdict": wording.judgement(judgement) if judgement and with_verdict else "",
         "Change": wording.diffstat(task.change),
-        "Checks": wording.checks(task.review.checks),
+        "Checks": wording.checks(task.review.checks)
+        if task.review.checks or not task.subject
+        else "none run",
         "Proof": wording.PROOFS[judgement.proof] if judgement and judgement.proof else "",
         "Review": wording.findings(task),
     }

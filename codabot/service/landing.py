@@ -105,6 +105,8 @@ def _admit(wish: Wish, anyway: bool) -> tuple[str, bool]:
     repo, task = wish.repo, wish.task
     if task.delivery.merged:
         raise Stale(f"{task.id} has landed already.")
+    if task.subject:
+        raise CodaError(f"{task.id} is a review, and has no change of its own to land.")
     if task.status is not Status.COMPLETED or task.change is None:
         raise Stale(f"{task.id} has no finished change to land.", f"See `status {task.id}`.")
     if goes_by_pull_request(repo, task):

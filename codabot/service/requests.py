@@ -11,7 +11,7 @@ from codabot.knowledge import document
 from codabot.loop.answers import clean
 from codabot.loop.repo import Repo
 from codabot.loop.task_files import one_line
-from codabot.service import access, parents
+from codabot.service import access, links, parents
 from codabot.service.service import Service
 from codabot.service.task_request import LARGEST_PLAN_BYTES, Request
 from codabot.state import queries
@@ -23,11 +23,12 @@ from codabot.tasks.records import Adopted, SlackLocation
 from codabot.tasks.task import Task
 from codabot.tasks.workflows import Status
 
-__all__ = ["Request", "adopt", "keep_attachments", "require_room", "require_text", "submit"]
+__all__ = ["Request", "adopt", "create", "keep_attachments", "require_room", "require_text", "submit"]
 
 LONGEST_REQUEST = 20_000
 LONGEST_CONTEXT = 100_000
 LONGEST_QUEUE = 200
+NO_REQUEST = "Say what you want, as in `plan add retries to the uploader`. In a shell, put `#123` in quotes."
 
 
 def require_text(text: str, missing: str) -> str:
@@ -44,11 +45,15 @@ def require_text(text: str, missing: str) -> str:
 
 def submit(service: Service, actor: Actor, repo: Repo, request: Request) -> Task:
     access.require(service, actor)
-    text = require_text(request.text, "Say what you want, as in `plan add retries to the uploader`.")
+    if request.kind == "review":
+        raise CodaError("A review is started with `review PULL_REQUEST_OR_BRANCH`.")
+    text = require_text(request.text, NO_REQUEST)
     require_room(repo)
     may_name_issue = repo.settings.tracker and not request.title
     if may_name_issue and service.plan_issue and (task := service.plan_issue(service, actor, repo, request)):
         return task
+    if service.has_forges and (links.mentions(text) or links.mentions(request.context, addresses_only=True)):
+        request = service.discussions.read_links(repo, request)
     about = clean(request.title[:1000]) or text
     attached = keep_attachments(repo, request.attachments)
     fields = {
@@ -63,11 +68,12 @@ def submit(service: Service, actor: Actor, repo: Repo, request: Request) -> Task
         "place": request.place,
         "issue": request.issue,
         "sync": request.sync,
+        "links": list(request.links),
         "about": request.about,
     }
     if request.about:  # its words would make parts of the other task's id ambiguous
-        return _create(repo, actor, _name("question"), fields)
-    return _create(repo, actor, _name(f"{request.issue.key} {about}" if request.issue else about), fields)
+        return create(repo, actor, name_for("question"), fields)
+    return create(repo, actor, name_for(f"{request.issue.key} {about}" if request.issue else about), fields)
 
 
 def task_made_from(repo: Repo, request: Request, since: datetime) -> Task | None:
@@ -106,8 +112,8 @@ def adopt(
             )
     fields = {"kind": "change", "title": title, "request": title, "adopted": adopted, "place": place}
     dated = re.match(r"\d{4}-\d\d-\d\d-", file.stem)
-    return _create(
-        repo, actor, document.slug(file.stem, 70) if dated else _name(title), fields | {"quick": quick}
+    return create(
+        repo, actor, document.slug(file.stem, 70) if dated else name_for(title), fields | {"quick": quick}
     )
 
 
@@ -122,12 +128,12 @@ def require_room(repo: Repo, new_tasks: int = 1) -> None:
         )
 
 
-def _name(text: str) -> str:
+def name_for(text: str) -> str:
     slug = document.slug(text[:500], 40) or f"task-{hashlib.sha256(text.encode()).hexdigest()[:6]}"
     return f"{utcnow().astimezone():%Y-%m-%d}-{slug}"
 
 
-def _create(repo: Repo, actor: Actor, name: str, fields: dict[str, Any]) -> Task:
+def create(repo: Repo, actor: Actor, name: str, fields: dict[str, Any]) -> Task:
     def if_free(task_id: str) -> events.TaskCreated | None:
         """An id that another device has used is taken too."""
         branch = repo.git.possible_branch(repo.settings.branch.format(id=task_id))

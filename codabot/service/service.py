@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from codabot.config.workers import WorkerSettings
     from codabot.loop.context import LoopContext
     from codabot.loop.host import Host
+    from codabot.service.discussions import Discussions
 
 
 class WhichRepo(CodaError):
@@ -46,6 +47,7 @@ class Service:
         listed: bool = False,
         plan_issue: "Callable[[Service, Actor, Repo, Request], Task | None] | None" = None,
         remote_host: "Callable[[LiveFile[UserSettings], WorkerSettings], Host] | None" = None,
+        discussions: "Callable[[Service], Discussions] | None" = None,
     ) -> None:
         self.secrets = secrets.load()
         self.settings_file = LiveFile(paths.user_settings_file(), UserSettings)
@@ -54,6 +56,7 @@ class Service:
         self.plan_issue = plan_issue
         """Starts a task from the issue that a request names, if any."""
         self._remote_host = remote_host
+        self._discussions = discussions
         self._listed = listed
         self._open = OpenRepos(self.wakeup)
         self._home_path = self._open.add(home).root if home else None
@@ -103,6 +106,16 @@ class Service:
         )
         # The day's budget counts every listed repo, even for a command.
         return LoopContext(file, host, self._all_repos)
+
+    @property
+    def has_forges(self) -> bool:
+        return self._discussions is not None
+
+    @cached_property
+    def discussions(self) -> "Discussions":
+        if self._discussions is None:
+            raise CodaError("Pull requests can't be reached from here.", "Use `codabot` in a terminal.")
+        return self._discussions(self)
 
     @cached_property
     def people(self) -> "People":

@@ -27,7 +27,7 @@ ANSWER_QUOTED = 3000
 def ask(service: Service, actor: Actor, repo: Repo, task: Task, request: Request) -> Task:
     """Have an agent that can change nothing answer a question, on the task's branch."""
     commit = repo.git.tip(task.branch) or (task.change.head if task.change else "")
-    if commit and not repo.git.resolve(f"{commit}^{{commit}}"):
+    if task.is_untrusted or (commit and not repo.git.resolve(f"{commit}^{{commit}}")):  # `setup` runs there
         commit = ""
     about = About(task.id, commit, request.context[-LONGEST_REQUEST // 2 :])
     context = "\n\n".join(filter(None, [_described(service, repo, task), request.context]))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from codabot.tasks.issues import Issue, Sync
 from codabot.tasks.records import About, SlackLocation
+from codabot.tasks.reviews import Link
 from codabot.tasks.workflows import Kind
 
 LARGEST_PLAN_BYTES = 200_000
@@ -26,6 +27,7 @@ class Request:
     """What to call the task until it has a plan, if not the first line of `text`."""
     issue: Issue | None = None
     sync: Sync | None = None
+    links: Sequence[Link] = ()
     about: About | None = None
     after: Sequence[str] = ()
     """The tasks that it waits for and starts from, each as a person names one."""

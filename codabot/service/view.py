@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 from codabot.loop.repo import Repo
 from codabot.loop.task_settings import settings_for
 from codabot.loop.verdict import Judgement, judge
-from codabot.service import choices, facts, wording
+from codabot.service import choices, facts, review_facts, wording
 from codabot.service.actions import QueueFacts, State
 from codabot.service.choices import Choice
 from codabot.service.facts import Fact, Value
@@ -255,7 +255,7 @@ class TaskView:
     def steps(self) -> list[StepMark]:
         """The step strip. A step without a label counts as part of the one before it."""
         task = self.task
-        if not task.workflow.changes_code or task.status in ENDED:
+        if len(task.workflow.steps) == 1 or task.status in ENDED:
             return []
         labels: list[str] = []
         now = 0
@@ -327,7 +327,7 @@ class TaskView:
             return Situation("Done", routine=True)
         if self.is_ready:
             ready = "Ready to land" if self.queue.available else "Ready to merge"
-            return Situation(ready, self.judgement.reason)
+            return Situation("Reviewed" if self.task.subject else ready, self.judgement.reason)
         serious = f"The review has an open P1: {self._serious[0].title}" if self._serious else ""
         if not self._state.doubt:
             advice = "When you land it, an agent settles that." if self.queue.available else ""
@@ -369,13 +369,14 @@ class TaskView:
 
     @cached_property
     def facts(self) -> list[Fact]:
-        return facts.of(
+        found = facts.of(
             self.task,
             self.judgement,
             with_verdict=not (self._tells_verdict or self.is_going),
             with_conflicts=self._tells_verdict and bool(self._state.doubt),
             reverted_by=self.queue.reverted_by,
         )
+        return [*found, *review_facts.of(self.task)]
 
     @property
     def proof(self) -> tuple[str, str]:
@@ -395,6 +396,8 @@ class TaskView:
         """The answer, or the plan that waits for approval."""
         if self.task.answer:
             return self.task.answer.text
+        if self.task.subject and self.task.status is Status.COMPLETED:
+            return review_facts.as_markdown(self.task)
         return self.task.plan.body if self.task.plan and self.awaits_approval else ""
 
     @property
@@ -464,7 +467,11 @@ class TaskView:
         by_hand = task.change and self._is_at_rest and not (task.delivery.ship or task.delivery.pull_request)
         mergeable = self.judgement is None or self.judgement.mergeable
         goes_by_queue = task.delivery.landing or task.delivery.reverts
-        return f"git merge {task.branch}" if by_hand and mergeable and not goes_by_queue else ""
+        return (
+            f"git merge {task.branch}"
+            if by_hand and mergeable and not (goes_by_queue or task.subject)
+            else ""
+        )
 
     @cached_property
     def _state(self) -> State:
@@ -557,7 +564,7 @@ def _places(repo: Repo) -> dict[str, int]:
 
 
 def _queue_facts(repo: Repo, task: Task, places: dict[str, int], *, with_revert: bool = False) -> QueueFacts:
-    is_finished = task.status is Status.COMPLETED and task.change is not None
+    is_finished = task.status is Status.COMPLETED and task.change is not None and not task.subject
     available, tip, reverted_by = False, "", ""
     with suppress(CodaError):  # the settings or the repo can't be read, which the verdict reports
         if is_finished or (task.status is Status.REVIEW and task.workflow.changes_code):

@@ -51,6 +51,8 @@ DECISIONS: dict[type[events.Event], str] = {
     events.FindingDismissed: "Finding dismissed",
     events.TroubleDismissed: "Trouble dismissed",
     events.VerifyRequested: "Verification requested",
+    events.PostRequested: "Posting requested",
+    events.FixPlanned: "Fix requested",
     events.LandingRequested: "Queued to land",
     events.LandingWithdrawn: "Taken out of the landing queue",
 }
@@ -79,6 +81,8 @@ def phase(task: Task, progress: Progress | None = None) -> str:
         return "Merged"
     if task.status is Status.COMPLETED and task.answer:
         return "Answered"
+    if task.status is Status.COMPLETED and task.subject:
+        return "Reviewed"
     if task.step is None or not STEPS[task.step].doing or task.status is Status.BLOCKED:
         return task.status.capitalize()
     if task.wait:
@@ -218,6 +222,10 @@ def _gist(happened: events.Event) -> str:
             return happened.notice
         case events.Results():
             return happened.summary
+        case events.PostEnded() | events.PostDelayed():
+            return happened.problem
+        case events.SubjectChanged():
+            return happened.outdated
         case events.IssueSynced():
             return happened.text or happened.title or ""
         case events.Notice() | events.WorkKept() | events.StackChanged():

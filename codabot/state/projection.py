@@ -36,6 +36,7 @@ def project(
     size, changed = stamp_of_file
     db.execute("REPLACE INTO journals VALUES (?, ?, ?, ?)", [task.id, size, task.position, changed])
     due, card = task.due_at, task.card
+    is_finished_change = task.status is Status.COMPLETED and task.change is not None and not task.subject
     db.execute(
         "REPLACE INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?)",
         [
@@ -43,7 +44,7 @@ def project(
             task.status,
             stamp(task.updated_at),
             due and stamp(due),
-            task.status is Status.COMPLETED and task.change is not None and not task.delivery.merged,
+            is_finished_change and not task.delivery.merged,
             card and f"{card.channel}/{card.thread}",
             _json(task),
         ],

@@ -1,5 +1,6 @@
 """One type for each kind of journal entry. The tags and field names are stored, and hooks read them."""
 
+from datetime import datetime
 from typing import Literal
 
 import msgspec
@@ -29,6 +30,7 @@ from codabot.tasks.records import (
     Verification,
     Wait,
 )
+from codabot.tasks.reviews import Link, Subject
 from codabot.tasks.stack import Stack
 from codabot.tasks.workflows import Kind, Status, Step
 
@@ -68,6 +70,10 @@ class TaskCreated(Event, tag="task_created"):
     sync: Sync | None = None
     adopted: Adopted | None = None
     about: About | None = None
+    links: list[Link] = []
+    subject: Subject | None = None
+    """What a review is about. A review is made with its base and its `change`."""
+    offline: bool = False
     found: bool = False
     """It is made from a plan in the repo's files, which gives the three fields below."""
     status: Status = Status.DRAFT
@@ -369,6 +375,41 @@ class LandingReported(Event, tag="landing_reported"):
     landed: list[str]
     refused: list[str]
     waiting: list[str]
+
+
+# A finished review.
+
+
+class PostRequested(Event, tag="post_requested"):
+    findings: list[str]
+
+
+class PostSent(Event, tag="post_sent"):
+    """The findings are about to be sent, so after this they may be on the pull request."""
+
+    at: datetime
+
+
+class PostEnded(Event, tag="post_ended"):
+    """These findings are now on the pull request, or with a `problem` are given up on."""
+
+    findings: list[str]
+    url: str = ""
+    problem: str = ""
+
+
+class PostDelayed(Event, tag="post_delayed"):
+    problem: str
+
+
+class FixPlanned(Event, tag="fix_planned"):
+    findings: list[str]
+    task: str
+
+
+class SubjectChanged(Event, tag="subject_changed"):
+    outdated: str
+    """Why the review no longer describes the branch or pull request. Empty if it does again."""
 
 
 # The world outside.

@@ -229,6 +229,8 @@ class NoteOutcome:
     skipped: str = ""
     files: dict[str, str] = field(default_factory=dict)
     """The text of the note, and of any that it supersedes, by path."""
+    rewrites: dict[str, str] = field(default_factory=dict)
+    """For a note that is written in a follow-up, the text on the branch that each of `files` replaces."""
 
 
 @dataclass(frozen=True)

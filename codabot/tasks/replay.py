@@ -15,6 +15,7 @@ from codabot.tasks import events
 from codabot.tasks.entry import Entry
 from codabot.tasks.issues import Sync
 from codabot.tasks.records import Decision, PullRequest
+from codabot.tasks.reviews import PEOPLES_CAUSES
 from codabot.tasks.task import Finished, Task
 from codabot.tasks.workflows import STEPS, Status, Step
 
@@ -69,12 +70,13 @@ def _end_step(task: Task) -> None:
 
 
 def _advance(task: Task, done: Step | None) -> None:
-    """Go on to the workflow's next step. A task gets one solution note, however often it is followed up."""
+    """Go on to the workflow's next step. A follow-up returns to the note only with a reviewer's comment."""
     _end_step(task)
     skipped = [step for step in task.review.skipped if step is not Step.CHECKS]
     wanted = [step for step in task.workflow.steps_for(quick=task.quick) if step not in skipped]
     later = [step for step in task.workflow.after(done) if step in wanted]
-    has_note = task.lesson is not None or task.stack.parent is not None  # a part leaves it to the whole
+    is_noted = task.lesson is not None and not task.review.unnoted
+    has_note = is_noted or task.stack.parent is not None  # a part leaves it to the whole
     _begin(task, next((step for step in later if not (step is Step.COMPOUND and has_note)), None))
 
 
@@ -213,6 +215,7 @@ def _follow_up_requested(task: Task, event: events.FollowUpRequested, entry: Ent
     )
     review.findings = [replace(f, state="fixing") if f.id in event.findings else f for f in review.findings]
     review.rounds, review.shown_red = 0, False
+    review.unnoted = any(cause.startswith(PEOPLES_CAUSES) for cause in event.causes)
     task.inbox, task.planned, delivery.merge_base = [event.text], False, event.merge_base
     task.follow_ups += 1
     delivery.landing, delivery.conflicts = event.landing, []
@@ -373,7 +376,7 @@ def _review_done(task: Task, event: events.ReviewDone, entry: Entry) -> None:
 
 @_on(events.CompoundDone)
 def _compound_done(task: Task, event: events.CompoundDone, entry: Entry) -> None:
-    task.lesson = event.lesson
+    task.lesson, task.review.unnoted = event.lesson, False
     _advance(task, Step.COMPOUND)
 
 
@@ -398,6 +401,8 @@ def _fix_requested(task: Task, event: events.FixRequested, entry: Entry) -> None
 @_on(events.TaskCompleted)
 def _task_completed(task: Task, event: events.TaskCompleted, entry: Entry) -> None:
     _keep_results(task, event)
+    if task.subject:  # a review ends with its reviewer's run
+        _end_step(task)
     task.review.findings = [finding for finding in task.review.findings if finding.state != "fixing"]
     task.branch, task.delivery.ship, task.before_follow_up = event.branch or task.branch, event.ship, None
     task.delivery.landing, task.delivery.land_when_done = event.landing, False
@@ -491,6 +496,45 @@ def _task_landed(task: Task, event: events.TaskLanded, entry: Entry) -> None:
 @_on(events.LandingWithdrawn)
 def _landing_withdrawn(task: Task, event: events.LandingWithdrawn, entry: Entry) -> None:
     task.delivery.landing = None
+
+
+# A finished review.
+
+
+@_on(events.PostRequested)
+def _post_requested(task: Task, event: events.PostRequested, entry: Entry) -> None:
+    task.feedback.posting = list(dict.fromkeys([*task.feedback.posting, *event.findings]))
+    task.feedback.problem = ""
+
+
+@_on(events.PostSent)
+def _post_sent(task: Task, event: events.PostSent, entry: Entry) -> None:
+    task.feedback.sent_at = event.at
+
+
+@_on(events.PostEnded)
+def _post_ended(task: Task, event: events.PostEnded, entry: Entry) -> None:
+    feedback = task.feedback
+    feedback.posting = [finding for finding in feedback.posting if finding not in event.findings]
+    feedback.sent_at, feedback.problem = None, event.problem
+    if not event.problem:
+        feedback.posted = list(dict.fromkeys([*feedback.posted, *event.findings]))
+        feedback.posted_url = event.url or feedback.posted_url
+
+
+@_on(events.PostDelayed)
+def _post_delayed(task: Task, event: events.PostDelayed, entry: Entry) -> None:
+    task.feedback.problem = event.problem
+
+
+@_on(events.FixPlanned)
+def _fix_planned(task: Task, event: events.FixPlanned, entry: Entry) -> None:
+    task.feedback.fixes |= dict.fromkeys(event.findings, event.task)
+
+
+@_on(events.SubjectChanged)
+def _subject_changed(task: Task, event: events.SubjectChanged, entry: Entry) -> None:
+    task.feedback.outdated = event.outdated
 
 
 # The world outside.

@@ -68,6 +68,13 @@ ALLOWED: dict[type[events.Event], frozenset[Status]] = {
     events.LandingWithdrawn: COMPLETED,
     events.TaskLanded: COMPLETED,
     events.LandingReported: ANY,
+    # A finished review.
+    events.PostRequested: COMPLETED,
+    events.PostSent: ANY,
+    events.PostEnded: ANY,
+    events.PostDelayed: ANY,
+    events.FixPlanned: ANY,
+    events.SubjectChanged: ANY,
     # The world outside.
     events.ConflictsChanged: COMPLETED,
     events.CardPosted: ANY,
@@ -119,6 +126,17 @@ def _refusal_while_open(task: Task, event: events.Event) -> Stale | None:
 def _refusal_once_finished(task: Task, event: events.Event) -> Stale | None:
     request, merged = task.delivery.pull_request, task.delivery.merged
     match event:
+        case events.VerifyRequested() | events.LandingRequested() | events.TaskMerged() if task.subject:
+            return Stale(f"{task.id} is a review.", f"`review-again {task.id}` checks the change anew.")
+        case (
+            events.PostRequested()
+            | events.PostSent()
+            | events.PostEnded()
+            | events.PostDelayed()
+            | events.FixPlanned()
+            | events.SubjectChanged()
+        ) if task.subject is None:
+            return Stale(f"{task.id} is not a review.")
         case events.FollowUpRequested() if merged or (task.workflow.changes_code and not task.approved_hash):
             return Stale(f"{task.id} is finished and closed.", "Ask for a new plan.")
         case events.FollowUpRequested() | events.VerifyRequested() | events.LandingRequested() if (
@@ -181,4 +199,4 @@ def describe(task: Task) -> str:
         return f"was already {task.decision.verdict} by {task.decision.by.name or 'someone'}"
     if task.status is Status.REVIEW:
         return "is waiting for a decision on its plan"
-    return "is still being planned"
+    return "is still being reviewed" if task.subject else "is still being planned"

@@ -30,6 +30,7 @@ from codabot.tasks.records import (
     Verification,
     Wait,
 )
+from codabot.tasks.reviews import Feedback, Link, Subject
 from codabot.tasks.stack import Stack
 from codabot.tasks.workflows import WORKFLOWS, Kind, Status, Step, Workflow
 
@@ -47,6 +48,8 @@ class Review:
     """How often a failed check or a P1 finding has gone back to Work."""
     shown_red: bool = False
     """Work has been shown, once, a check that fails differently on the base."""
+    unnoted: bool = False
+    """A person's comment on the pull request has gone to Work, and the note step has yet to see it."""
 
 
 @dataclass
@@ -120,6 +123,9 @@ class Task:
     attachments: list[str] = field(default_factory=list)
     documents: dict[str, str] = field(default_factory=dict)
     """Files, by path, that are committed beside the plan: the brainstorm it came from."""
+    links: list[Link] = field(default_factory=list)
+    subject: Subject | None = None
+    """For a review, what it is about."""
     adopted: Adopted | None = None
     about: About | None = None
     """Set for a question about another task."""
@@ -176,6 +182,7 @@ class Task:
     review: Review = field(default_factory=Review)
     delivery: Delivery = field(default_factory=Delivery)
     tracker: Tracking = field(default_factory=Tracking)
+    feedback: Feedback = field(default_factory=Feedback)
 
     @property
     def reference(self) -> str:
@@ -195,6 +202,11 @@ class Task:
     def start_commit(self) -> str:
         """The commit that its own commits start from."""
         return self.stack.starts[-1] if self.stack.root else self.base_sha
+
+    @property
+    def is_untrusted(self) -> bool:
+        """Whether it reviews code from someone who may not write to the repo."""
+        return self.subject is not None and bool(self.subject.untrusted)
 
     @property
     def is_past_work(self) -> bool:

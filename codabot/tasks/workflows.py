@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal
 
-Kind = Literal["change", "brainstorm", "ask"]
+Kind = Literal["change", "brainstorm", "ask", "review"]
 Role = Literal["plan", "work", "review", "compound"]
 
 
@@ -37,6 +37,7 @@ class Step(StrEnum):
     ASK = "ask"
     RELEASE = "release"
     VERIFY = "verify"
+    INSPECT = "inspect"
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ STEPS = {
     Step.ASK: StepInfo("Answer", "Looking into it", Status.DRAFT, "plan", keeps_session=True),
     Step.RELEASE: StepInfo("", "", None),
     Step.VERIFY: StepInfo("", "Verifying", None),
+    Step.INSPECT: StepInfo("Checks", "Running checks", Status.EXECUTING),
 }
 
 
@@ -82,7 +84,7 @@ class Workflow:
 
     @property
     def changes_code(self) -> bool:
-        """Whether it needs an approval and ends in a branch. Other kinds end in an answer."""
+        """Whether it needs an approval and ends in a branch. Other kinds end in an answer or findings."""
         return Step.WORK in self.steps
 
     def steps_for(self, *, quick: bool) -> list[Step]:
@@ -100,4 +102,5 @@ WORKFLOWS: dict[Kind, Workflow] = {
     ),
     "brainstorm": Workflow((Step.BRAINSTORM,), follow_up=Step.BRAINSTORM),
     "ask": Workflow((Step.ASK,), follow_up=Step.ASK),
+    "review": Workflow((Step.INSPECT, Step.REVIEW), follow_up=Step.REVIEW),
 }

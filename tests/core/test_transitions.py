@@ -90,6 +90,12 @@ SAMPLES = {
         events.LandingWithdrawn(),
         events.LandingReported("main", [], [], []),
         events.ConflictsChanged(["a"]),
+        events.PostRequested(["1"]),
+        events.PostSent(NOW),
+        events.PostEnded(["1"]),
+        events.PostDelayed("No answer."),
+        events.FixPlanned(["1"], "t"),
+        events.SubjectChanged("It has moved."),
     )
 }
 PLANNED = "task_created plan_created"

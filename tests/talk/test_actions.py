@@ -142,7 +142,8 @@ def test_every_action_adds_the_same_entry_on_every_surface(surfaces):
 
 
 def test_every_action_has_a_verb_a_command_and_a_case_above():
-    assert set(CASES) == set(ACTIONS)
+    of_reviews = {"post", "post_finding", "fix_all", "review_again"}  # tests/reviews/ presses these
+    assert set(CASES) | of_reviews == set(ACTIONS)
     for action in ACTIONS.values():
         flags = [f"--{param.name}" for param in VERBS[action.verb].params]
         assert command_for(action.verb) and (action.selector in flags or not action.selector.startswith("--"))

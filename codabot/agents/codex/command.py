@@ -51,6 +51,8 @@ def build(request: AgentRequest, policy: SandboxPolicy, folder: Path) -> tuple[l
         "features.unbounded_connection_retries": False,
         **repo_files.guidance_settings(guidance, policy.worktree, config, folder / "guidance"),
     }
+    if request.untrusted:
+        settings |= {"features.shell_tool": False, "features.unified_exec": False, "web_search": "disabled"}
     if not allowed.network:
         # Codex merges this table with the user's, so each domain that theirs allows is denied by name.
         domains = dict.fromkeys(user_config.proxy_domains(config), "deny")

@@ -1,34 +1,49 @@
 """Compound: an agent proposes a solution note, and codabot decides where it goes and writes it."""
 
 import itertools
+import re
 from collections.abc import Mapping
+from dataclasses import replace
 
 from codabot.agents.agent import AgentOutput
 from codabot.knowledge import document
-from codabot.loop import changes, prompting, recovery, task_files
+from codabot.loop import changes, prompting, recovery, task_files, verdict
 from codabot.loop.agent_step import ReadingStep
-from codabot.loop.answers import CompoundAnswer
+from codabot.loop.answers import CompoundAnswer, clean
 from codabot.loop.context import StepContext
 from codabot.state.disk import write_whole
 from codabot.tasks import events
 from codabot.tasks.basics import Json
 from codabot.tasks.errors import CodaError
 from codabot.tasks.records import NoteOutcome, NoteRef
+from codabot.tasks.reviews import PEOPLES_CAUSES
 
 DIFF_CHARACTERS = 40_000
+_COMMENT = re.compile(r"^<review>$.*?^</review>$", re.MULTILINE | re.DOTALL)
 
 
 class CompoundStep(ReadingStep[CompoundAnswer]):
     shape = CompoundAnswer
     has_shell = False
 
+    def __call__(self, context: StepContext) -> None:
+        lesson = context.task.lesson
+        if lesson and not _fix_after_comments(context):  # the comments were answered, and changed nothing
+            context.record(events.CompoundDone(lesson=lesson))
+        else:
+            super().__call__(context)
+
     def prompt(self, context: StepContext) -> str:
         task, index = context.task, context.repo.index
+        fix, note = _fix_after_comments(context), task.lesson.note if task.lesson else None
         return prompting.prompt(
             context,
             recall=prompting.recalled(context, task.plan.files if task.plan else []),
             diff=changes.diff(context, self.commit(context))[:DIFF_CHARACTERS],
             setbacks=[f"{f.severity} in review: {f.title}. {f.detail}" for f in task.review.findings],
+            comments=_comments(context) if fix else "",
+            fix=fix,
+            own_note=note and f"path: {note.path}\n\n{context.git.read(_tip(context), note.path) or ''}",
             categories=list(index.categories())[:40],
             tags=list(index.tags())[:80],
         )
@@ -36,14 +51,46 @@ class CompoundStep(ReadingStep[CompoundAnswer]):
     def conclude(self, context: StepContext, answer: CompoundAnswer, report: AgentOutput) -> None:
         assert context.task.run is not None
         if answer.action == "skip":
-            context.record(
-                events.CompoundDone(lesson=NoteOutcome(skipped=answer.reason or "Nothing new was learned."))
-            )
+            nothing = NoteOutcome(skipped=answer.reason or "Nothing new was learned.")
+            context.record(events.CompoundDone(lesson=context.task.lesson or nothing))
         elif not (answer.title and answer.problem and answer.fix):
             recovery.ask_again(context, context.task.run, "a note needs a title, a problem and a fix")
         else:
             path, files = _note_files(context, answer)
-            context.record(events.CompoundDone(lesson=NoteOutcome(NoteRef(path, answer.title), files=files)))
+            lesson = NoteOutcome(NoteRef(path, answer.title), files=files)
+            context.record(events.CompoundDone(lesson=_with_earlier(context, lesson)))
+
+
+def _fix_after_comments(context: StepContext) -> str:
+    """The diff of this follow-up, if it was asked for by people's comments on the pull request."""
+    task, before = context.task, context.task.before_follow_up
+    if not (task.review.unnoted and before and before.change):
+        return ""
+    if verdict.same_change(context.repo, task, before.change.head, _tip(context)):
+        return ""
+    own = context.repo.generated_paths(task)
+    return clean(context.git.diff(before.change.head, _tip(context), own, DIFF_CHARACTERS))
+
+
+def _comments(context: StepContext) -> str:
+    """What people wrote, as Work was given it. Each comment is in a tag that its text cannot close."""
+    asked = [
+        entry.event
+        for entry in context.repo.tasks.entries(context.task.id)
+        if isinstance(entry.event, events.FollowUpRequested)
+        and any(cause.startswith(PEOPLES_CAUSES) for cause in entry.event.causes)
+    ]
+    return "\n\n".join(found[0] for event in asked[-1:] for found in _COMMENT.finditer(event.text))
+
+
+def _with_earlier(context: StepContext, lesson: NoteOutcome) -> NoteOutcome:
+    """In a follow-up, the task's earlier notes stay its own files, and any may be rewritten."""
+    if not context.task.follow_ups:
+        return lesson
+    earlier = context.task.lesson.files if context.task.lesson else {}
+    present = {path: context.git.read(_tip(context), path) for path in lesson.files}
+    rewrites = {path: text for path, text in present.items() if text is not None}
+    return replace(lesson, files=earlier | lesson.files, rewrites=rewrites)
 
 
 def _tip(context: StepContext) -> str:

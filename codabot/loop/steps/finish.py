@@ -30,7 +30,8 @@ def finish(context: StepContext) -> None:
         raise Interrupted  # a commit has come in just now, and is checked first
     notes = task.lesson.files if task.lesson else {}
     if task.follow_ups:  # a person may have edited them on the branch since
-        notes = {path: text for path, text in notes.items() if context.git.read(tip, path) is None}
+        before = task.lesson.rewrites if task.lesson else {}
+        notes = {p: text for p, text in notes.items() if context.git.read(tip, p) in (None, before.get(p))}
     kept_work.remove_worktree(context, committed=tip)
     files = task_files.plan_files(context, "completed") | notes
     message = commit_messages.for_documents(context, "Record the solution" if notes else "Complete the plan")

@@ -1,7 +1,12 @@
-"""Review: the other agent reads the diff against the plan. P1 findings go back to Work."""
+"""Review: the other agent reads the diff against the plan. P1 findings go back to Work.
+
+For someone else's change there is no plan and no Work, so the task ends with the findings.
+"""
+
+from dataclasses import replace
 
 from codabot.agents.agent import AgentOutput
-from codabot.loop import changes, prompting, to_queue
+from codabot.loop import artifacts, changes, prompting, to_queue
 from codabot.loop.agent_step import ReadingStep
 from codabot.loop.answers import ReviewAnswer
 from codabot.loop.context import StepContext
@@ -17,13 +22,19 @@ MOST_FINDINGS = 30
 class ReviewStep(ReadingStep[ReviewAnswer]):
     shape = ReviewAnswer
 
+    def commit(self, context: StepContext) -> str:
+        """A worker is never given an untrusted change. Its agent has the base, and the diff in its prompt."""
+        stays_here = context.task.is_untrusted and not context.engine.host.runs_here
+        return context.task.base_sha if stays_here else super().commit(context)
+
     def prompt(self, context: StepContext) -> str:
-        task, diff = context.task, changes.diff(context, self.commit(context))
-        changed = list(changes.changed_files(context, self.commit(context)))
+        task, head = context.task, super().commit(context)
+        diff, changed = changes.diff(context, head), list(changes.changed_files(context, head))
         return prompting.prompt(
             context,
             diff=diff[:DIFF_CHARACTERS],
             changed=changed,
+            has_change=self.commit(context) == head,
             artifacts=self._artifacts(context),
             cut=len(diff) > DIFF_CHARACTERS,
             instructions=_said_since_approval(context),
@@ -53,6 +64,9 @@ class ReviewStep(ReadingStep[ReviewAnswer]):
             if found.severity == "P1" or found.title not in {finding.title for finding in dismissed}
         ]
         findings += dismissed
+        if task.subject:
+            _complete(context, findings, answer.summary)
+            return
         if not (
             serious := [
                 finding for finding in findings if finding.severity == "P1" and finding.state == "open"
@@ -75,6 +89,25 @@ class ReviewStep(ReadingStep[ReviewAnswer]):
             to_queue.give_up(
                 context, events.TaskBlocked(block, message=message, findings=findings, summary=answer.summary)
             )
+
+
+def _complete(context: StepContext, findings: list[Finding], summary: str) -> None:
+    """A finding that a person has posted, or has had fixed, stays as it was. It isn't reported twice."""
+    task, feedback = context.task, context.task.feedback
+    assert task.change is not None
+    taken = {*feedback.posted, *feedback.posting, *feedback.fixes}
+    kept = [finding for finding in task.review.findings if finding.id in taken]
+    titles = {finding.title for finding in kept}
+    tree = f"{context.repo.folder.resolve() / task.run.folder}/" if task.run and task.run.folder else ""
+    new = [replace(f, location=f.location.removeprefix(tree)) for f in findings if f.title not in titles]
+    artifacts.remove_unused(context)
+    context.record(
+        events.TaskCompleted(
+            change=replace(task.change, summary=summary),
+            findings=sorted([*kept, *new], key=lambda finding: finding.severity),
+            summary=summary,
+        )
+    )
 
 
 def _said_since_approval(context: StepContext) -> list[str]:

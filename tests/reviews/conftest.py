@@ -1,0 +1,21 @@
+import pytest
+
+from tests.support.world import FIXED
+
+TEST = "grep -q 'a + b' calc.py\n"
+CHANGE = {"calc.py": FIXED, "tests/test_add.sh": TEST}
+RUN_TESTS = "for test in tests/*.sh; do test ! -f $test || sh $test || exit 1; done"
+
+
+def branch(world, name, files, start="main", message="Make add() add"):
+    """Commit to a branch, and go back to the base."""
+    world.git("switch", "-q", *([name] if world.git("branch", "--list", name) else ["-c", name, start]))
+    head = world.commit(files, message)
+    world.git("switch", "-q", "main")
+    return head
+
+
+@pytest.fixture
+def local(local):
+    local.repo_settings(checks=[RUN_TESTS])
+    return local
