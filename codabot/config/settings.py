@@ -185,6 +185,18 @@ class GitHubSettings(Section):
         )
 
 
+class GiteaSettings(Section):
+    url: Address | None = None
+    """The address of your Gitea or Forgejo, such as `https://codeberg.org`. The token goes nowhere else."""
+    poll: Duration = Field(default=timedelta(minutes=1), gt=timedelta())
+    """How often open pull requests there are looked at."""
+
+    @field_validator("url")
+    @classmethod
+    def _site_of_api(cls, value: str | None) -> str | None:
+        return value and value.removesuffix("/api/v1")
+
+
 class WebSettings(Section):
     port: int = Field(default=7717, ge=0, le=65535)
     """The page's port on 127.0.0.1. 0 picks a free one."""
@@ -208,6 +220,7 @@ class UserSettings(Section):
     """Keep the machine from idle sleep while work is running or due."""
     git: GitSettings = Field(default_factory=GitSettings)
     github: GitHubSettings = Field(default_factory=GitHubSettings)
+    gitea: GiteaSettings = Field(default_factory=GiteaSettings)
     web: WebSettings = Field(default_factory=WebSettings)
     transcripts: TranscriptSettings = Field(default_factory=TranscriptSettings)
     s3: S3Settings | None = None
@@ -322,7 +335,7 @@ class RepoSettings(Section):
     fix_rounds: int = Field(default=2, ge=0, le=20)
     """How often failed checks or P1 findings go back to Work before the task is blocked."""
     pull_request: bool = False
-    """Push each finished branch and open a draft pull request."""
+    """Push each finished branch, open a draft pull request, and land through that."""
     auto_fix_rounds: int = Field(default=0, ge=0, le=20)
     """How many failed CI runs, conflicts or reviews on a pull request are fixed without asking."""
     landing: LandingSettings = Field(default_factory=LandingSettings)

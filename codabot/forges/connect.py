@@ -1,15 +1,17 @@
 """Finds the forge that hosts a repo. Its address and token come from the user's files, never the repo's."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from codabot.config.settings import UserSettings
 from codabot.forges.forge import Forge
+from codabot.forges.gitea.forge import Gitea
 from codabot.forges.github.forge import GitHub
 from codabot.forges.remote import Remote, remotes_of
 from codabot.git.repository import Repository
 
 FORGES: dict[Callable[[str], Forge], Callable[[UserSettings], str | None]] = {
+    Gitea: lambda settings: settings.gitea.url,
     GitHub: lambda settings: settings.github.api_url,
 }
 """Each kind of forge, and its address in the user's settings."""
@@ -42,7 +44,7 @@ class Forges:
                 self._clients[connect, address] = connect(address)
             forge = self._clients[connect, address]
             if remote := next(filter(forge.hosts, remotes), None):
-                return Hosting(remote, forge)
+                return Hosting(_on(forge, remote), forge)
         return Hosting(remotes[0], None) if remotes else None
 
     def age_caches(self) -> None:
@@ -52,3 +54,8 @@ class Forges:
     def close(self) -> None:
         for forge in self._clients.values():
             forge.close()
+
+
+def _on(forge: Forge, remote: Remote) -> Remote:
+    """The repo as the forge's API and pages name it."""
+    return replace(remote, path="/".join(remote.path.split("/")[-2:]), site=forge.site)

@@ -4,10 +4,17 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from codabot.forges.remote import Remote
+from codabot.forges.rest import RestApi
+from codabot.net.errors import ApiRefused
 
 CheckState = Literal["running", "pending", "passed", "failed", "skipped"]
 """`pending` has no result yet, and may wait for a person rather than for a job."""
 ReviewState = Literal["approved", "changes_requested", "commented"]
+Method = Literal["squash", "merge", "rebase", "rebase-merge", "fast-forward-only"]
+
+
+class NotYet(ApiRefused):
+    """The forge won't merge a pull request as it stands, but may later."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +32,32 @@ class RemotePullRequest:
     head_ref: str
     """The ref from which `head` can be fetched, even after the branch is deleted."""
     conflicts: bool | None
-    """None while the forge is working that out."""
+    """None if the forge doesn't know, or doesn't say."""
+    title: str = ""
+    draft: bool = False
+    merged_as: str = ""
+    """The commit that its merge put on the base."""
+    base_tip: str = ""
+    """The base's last commit, from a forge that leaves it to git to find conflicts."""
+    node_id: str = ""
+    """Its name in GitHub's GraphQL API."""
+
+
+@dataclass(frozen=True)
+class MergeRules:
+    """What the base asks of one pull request, as far as the token may see that."""
+
+    methods: list[Method]
+    """Those that the repo allows, with its default first."""
+    checks: list[str]
+    """The names of the checks that must pass, or glob patterns for them."""
+    approvals_missing: int
+    held_by: str = ""
+    """What the forge says that it waits for. That may be the checks and approvals above, or more."""
+    has_queue: bool = False
+    """The base has the forge's own merge queue."""
+    in_queue: bool = False
+    left_queue_because: str = ""
 
 
 @dataclass(frozen=True)
@@ -73,6 +105,11 @@ class Forge(Protocol):
     """
 
     name: str
+    site: str
+    """The address at which people browse it."""
+
+    @property
+    def api(self) -> RestApi: ...
 
     def hosts(self, remote: Remote) -> bool:
         """Whether a git remote is a repo on this forge. It makes no request."""
@@ -82,13 +119,19 @@ class Forge(Protocol):
 
     def get(self, repo: str, number: int) -> RemotePullRequest: ...
 
-    def find(self, repo: str, branch: str) -> RemotePullRequest | None:
-        """A branch's open pull request, or else its newest."""
+    def find(self, repo: str, branch: str, fork: str = "") -> RemotePullRequest | None:
+        """A branch's open pull request, or else its newest. `fork` has the branch, if `repo` doesn't."""
 
-    def open_draft(self, repo: str, branch: str, base: str, title: str, body: str) -> RemotePullRequest: ...
+    def open_draft(
+        self, repo: str, branch: str, base: str, title: str, body: str, fork: str = ""
+    ) -> RemotePullRequest: ...
 
     def describe(self, repo: str, number: int, body: str) -> None:
         """Replace a pull request's body."""
+
+    def retarget(self, repo: str, number: int, base: str) -> None: ...
+
+    def mark_ready(self, repo: str, pull: RemotePullRequest) -> None: ...
 
     def ci_results(self, repo: str, commit: str) -> CiResults: ...
 
@@ -101,6 +144,16 @@ class Forge(Protocol):
     def line_comments(self, repo: str, number: int, review: RemoteReview) -> list[LineComment]: ...
 
     def may_write(self, repo: str, user: str) -> bool: ...
+
+    def merge_rules(self, repo: str, pull: RemotePullRequest) -> MergeRules: ...
+
+    def merge(self, repo: str, pull: RemotePullRequest, method: Method, title: str, message: str) -> None:
+        """Merge it if its head is still `pull.head` and the base's protection is met. Else raise NotYet."""
+
+    def enqueue(self, repo: str, pull: RemotePullRequest) -> None:
+        """Put it in the forge's own merge queue, if its head is still `pull.head`."""
+
+    def dequeue(self, repo: str, pull: RemotePullRequest) -> None: ...
 
     def age_cache(self) -> None:
         """Forget the cached answers that nothing has asked for since the last call."""

@@ -57,7 +57,7 @@ class PullRequestSync:
         if self._hosting is None or self._hosting.forge is None:
             raise ApiUnavailable(
                 f"{self._repo.name}'s remote is not on a forge that your settings name.",
-                "Check `github.api_url`.",
+                "Check `github.api_url` or `gitea.url`.",
             )
         return self._hosting.forge
 

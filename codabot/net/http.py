@@ -59,8 +59,8 @@ class HttpClient:
             raise self.strange_answer()
         return response
 
-    def stream(self, url: str) -> AbstractContextManager[httpx.Response]:
-        return self._client.stream("GET", url)
+    def stream(self, url: str, headers: Mapping[str, str]) -> AbstractContextManager[httpx.Response]:
+        return self._client.stream("GET", url, headers=headers)
 
     def rate_limited(self, response: httpx.Response) -> ApiUnavailable:
         wait = _wait(response)

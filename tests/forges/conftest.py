@@ -12,6 +12,7 @@ from codabot.tasks import events
 from codabot.tasks.basics import CODABOT, Actor, utcnow
 from codabot.tasks.records import Change
 from tests.forges.fake_github import FakeGitHub
+from tests.support.gitea import gitea, gitea_server  # noqa: F401
 from tests.support.world import CHECK, FIXED
 
 PERSON = Actor("cli", name="maintainer")

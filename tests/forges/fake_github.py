@@ -58,6 +58,8 @@ class FakeGitHub:
     def commit(self, branch, files):
         """From a person's own clone."""
         clone = self.world.folder / f"clone-{next(self._ids)}"
+        if not self.tip(branch):
+            self.git("branch", branch, "main")
         self.git("clone", "-q", "--branch", branch, ".", str(clone))
         sha = self.world.commit(files, "A person's commit", clone)
         self.world.git("push", "-q", cwd=clone)
@@ -175,7 +177,7 @@ class FakeGitHub:
         number = len(self.pulls) + 1
         pull = given | {"number": number, "html_url": f"{self.url}/acme/calc/pull/{number}", "state": "open"}
         self.pulls.append(pull | {"head": {"ref": given["head"]}, "base": {"ref": given["base"]}})
-        self.pulls[-1]["merged_at"] = None
+        self.pulls[-1] |= {"merged_at": None, "node_id": f"PR_{number}"}
         return Response.json(self._shown(self.pulls[-1]) | {"mergeable": None}, 201)
 
     def _one_pull(self, request, number):

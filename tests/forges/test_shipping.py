@@ -13,7 +13,7 @@ from codabot.doctor.forges import examine
 from codabot.forges import description, remote
 from codabot.forges.connect import Hosting
 from codabot.forges.github.forge import GitHub
-from codabot.loop.task_files import commit_message
+from codabot.loop.task_files import closing_nothing
 from codabot.service import bot_status
 from codabot.service.decisions import TaskActions
 from codabot.tasks.issues import Issue
@@ -204,10 +204,10 @@ def test_folders_have_no_page_and_the_api_must_be_https():
         GitHubSettings(api_url="http://git.test/api/v3")
 
 
-def test_agents_words_mention_nobody_and_close_nothing(polled):
+def test_agents_words_mention_nobody_and_close_nothing():
     for text in ("closes #1", "FIXED: a/b#2", "**Resolves** GH-3", "_fix_ https://github.com/a/b/issues/4"):
         assert " issue" in description.inert(text)
-        assert " issue" in commit_message(polled.task if polled.world.tasks() else polled.finish(), text)
+        assert " issue" in closing_nothing(text)
     for text in ("@a", "@acme/team", "&#64;a", "&commat;a", "fixes &num;1", "<!-- x", "</details>"):
         assert text not in description.inert(text)
     assert description.inert(plain := "Fix a @ b, prefix #1 & List<T>") == plain

@@ -41,7 +41,7 @@ def test_a_huge_line_in_odd_pieces_and_a_warning_do_not_stop_the_reader(world):
         done()
         """,
     )
-    world.env["SLACK_BOT_TOKEN"] = world.env["GITHUB_TOKEN"] = "not-for-agents"
+    world.env["SLACK_BOT_TOKEN"] = world.env["GITHUB_TOKEN"] = world.env["GITEA_TOKEN"] = "not-for-agents"
     world.cli("approve", world.adopt("--quick").id)
     assert world.task.status == "completed"
     assert "not-for-agents" not in runs()[0]["env"].values()

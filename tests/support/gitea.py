@@ -192,7 +192,9 @@ class RealGitea:
 
     def open(self, head, user="writer", title="A person's change", body=""):
         """A person's pull request. From a fork, `head` is `user:branch`. Returns its number."""
-        return self.api("POST", f"{REPO}/pulls", user, head=head, base="main", title=title, body=body)["number"]
+        return self.api("POST", f"{REPO}/pulls", user, head=head, base="main", title=title, body=body)[
+            "number"
+        ]
 
     def protect(self, checks=(), approvals=0, up_to_date=False, dismiss_stale=False):
         self.api(
@@ -224,7 +226,9 @@ class RealGitea:
         """`state` is named as on GitHub. The comments are on the first line of calc.py."""
         event = {"CHANGES_REQUESTED": "REQUEST_CHANGES", "COMMENTED": "COMMENT"}.get(state, state)
         lines = [{"path": "calc.py", "new_position": 1, "body": comment} for comment in comments]
-        return self.api("POST", f"{REPO}/pulls/{number}/reviews", login, event=event, body=body, comments=lines)
+        return self.api(
+            "POST", f"{REPO}/pulls/{number}/reviews", login, event=event, body=body, comments=lines
+        )
 
     def dismiss(self, review, number=1):
         self.api("POST", f"{REPO}/pulls/{number}/reviews/{review['id']}/dismissals", message="Not so fast")

@@ -55,6 +55,7 @@ Agents, checks and hooks get your environment without these.
 | `SLACK_BOT_TOKEN`, `SLACK_APP_TOKEN` | Slack. `codabot setup` writes them. |
 | `SLACK_API_URL` | GovSlack, or a stand-in. |
 | `GITHUB_TOKEN` | Pull requests. Without it, `gh auth token` is asked. |
+| `GITEA_TOKEN` | Pull requests on the Gitea or Forgejo at `gitea.url`. |
 | `LINEAR_API_KEY`, `JIRA_EMAIL`, `JIRA_API_TOKEN` | Trackers. |
 | `TEMPORAL_API_KEY` | Workers. |
 """

@@ -1,20 +1,22 @@
 """The Forge interface, over GitHub's REST API."""
 
-import re
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
-from codabot.config import ansi
 from codabot.forges.forge import (
     CheckState,
     CiCheck,
     CiResults,
     LineComment,
+    MergeRules,
+    Method,
     RemotePullRequest,
     RemoteReview,
     ReviewState,
 )
 from codabot.forges.github.api import GitHubApi
+from codabot.forges.github.merging import DEQUEUE, ENQUEUE, MARK_READY, Merging
 from codabot.forges.remote import Remote
+from codabot.forges.rest import plain_log
 from codabot.net.errors import ApiRefused
 from codabot.tasks.basics import Json
 
@@ -34,46 +36,66 @@ REVIEW_STATES: dict[str, ReviewState] = {
     "CHANGES_REQUESTED": "changes_requested",
     "COMMENTED": "commented",
 }
-_LOG_NOISE = re.compile(r"^\d{4}-\d\d-\d\dT[\d:.]+Z |" + ansi.SEQUENCE + r"|\r", re.MULTILINE)
 
 
 class GitHub:
     name = "GitHub"
 
     def __init__(self, api_url: str) -> None:
-        self._api = GitHubApi(api_url)
+        self.api = GitHubApi(api_url)
+        self._merging = Merging(self.api)
+        url = urlsplit(api_url)
+        self._port = url.port
+        self.site = f"{url.scheme}://{url.netloc if url.path else url.netloc.removeprefix('api.')}"
 
     def hosts(self, remote: Remote) -> bool:
-        return remote.host == self._api.git_host and remote.path.count("/") == 1
+        return remote.is_at(self.api.git_host, self._port) and remote.path.count("/") == 1
 
     def check(self, repo: str) -> str:
-        with self._api.reading():
-            return str(self._api.get(f"repos/{repo}")["full_name"])
+        with self.api.reading():
+            return str(self.api.get(f"repos/{repo}")["full_name"])
 
     def get(self, repo: str, number: int) -> RemotePullRequest:
-        with self._api.reading():
-            return _pull_request(self._api.get(f"repos/{repo}/pulls/{number}"))
+        with self.api.reading():
+            return _pull_request(self.api.get(f"repos/{repo}/pulls/{number}"))
 
-    def find(self, repo: str, branch: str) -> RemotePullRequest | None:
-        with self._api.reading():
-            owner = self._api.get(f"repos/{repo}")["owner"]["login"]  # it may have been renamed
-            found = self._api.paged(f"repos/{repo}/pulls", head=f"{owner}:{branch}", state="all")
+    def find(self, repo: str, branch: str, fork: str = "") -> RemotePullRequest | None:
+        with self.api.reading():
+            owner = self._owner(fork or repo)
+            found = self.api.paged(f"repos/{repo}/pulls", head=f"{owner}:{branch}", state="all")
             return max(map(_pull_request, found), key=lambda p: (p.state == "open", p.number), default=None)
 
-    def open_draft(self, repo: str, branch: str, base: str, title: str, body: str) -> RemotePullRequest:
+    def open_draft(
+        self, repo: str, branch: str, base: str, title: str, body: str, fork: str = ""
+    ) -> RemotePullRequest:
         wanted = {"title": title, "head": branch, "base": base, "body": body, "draft": True}
-        with self._api.reading():
-            return _pull_request(self._api.write("POST", f"repos/{repo}/pulls", wanted))
+        with self.api.reading():
+            if fork:
+                wanted |= {"head": f"{self._owner(fork)}:{branch}", "head_repo": fork}
+            try:
+                return _pull_request(self.api.write("POST", f"repos/{repo}/pulls", wanted))
+            except ApiRefused as error:
+                if "draft pull requests are not supported" not in error.cause.lower():
+                    raise
+            return _pull_request(self.api.write("POST", f"repos/{repo}/pulls", wanted | {"draft": False}))
 
     def describe(self, repo: str, number: int, body: str) -> None:
-        with self._api.reading():
-            self._api.write("PATCH", f"repos/{repo}/pulls/{number}", {"body": body})
+        with self.api.reading():
+            self.api.write("PATCH", f"repos/{repo}/pulls/{number}", {"body": body})
+
+    def retarget(self, repo: str, number: int, base: str) -> None:
+        with self.api.reading():
+            self.api.write("PATCH", f"repos/{repo}/pulls/{number}", {"base": base})
+
+    def mark_ready(self, repo: str, pull: RemotePullRequest) -> None:
+        with self.api.reading():
+            self._merging.change(MARK_READY, pull)
 
     def ci_results(self, repo: str, commit: str) -> CiResults:
         results = CiResults([])
         for kind, read in (("checks", self._check_runs), ("statuses", self._statuses)):
             try:
-                with self._api.reading():
+                with self.api.reading(), self.api.remembering_refusals():
                     results.checks.extend(read(f"repos/{repo}/commits/{commit}"))
             except ApiRefused:
                 results.unseen.append(kind)
@@ -83,46 +105,64 @@ class GitHub:
         if check.log_id is None:
             return ""
         try:
-            log = _LOG_NOISE.sub("", self._api.download(f"repos/{repo}/actions/jobs/{check.log_id}/logs"))
+            return plain_log(self.api.download(f"repos/{repo}/actions/jobs/{check.log_id}/logs"))
         except ApiRefused:
             return ""
-        errors = list(re.finditer(r"^##\[error\].*", log, re.MULTILINE))
-        return log[: errors[-1].end()] if errors else log  # clean-up steps follow the last error
 
     def reviews(self, repo: str, number: int) -> list[RemoteReview]:
-        with self._api.reading():
+        with self.api.reading():
             return [
                 RemoteReview(str(r["id"]), r["user"]["login"], REVIEW_STATES[r["state"]], r["body"] or "")
-                for r in self._api.paged(f"repos/{repo}/pulls/{number}/reviews")
+                for r in self.api.paged(f"repos/{repo}/pulls/{number}/reviews")
                 if r["user"] and r["state"] in REVIEW_STATES
             ]
 
     def line_comments(self, repo: str, number: int, review: RemoteReview) -> list[LineComment]:
-        with self._api.reading():
-            comments = self._api.paged(f"repos/{repo}/pulls/{number}/reviews/{review.id}/comments")
+        with self.api.reading():
+            comments = self.api.paged(f"repos/{repo}/pulls/{number}/reviews/{review.id}/comments")
             return [LineComment(c["path"], c["diff_hunk"], c["body"]) for c in comments]
 
     def may_write(self, repo: str, user: str) -> bool:
         """`author_association` can't tell: a MEMBER or a COLLABORATOR may only be able to read."""
         try:
-            with self._api.reading():
-                rights = self._api.get(f"repos/{repo}/collaborators/{quote(user, safe='')}/permission")
+            with self.api.reading(), self.api.remembering_refusals():
+                rights = self.api.get(f"repos/{repo}/collaborators/{quote(user, safe='')}/permission")
                 return rights["permission"] in ("admin", "write")
         except ApiRefused as error:
             if error.status != 404:
                 raise
             return False
 
+    def merge_rules(self, repo: str, pull: RemotePullRequest) -> MergeRules:
+        with self.api.reading():
+            return self._merging.rules(repo, pull)
+
+    def merge(self, repo: str, pull: RemotePullRequest, method: Method, title: str, message: str) -> None:
+        with self.api.reading():
+            self._merging.merge(repo, pull, method, title, message)
+
+    def enqueue(self, repo: str, pull: RemotePullRequest) -> None:
+        with self.api.reading():
+            self._merging.change(ENQUEUE, pull, head=pull.head)
+
+    def dequeue(self, repo: str, pull: RemotePullRequest) -> None:
+        with self.api.reading():
+            self._merging.change(DEQUEUE, pull)
+
     def age_cache(self) -> None:
-        self._api.age_cache()
+        self.api.age_cache()
 
     def close(self) -> None:
-        self._api.close()
+        self.api.close()
+
+    def _owner(self, repo: str) -> str:
+        """It is asked for, since the repo may have been moved."""
+        return str(self.api.get(f"repos/{repo}")["owner"]["login"])
 
     def _check_runs(self, commit_path: str) -> list[CiCheck]:
         """GitHub lists a check once for each suite that ran it. A skipped run doesn't replace a result."""
         newest: dict[str, CiCheck] = {}
-        for run in sorted(self._api.paged(f"{commit_path}/check-runs", "check_runs"), key=lambda r: r["id"]):
+        for run in sorted(self.api.paged(f"{commit_path}/check-runs", "check_runs"), key=lambda r: r["id"]):
             check = _check_run(run)
             if check.state != "skipped" or check.name not in newest:
                 newest[check.name] = check
@@ -136,7 +176,7 @@ class GitHub:
                 CHECK_STATES.get(status["state"], "pending"),
                 "\n".join(filter(None, (status["description"], status["target_url"]))),
             )
-            for status in self._api.paged(f"{commit_path}/status", "statuses")
+            for status in self.api.paged(f"{commit_path}/status", "statuses")
         ]
 
 
@@ -151,6 +191,10 @@ def _pull_request(pull: Json) -> RemotePullRequest:
         head=pull["head"]["sha"],
         head_ref=f"refs/pull/{pull['number']}/head",
         conflicts=None if mergeable is None else not mergeable,
+        title=pull["title"],
+        draft=pull.get("draft", False),
+        merged_as=(pull["merged_at"] and pull.get("merge_commit_sha")) or "",
+        node_id=pull["node_id"],
     )
 
 
