@@ -50,6 +50,8 @@ def load_context(repo: Repository | None) -> tuple[DoctorContext, list[Diagnosis
 
     settings = read("settings", paths.user_settings_file(), UserSettings)
     own = read("repo settings", paths.repo_settings_file(repo.root), RepoSettings) if repo else RepoSettings()
+    if repo:
+        repo.uses_pull_requests = lambda: own.pull_request
     variables, env = dict(os.environ), paths.env_file()
     try:
         variables = secrets.load()

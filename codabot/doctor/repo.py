@@ -46,12 +46,11 @@ def examine(context: DoctorContext) -> Iterator[Diagnosis]:
         yield Diagnosis("checks", "ok", "; ".join(checks))
     base = repo.fresh_base(settings.base_branch, FETCH_SECONDS)
     if base.offline:
-        detail = f"{repo.remote} can't be fetched, so tasks start from an old {base.branch}."
-        yield Diagnosis(
-            "base", "warning", detail, f"See that `git fetch {repo.remote}` works with no prompt."
-        )
+        remote = repo.parent or repo.remote
+        detail = f"{remote} can't be fetched, so tasks start from an old {base.branch}."
+        yield Diagnosis("base", "warning", detail, f"See that `git fetch {remote}` works with no prompt.")
     else:
-        source = f"{repo.remote}/" if repo.remote_tip(base.branch) else ""
+        source = f"{repo.remote_of(base.branch)}/" if repo.remote_tip(base.branch) else ""
         yield Diagnosis("base", "ok", f"{source}{base.branch} at {base.sha[:7]}")
     yield from _hooks(repo, base.sha, settings)
     yield from _folders(Project.at(repo, base.sha), settings)

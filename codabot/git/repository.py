@@ -6,7 +6,7 @@ import re
 import subprocess
 import tempfile
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -20,6 +20,8 @@ from codabot.git.lookups import Lookups
 from codabot.state.disk import write_whole
 from codabot.tasks.errors import CodaError
 
+Fetched = Literal["fetched", "missing", "offline"]
+PARENT = "upstream"
 _NEW_DEFAULT = "coda-default-branch"
 """A file in the git directory that names a deleted default branch, and the one that took its place."""
 _OWN = {"NAME": "codabot", "EMAIL": "codabot@localhost"}
@@ -48,6 +50,8 @@ class Repository:
         self.lookups = Lookups(self.git)
         self.filters = Filters(self.git, self.lookups)
         self._fetching = threading.Lock()
+        self.uses_pull_requests: Callable[[], bool] = lambda: False
+        """Only then does a fork build on its parent, since codabot never pushes to that."""
 
     @classmethod
     def around(cls, folder: Path) -> "Repository":
@@ -121,7 +125,7 @@ class Repository:
         return self.resolve(f"refs/heads/{branch}")
 
     def remote_tip(self, branch: str) -> str | None:
-        return self.resolve(f"refs/remotes/{self.remote}/{branch}") if self.remote else None
+        return self.resolve(f"refs/remotes/{self.remote_of(branch)}/{branch}") if self.remote else None
 
     def contains(self, commit: str, ancestor: str) -> bool:
         return self.git.succeeds("merge-base", "--is-ancestor", ancestor, commit)
@@ -136,6 +140,17 @@ class Repository:
     def remote(self) -> str | None:
         return _remote(self.git, (self.directory / "config").stat().st_mtime_ns)
 
+    @property
+    def parent(self) -> str | None:
+        """In a fork, the remote that its pull requests go to. `remote` is still where branches are pushed."""
+        is_fork = _is_fork(self.git, (self.directory / "config").stat().st_mtime_ns)
+        return PARENT if is_fork and self.uses_pull_requests() else None
+
+    def remote_of(self, branch: str) -> str | None:
+        """The remote that a branch is read from: a fork's parent if that is known to have it."""
+        parent = self.parent
+        return parent if parent and self.resolve(f"refs/remotes/{parent}/{branch}") else self.remote
+
     def default_branch(self) -> str:
         """The remote's default branch as far as is known here, or else the repo's own."""
         assumed = self._assumed_default()
@@ -143,8 +158,8 @@ class Repository:
         return successor if successor and deleted == assumed else assumed
 
     def _assumed_default(self) -> str:
-        if self.remote:
-            prefix = f"refs/remotes/{self.remote}/"
+        for remote in filter(None, (self.parent, self.remote)):
+            prefix = f"refs/remotes/{remote}/"
             if named := self.git("symbolic-ref", "--quiet", f"{prefix}HEAD", ok=(0, 1, 128)):
                 return named.removeprefix(prefix)
         for name in ("main", "master"):
@@ -156,15 +171,18 @@ class Repository:
         """Update the remote's copy of a branch. False means that the remote couldn't be reached."""
         return self.try_fetch(branch, seconds) != "offline"
 
-    def try_fetch(self, branch: str, seconds: float) -> Literal["fetched", "missing", "offline"]:
-        if self.remote is None:
+    def try_fetch(self, branch: str, seconds: float) -> Fetched:
+        return self._fetch_from(self.remote_of(branch), branch, seconds)
+
+    def _fetch_from(self, remote: str | None, branch: str, seconds: float) -> Fetched:
+        if remote is None:
             return "fetched"
-        refspec = f"+refs/heads/{branch}:refs/remotes/{self.remote}/{branch}"
+        refspec = f"+refs/heads/{branch}:refs/remotes/{remote}/{branch}"
         options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
         git = replace(self.git, settings=("core.logAllRefUpdates=true",))  # the reflog shows a force-push
         try:
             with self._fetching:
-                git("fetch", *options, self.remote, refspec, seconds=seconds)
+                git("fetch", *options, remote, refspec, seconds=seconds)
         except GitError as error:
             return "missing" if "couldn't find remote ref" in error.cause else "offline"
         return "fetched"
@@ -175,10 +193,12 @@ class Repository:
         Only if the remote lacks the branch is it asked for its default.
         """
         branch = named or self.default_branch()
-        result = self.try_fetch(branch, seconds)
+        result = self._fetch_from(self.parent or self.remote, branch, seconds)
+        if result == "missing" and named and self.parent:  # a branch that only the fork has
+            result = self.try_fetch(branch, seconds)
         if result == "missing" and (default := self._ask_for_default(seconds)):
             if not named:
-                branch, result = default, self.try_fetch(default, seconds)
+                branch, result = default, self._fetch_from(self.parent or self.remote, default, seconds)
                 note = os.fsencode(f"{self._assumed_default()} {default}\n")
                 write_whole(self.directory / _NEW_DEFAULT, note)
             elif self.remote_tip(named) or self.setting(f"branch.{named}.merge") == f"refs/heads/{named}":
@@ -192,7 +212,7 @@ class Repository:
     def _ask_for_default(self, seconds: float) -> str | None:
         assert self.remote is not None
         with contextlib.suppress(GitError):
-            answer = self.git("ls-remote", "--symref", self.remote, "HEAD", seconds=seconds)
+            answer = self.git("ls-remote", "--symref", self.parent or self.remote, "HEAD", seconds=seconds)
             if found := re.search(r"^ref: refs/heads/(\S+)\tHEAD\n\w+\tHEAD$", answer, re.MULTILINE):
                 return found[1]
         return None
@@ -217,7 +237,7 @@ class Repository:
         if not (local and _contains(self, local, commit)):
             return True
         # Only the local branch has it. The reflog tells whether it is unpushed, or the remote had it once.
-        ref = f"refs/remotes/{self.remote}/{branch}"
+        ref = f"refs/remotes/{self.remote_of(branch)}/{branch}"
         once = self.git("merge-base", "--fork-point", ref, commit, ok=(0, 1))
         return not (once and _contains(self, tip, once))
 
@@ -240,7 +260,7 @@ class Repository:
 
     def branch_refs(self) -> str:
         """A line for each branch here and on the remote, with its tip and its ref."""
-        folders = ("refs/heads/", f"refs/remotes/{self.remote}/")
+        folders = ["refs/heads/", *(f"refs/remotes/{name}/" for name in (self.remote, self.parent) if name)]
         return self.git("for-each-ref", "--format=%(objectname) %(refname)", *folders)
 
     def branches(self, refs: str | None = None) -> dict[str, str]:
@@ -371,6 +391,17 @@ def _clear_of(name: str, existing: Iterable[str]) -> str:
 def _remote(git: Git, _config_changed: int) -> str | None:
     names = git("remote").split()
     return "origin" if "origin" in names else next(iter(names), None)
+
+
+@lru_cache(64)
+def _is_fork(git: Git, _config_changed: int) -> bool:
+    """`gh repo set-default` records a choice of `origin` as `gh-resolved`."""
+    pattern = rf"^(remote\.(origin|{PARENT})\.(url|gh-resolved)|coda\.baseremote)$"
+    rows = git("config", "--get-regexp", pattern, ok=(0, 1)).splitlines()
+    values = {key: value for key, _, value in (row.partition(" ") for row in rows)}
+    own, parent = values.get("remote.origin.url"), values.get(f"remote.{PARENT}.url")
+    by_gh = "origin" if values.get("remote.origin.gh-resolved") == "base" else PARENT
+    return bool(own and parent) and own != parent and values.get("coda.baseremote", by_gh) == PARENT
 
 
 @lru_cache(1024)

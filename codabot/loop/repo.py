@@ -36,6 +36,7 @@ class Repo:
         self.unmerged_notes = self.folder / "unmerged"
         self.attachments = self.folder / "attachments"
         self.settings_file = LiveFile(paths.repo_settings_file(git.root), RepoSettings)
+        git.uses_pull_requests = lambda: self.settings.pull_request
         git.hide("/.coda/state.db*")
         self.database = SharedDatabase(
             git.root / ".coda" / "state.db",

@@ -85,7 +85,8 @@ def _replayed(context: StepContext, tip: str, base: Base) -> str:
 def _old_base(context: StepContext, tip: str) -> str:
     """The last commit of the old history that the branch has. A person may have merged more of it in."""
     task, git = context.task, context.git
-    folder = f"refs/remotes/{git.remote}" if git.remote_tip(task.base_branch) else "refs/heads"
+    remote = git.remote_of(task.base_branch)
+    folder = f"refs/remotes/{remote}" if git.remote_tip(task.base_branch) else "refs/heads"
     earlier = git.git("rev-list", "--walk-reflogs", f"{folder}/{task.base_branch}", "--", ok=(0, 128)).split()
     fork = git.git("merge-base", tip, task.base_sha, *dict.fromkeys(earlier[:REFLOG_ENTRIES]))
     holds_task = any(is_own for _, is_own in task_files.commits(context, fork, "--not", task.base_sha))
