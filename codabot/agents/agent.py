@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from importlib.util import find_spec
@@ -31,6 +31,7 @@ class AgentRequest:
     read_only: bool
     model: str | None = None
     resume: str | None = None
+    effort: str | None = None
     checks: list[str] = field(default_factory=list)
     grants: list[Grant] = field(default_factory=list)
     readable: list[str] = field(default_factory=list)
@@ -66,6 +67,8 @@ class SandboxPolicy:
     """codabot's state and settings, and the user's checkouts with their git directories."""
     mcp_servers: list[str] = field(default_factory=list)
     """The MCP servers that the user's own settings name."""
+    confine: bool = True
+    """False if the user has turned codabot's own sandbox off."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,10 @@ class Billing:
     overrides: str = ""
 
 
-FailureKind = Literal["usage_limit", "sign_in", "billing", "lost_session", "budget", "invalid", "passing"]
+FailureKind = Literal[
+    "usage_limit", "sign_in", "billing", "lost_session", "budget", "invalid", "passing", "died", "unfit"
+]
+"""`unfit` is a fault that another try would only repeat. It comes with a `fix`."""
 
 
 @dataclass
@@ -96,6 +102,7 @@ class AgentOutput:
     denied: list[str] = field(default_factory=list)
     trouble: FailureKind | None = None
     error: str = ""
+    fix: str = ""
     resets_at: datetime | None = None
 
     @property
@@ -106,13 +113,15 @@ class AgentOutput:
 class Agent(ABC):
     """One agent CLI: how to find it, start it and read what it prints."""
 
-    name: ClassVar[AgentName]
+    name: AgentName
     bundled: ClassVar[tuple[str, str] | None] = None
     """The package of the `agents` extra that carries the binary, and its path there."""
-    install: ClassVar[str]
-    sign_in: ClassVar[str]
+    install: str
+    sign_in: str
     final_events: ClassVar[list[str]]
     """The `type` of each line of output after which the run has nothing more to say."""
+    asks_in_every_step: ClassVar[bool] = False
+    """Where it has no sandbox, it may ask for permission in a step that only reads, too."""
 
     @property
     def label(self) -> str:
@@ -178,12 +187,16 @@ class Agent(ABC):
     @abstractmethod
     def command(
         self, call: AgentRequest, policy: SandboxPolicy, folder: Path
-    ) -> tuple[list[str], dict[str, str]]:
-        """The command line and extra variables for a headless run."""
+    ) -> tuple[list[str], Mapping[str, str | None]]:
+        """The command line and extra variables for a headless run. A variable that is None is unset."""
 
     @abstractmethod
     def interactive(self, session: str | None) -> list[str]:
-        """The command line that opens a session for a person."""
+        """The command line that opens a session for a person. Empty if there is none."""
+
+    def variables(self) -> dict[str, str]:
+        """What the user's settings add to its environment."""
+        return {}
 
     @abstractmethod
     def read(self, event: Json, report: AgentOutput) -> None:

@@ -60,23 +60,34 @@ PERMIT = {
 }
 EDITORS = ("Write", "Edit", "MultiEdit", "NotebookEdit")
 LONGEST_COMMAND = 2000
+EMPTY_QUESTION = "Nobody was asked: `question` was empty."
 
 
-def leave_question(folder: Path, question: Json) -> None:
+def write_question(folder: Path, question: Json) -> None:
     if not (folder / "question.json").exists():
         (folder / ".question").write_text(json.dumps(question))
         (folder / ".question").replace(folder / "question.json")
+
+
+def leave_question(folder: Path, question: Json) -> None:
+    write_question(folder, question)
     (folder / "stop").touch()
 
 
-def ask(folder: Path, arguments: Json) -> str | None:
+def question_from(arguments: Json) -> Json | None:
     if not (text := str(arguments.get("question") or "").strip()):
-        return "Nobody was asked: `question` was empty."
+        return None
     options = arguments.get("options")
     labels = (
         [str(option)[:200] for option in options if str(option).strip()] if isinstance(options, list) else []
     )
-    leave_question(folder, {"text": text[:2500], "options": labels[:5]})
+    return {"text": text[:2500], "options": labels[:5]}
+
+
+def ask(folder: Path, arguments: Json) -> str | None:
+    if (question := question_from(arguments)) is None:
+        return EMPTY_QUESTION
+    leave_question(folder, question)
     return None
 
 
@@ -101,6 +112,17 @@ def may_edit(path: str) -> bool:
     return real.is_relative_to(root) and ".git" not in (part.lower() for part in real.relative_to(root).parts)
 
 
+def use_grant(folder: Path, tool: str, command: str) -> bool:
+    """Whether a person has allowed exactly this. A `once` grant is spent."""
+    spent = folder / "spent.json"
+    used = json.loads(spent.read_text()) if spent.exists() else []
+    for grant in json.loads((folder / "grants.json").read_text()):
+        if (grant["tool"], grant["command"]) == (tool, command) and not (grant["once"] and command in used):
+            spent.write_text(json.dumps([*used, command]))
+            return True
+    return False
+
+
 def permit(folder: Path, arguments: Json) -> str | None:
     tool, given = str(arguments.get("tool_name")), arguments.get("input") or {}
     command = (
@@ -114,12 +136,8 @@ def permit(folder: Path, arguments: Json) -> str | None:
         return json.dumps(
             {"behavior": "deny", "message": "Too long to show to a person. Use a shorter command."}
         )
-    spent = folder / "spent.json"
-    used = json.loads(spent.read_text()) if spent.exists() else []
-    for grant in json.loads((folder / "grants.json").read_text()):
-        if (grant["tool"], grant["command"]) == (tool, command) and not (grant["once"] and command in used):
-            spent.write_text(json.dumps([*used, command]))
-            return json.dumps({"behavior": "allow", "updatedInput": given})
+    if use_grant(folder, tool, command):
+        return json.dumps({"behavior": "allow", "updatedInput": given})
     if option("permit") == "deny":
         return json.dumps({"behavior": "deny", "message": "The user's settings don't allow that."})
     leave_question(

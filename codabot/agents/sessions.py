@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from codabot.tasks.agents import AGENT_LABELS
+from codabot.tasks.agents import AGENT_NAME, PACKAGED_AGENTS, RESERVED_NAMES
 from codabot.tasks.basics import AgentName, Json
 
 if TYPE_CHECKING:
@@ -91,17 +91,29 @@ class SessionFiles:
 
 @cache
 def of(agent: AgentName) -> SessionFiles:
-    """`SESSIONS` from the agent's `sessions` module, if its package has one."""
+    """`SESSIONS` from the agent's `sessions` module, if its package has one. Any other agent speaks ACP."""
+    if agent not in PACKAGED_AGENTS:
+        found: SessionFiles = import_module("codabot.agents.acp.sessions").AcpSessions(agent)
+        return found
     module = f"codabot.agents.{agent}.sessions"
-    found: SessionFiles = (
-        import_module(module).SESSIONS if agent in AGENT_LABELS and find_spec(module) else SessionFiles()
-    )
-    return found
+    own: SessionFiles = import_module(module).SESSIONS if find_spec(module) else SessionFiles()
+    return own
 
 
 @cache
 def of_all() -> dict[AgentName, SessionFiles]:
-    return {agent: of(agent) for agent in AGENT_LABELS}
+    """Those of the agents that keep their sessions themselves."""
+    return {agent: of(agent) for agent in PACKAGED_AGENTS}
+
+
+def recognise(record: Json) -> tuple[AgentName, object, object] | None:
+    """The agent, session and working folder that a transcript's line names."""
+    if isinstance(name := record.get("acp_agent"), str):
+        is_valid = re.fullmatch(AGENT_NAME, name) and name not in (*PACKAGED_AGENTS, *RESERVED_NAMES)
+        return (name, record.get("session"), record.get("cwd")) if is_valid else None
+    return next(
+        ((agent, *named) for agent, own in of_all().items() if (named := own.recognise(record))), None
+    )
 
 
 def homes_from(variable: str, *defaults: str) -> list[Path]:

@@ -19,7 +19,7 @@ def take(reference: str, no_agent: bool) -> None:
 
     Edit there as you like. `codabot retry ID` then goes on with your edits.
     """
-    from codabot.agents.registry import AGENTS
+    from codabot.agents import registry
     from codabot.loop.driver import release_to_user
     from codabot.service.decisions import TaskActions
 
@@ -30,11 +30,10 @@ def take(reference: str, no_agent: bool) -> None:
     terminal.say(f"{task.id} is paused. Its worktree is {worktree}")
     if not no_agent and sys.stdin.isatty():
         session = task.sessions.get("work")
-        agent = AGENTS[session.agent if session else service.engine.host.agents(repo.git)[0]]
-        subprocess.run(
-            agent.interactive(session.id if session else None),
-            cwd=worktree,
-            env=child_environment(),
-            check=False,
-        )
+        name = session.agent if session else service.engine.host.agents(repo.git)[0]
+        agent = registry.get(name, service.settings_file.get().agents)
+        if argv := agent.interactive(session.id if session else None):
+            subprocess.run(argv, cwd=worktree, env=child_environment() | agent.variables(), check=False)
+        else:
+            terminal.say(f"codabot doesn't know how to open {agent.label} for a person.")
     terminal.say(f"When you are done, `codabot retry {task.id}` goes on with your edits.")

@@ -8,11 +8,9 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, ValidationError, field_validator
 
+from codabot.config import secrets
 from codabot.config.values import AnyCase, OneOrMany, Section, UserPath
 from codabot.tasks.agents import AGENT_NAME, BUILT_IN_AGENTS
-
-RESERVED = ("other", "forgotten")
-"""`other` is a choice in `routing`, and `forgotten` a folder beside the agents' in the transcript archive."""
 
 
 def _well_formed(name: str) -> str:
@@ -52,6 +50,7 @@ class AcpAgentSettings(Section):
         for name, text in value.items():
             if not re.fullmatch(r"[A-Za-z_]\w*", name) or "\0" in text:
                 raise ValueError(f"`{name}` can't be set; write each variable as `NAME: value`")
+        secrets.remember(text for name, text in value.items() if secrets.SECRET_NAME.search(name))
         return value
 
     @field_validator("writable")

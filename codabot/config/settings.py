@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from codabot.config import files, paths
-from codabot.config.agent_names import RESERVED, AcpAgentSettings, WrittenAgentName, error_at, why_unknown
+from codabot.config.agent_names import AcpAgentSettings, WrittenAgentName, error_at, why_unknown
 from codabot.config.alerts import AlertSettings, Digest, QuietHours
 from codabot.config.knowledge import KnowledgeSettings
 from codabot.config.s3 import S3Settings
@@ -25,7 +25,7 @@ from codabot.config.values import (
     Words,
 )
 from codabot.config.workers import WorkerSettings
-from codabot.tasks.agents import ACP_AGENTS, BUILT_IN_AGENTS, PACKAGED_AGENTS
+from codabot.tasks.agents import ACP_AGENTS, BUILT_IN_AGENTS, PACKAGED_AGENTS, RESERVED_NAMES
 
 
 class SlackSettings(Section):
@@ -128,7 +128,7 @@ class AgentSettings(Section):
     @model_validator(mode="after")
     def _known_agents(self) -> Self:
         for name, agent in self.acp.items():
-            if name in (*PACKAGED_AGENTS, *RESERVED):
+            if name in (*PACKAGED_AGENTS, *RESERVED_NAMES):
                 raise error_at(("acp", name), "that name is taken; choose another")
             if not agent.command and name not in ACP_AGENTS:
                 raise error_at(("acp", name), "it needs a `command`, such as [my-agent, --acp]")

@@ -1,5 +1,6 @@
 """An environment in which the real agent CLIs talk to the scripted model, and to nothing else."""
 
+import json
 import os
 from pathlib import Path
 
@@ -45,3 +46,52 @@ def scripted_environment(home: Path, model_url: str) -> dict[str, str]:
         "DISABLE_AUTOUPDATER": "1",
         "DISABLE_TELEMETRY": "1",
     }
+
+
+def acp_environment(name: str, home: Path, model_url: str) -> dict[str, str]:
+    """The variables that one of the built-in ACP agents needs besides those."""
+    model, key = "claude-sonnet-4-5", "made-up-key"
+    if name in ("gemini", "qwen"):
+        settings: dict[str, object] = {"privacy": {"usageStatisticsEnabled": False}}
+        settings["security"] = {"auth": {"selectedType": "anthropic" if name == "qwen" else "gemini-api-key"}}
+        (home / f".{name}").mkdir(exist_ok=True)
+        (home / f".{name}/settings.json").write_text(json.dumps(settings))
+    opencode = {
+        "model": f"anthropic/{model}",
+        "share": "disabled",
+        "enabled_providers": ["anthropic"],  # or it may choose a free model on the internet
+        "provider": {
+            "anthropic": {"options": {"baseURL": f"{model_url}/v1", "apiKey": key}, "models": {model: {}}}
+        },
+    }
+    return {
+        "goose": {
+            "GOOSE_PROVIDER": "anthropic",
+            "GOOSE_MODEL": model,
+            "ANTHROPIC_HOST": model_url,
+            "GOOSE_DISABLE_KEYRING": "1",
+            "GOOSE_TELEMETRY_ENABLED": "false",
+            "GOOSE_PROVIDER_SKIP_BACKOFF": "true",
+        },
+        "opencode": {
+            "OPENCODE_CONFIG_CONTENT": json.dumps(opencode),
+            "npm_config_offline": "true",
+            **{
+                f"OPENCODE_DISABLE_{part}": "1"
+                for part in ("MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")
+            },
+        },
+        "copilot": {
+            "COPILOT_OFFLINE": "true",
+            "COPILOT_PROVIDER_TYPE": "anthropic",
+            "COPILOT_PROVIDER_BASE_URL": model_url,
+            "COPILOT_PROVIDER_API_KEY": key,
+            "COPILOT_MODEL": model,
+        },
+        "qwen": {"ANTHROPIC_MODEL": model},
+        "gemini": {
+            "GOOGLE_GEMINI_BASE_URL": model_url,
+            "GEMINI_API_KEY": key,
+            "GEMINI_MODEL": "gemini-2.5-pro",
+        },
+    }.get(name, {})

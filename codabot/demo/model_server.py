@@ -1,4 +1,4 @@
-"""A scripted model on loopback for the real Claude Code and Codex CLIs.
+"""A scripted model on loopback for the real agent CLIs.
 
 A script is a function from what the model was asked (`Turn`) to what it does next (a `Step`).
 It needs no memory of its own, so runs may overlap, die and resume.
@@ -11,8 +11,9 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, NamedTuple, Self
 
+from codabot.demo import gemini_wire
 from codabot.demo.loopback import Json, LoopbackServer, Request, Response
 
 INPUT_TOKENS, CACHED_TOKENS, OUTPUT_TOKENS = 100, 40, 20
@@ -29,15 +30,46 @@ _INJECTED = (
     "</image>",
     "# AGENTS.md instructions",
     "Base directory for this skill:",
+    "<turn-context>",
+    "<session_context>",
 )
-_CWD = re.compile(r"Primary working directory: (.+?)(?: \(was /.*\))?$|<cwd>(.+?)</cwd>", re.MULTILINE)
+_QWENS_OWN = ("[SUGGESTION MODE", "Managed memory has")
+_AROUND_PROMPT = re.compile(r"\A<current_datetime>.*?>\s+|\s*^# How to answer\n.*", re.DOTALL | re.MULTILINE)
+"""Copilot CLI's clock, and what codabot adds for an ACP agent."""
+_CWD = re.compile(
+    r"Primary working directory: (.+?)(?: \(was /.*\))?$|<cwd>(.+?)</cwd>|<working-directory>(.+?)<"
+    r"|(?:working in the directory|Current working directory|  Working directory): (.+)"
+    r"|Workspace Directories:\*\*\s+- (.+)",
+    re.MULTILINE,
+)
+
+
+class _Tools(NamedTuple):
+    """The tools of an ACP agent. It is recognised by `sign`, which no agent above it in the list has."""
+
+    sign: str
+    shell: str
+    write: tuple[str, str, str]
+    """The tool that writes a file, and its arguments for the path and the text."""
+    of_server: str
+
+
+_ACP = {
+    "goose": _Tools("shell", "shell", ("write", "path", "content"), "{}__{}"),
+    "copilot": _Tools("read_bash", "bash", ("create", "path", "file_text"), "{}-{}"),
+    "opencode": _Tools("bash", "bash", ("write", "filePath", "content"), "{}_{}"),
+    "gemini": _Tools("replace", "run_shell_command", ("write_file", "file_path", "content"), "mcp_{}_{}"),
+    "qwen": _Tools(
+        "run_shell_command", "run_shell_command", ("write_file", "file_path", "content"), "mcp__{}__{}"
+    ),
+}
 
 
 @dataclass(frozen=True)
 class Turn:
     """One request to the model. `len(results)` is how far the script has got since `prompt`."""
 
-    agent: Literal["claude", "codex"]
+    agent: str
     prompts: list[str]
     results: list[str]
     cwd: Path | None
@@ -127,17 +159,27 @@ class ModelServer:
     def _respond(self, request: Request) -> Response:
         if request.path == "/v1/messages/count_tokens":
             return Response.json({"input_tokens": INPUT_TOKENS})
-        if request.method != "POST" or request.path not in ("/v1/messages", "/v1/responses"):
+        is_gemini = request.path.lower().endswith("generatecontent")
+        if request.method != "POST" or not (is_gemini or request.path in ("/v1/messages", "/v1/responses")):
             return Response(status=404)
         body = json.loads(request.body)
-        turn = _read_turn("claude" if request.path == "/v1/messages" else "codex", body)
+        turn = _read_turn(gemini_wire.as_messages(body) if is_gemini else body)
         step = Say("ok") if _needs_no_script(turn) else self._ask_script(turn)
         if isinstance(step, Fail):
             error = (
                 {"type": "api_error", "message": step.error} if isinstance(step.error, str) else step.error
             )
             return Response.json({"type": "error", "error": error}, step.status, step.headers)
-        events = _claude_events(step, turn) if turn.agent == "claude" else _codex_events(step, turn)
+        if is_gemini:
+            move = _as_call(step, turn)
+            call = (
+                {"functionCall": {"name": move.name, "args": move.input}}
+                if isinstance(move, RawTool)
+                else None
+            )
+            tokens = (INPUT_TOKENS, CACHED_TOKENS, OUTPUT_TOKENS)
+            return gemini_wire.reply(call or vars(move), tokens, streamed="stream" in request.path)
+        events = _codex_events(step, turn) if turn.agent == "codex" else _claude_events(step, turn)
         stream = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
         return Response(stream.encode(), headers={"Content-Type": "text/event-stream"})
 
@@ -154,17 +196,20 @@ class ModelServer:
 
 
 def _needs_no_script(turn: Turn) -> bool:
-    """Claude Code's side jobs, such as titles, and its closing words after an accepted answer."""
-    answered = bool(turn.results) and turn.results[-1].startswith("Structured output provided successfully")
+    """An agent's side jobs, such as titles, and its closing words after an accepted answer."""
+    last = turn.results[-1] if turn.results else ""
+    if turn.agent in _ACP:
+        return "Your answer was accepted." in last or turn.prompt.startswith(_QWENS_OWN)
+    answered = last.startswith("Structured output provided successfully")
     return turn.agent == "claude" and (answered or not turn.tools)
 
 
-def _read_turn(agent: Literal["claude", "codex"], body: Json) -> Turn:
+def _read_turn(body: Json) -> Turn:
     prompts: list[str] = []
     results: list[str] = []
     context = _texts(body.get("system", []))
     tools = list(body.get("tools") or [])
-    for item in body["messages" if agent == "claude" else "input"]:
+    for item in body.get("messages") or body["input"]:
         tools += item.get("tools", [])
         content = item.get("content") or []
         if "output" in item:
@@ -175,13 +220,15 @@ def _read_turn(agent: Literal["claude", "codex"], body: Json) -> Turn:
             for text in _texts(content):
                 if text.lstrip().startswith(_INJECTED):
                     context.append(text)
-                else:
+                elif text := _AROUND_PROMPT.sub("", text):
                     prompts.append(text)
                     results = []
         elif item.get("role") == "system":
             context += _texts(content)
     folders = ["".join(groups) for groups in _CWD.findall("\n".join(context))]
     names = [tool.get("name") or tool["type"] for tool in tools]
+    agent = next((name for name, own in _ACP.items() if own.sign in names), "claude")
+    agent = agent if "messages" in body else "codex"
     return Turn(agent, prompts, results, Path(folders[-1]) if folders else None, names, body)
 
 
@@ -193,7 +240,26 @@ def _new_id(prefix: str) -> str:
     return f"{prefix}_{uuid.uuid4().hex[:20]}"
 
 
-def _for_claude(step: Step, turn: Turn) -> Say | RawTool:
+def _for_acp(step: Step, turn: Turn, own: _Tools) -> Say | RawTool:
+    match step:
+        case Shell(command):
+            return RawTool(own.shell, {"command": command, "description": "A scripted command"})
+        case WriteFile(path, content):
+            tool, path_key, text_key = own.write
+            return RawTool(tool, {path_key: str((turn.cwd or Path()) / path), text_key: content})
+        case Answer(obj):
+            return _for_acp(CallTool("coda", "submit", obj), turn, own)
+        case CallTool(server, name, arguments):
+            if (tool := own.of_server.format(server, name)) not in turn.tools and "tool_call" in turn.tools:
+                return RawTool("tool_call", {"name": tool, "arguments": arguments})  # Qwen Code defers them
+            return RawTool(tool, arguments)
+    assert isinstance(step, Say | RawTool)
+    return step
+
+
+def _as_call(step: Step, turn: Turn) -> Say | RawTool:
+    if turn.agent in _ACP:
+        return _for_acp(step, turn, _ACP[turn.agent])
     match step:
         case Shell(command):
             return RawTool("Bash", {"command": command})
@@ -212,7 +278,7 @@ def _for_claude(step: Step, turn: Turn) -> Say | RawTool:
 def _claude_events(step: Step, turn: Turn) -> Iterator[Json]:
     """One streamed Messages response."""
     block: Json
-    match _for_claude(step, turn):
+    match _as_call(step, turn):
         case Say(text):
             block, stop_reason = {"type": "text", "text": ""}, "end_turn"
             delta = {"type": "text_delta", "text": text}

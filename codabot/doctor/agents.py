@@ -10,6 +10,7 @@ from codabot.agents.agent import Agent
 from codabot.agents.base_commit import BaseCommit
 from codabot.agents.registry import AGENTS
 from codabot.config.settings import AgentSettings
+from codabot.doctor import acp
 from codabot.doctor.diagnosis import Diagnosis, DoctorContext, failure
 from codabot.git.repository import Repository
 from codabot.tasks.errors import CodaError
@@ -23,23 +24,27 @@ NAMESPACES = (
 def examine(context: DoctorContext) -> Iterator[Diagnosis]:
     with ThreadPoolExecutor() as pool:
         found = dict(zip(AGENTS.values(), pool.map(_readiness, AGENTS.values()), strict=True))
+        others, spare = acp.agents_in_use(context, has_packaged=any(agent.find() for agent in found))
+        found |= zip(others, pool.map(lambda agent: acp.readiness(agent, context), others), strict=True)
     usable = [agent for agent, diagnosis in found.items() if diagnosis.status == "ok"]
     servers: set[str] = set()
     for agent, diagnosis in found.items():
         if agent in usable:
             yield diagnosis
             yield from _billing(agent)
-            yield _sandbox(agent, context.settings.agents)
+            yield acp.sandbox(agent, context) if agent in others else _sandbox(agent, context.settings.agents)
             if context.repo:
                 yield _guidance(agent, context.repo, context, servers)
         elif context.settings.workers:
             detail = f"{diagnosis.detail} That matters only to a worker on this machine."
             yield replace(diagnosis, status="warning", detail=detail)
-        elif usable:
-            detail = f"{diagnosis.detail} {usable[0].label} does every step, and reviews its own work."
+        elif usable and agent not in others:
+            alone = f" {usable[0].label} does every step, and reviews its own work."
+            detail = diagnosis.detail + (" Another agent does its steps." if usable[1:] else alone)
             yield replace(diagnosis, status="warning", detail=detail)
         else:
             yield diagnosis
+    yield from spare
     unknown = [name for name in context.settings.agents.mcp_servers if name not in servers]
     if unknown and usable and context.repo:
         detail = f"`agents.mcp_servers` names {', '.join(unknown)}, which no agent finds for this repo."

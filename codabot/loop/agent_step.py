@@ -9,6 +9,7 @@ from typing import ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from codabot.agents import registry
 from codabot.agents.agent import AgentOutput, AgentRequest
 from codabot.agents.output import OutputReader
 from codabot.agents.registry import AGENTS
@@ -94,7 +95,7 @@ class AgentStep(ABC, Generic[A]):
             model=model,
             resume=resume,
             checks=context.settings.check_commands,
-            grants=[] if self.read_only else task.grants,
+            grants=[] if self.read_only and not AGENTS[agent].asks_in_every_step else task.grants,
             readable=_readable(context),
             images=[*_images(context, resumed=resume is not None), *shown[:MOST_ARTIFACT_IMAGES]],
             max_dollars=budget.dollars_left(allowances),
@@ -130,10 +131,14 @@ class AgentStep(ABC, Generic[A]):
 
     def _choose(self, context: StepContext) -> tuple[AgentName, str | None]:
         task, usable = context.task, context.engine.host.agents(context.git)
-        usable = untrusted.readers(usable) if task.is_untrusted else usable
+        routings = (context.user.agents.routing, context.settings.agents.routing)
+        if task.is_untrusted:
+            usable = untrusted.readers(usable)
+        elif route := next(filter(None, (getattr(one, str(context.step.role)) for one in routings)), None):
+            registry.require(route.agent, usable, context.user.agents, here=context.engine.host.runs_here)
+        usable = registry.volunteers(usable, context.user.agents, routings[1].names)
         usable = [name for name in usable if name != task.exhausted] or usable
         work = task.sessions.get("work")
-        routings = (context.user.agents.routing, context.settings.agents.routing)
         return routing.choose(str(context.step.role), routings, usable, work.agent if work else None)
 
     def _judge(self, context: StepContext, run: Run) -> None:

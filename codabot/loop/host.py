@@ -69,7 +69,7 @@ class LocalHost:
         self._served = {repository.root: repository for repository in served}
 
     def agents(self, repository: Repository) -> list[AgentName]:
-        return registry.usable()
+        return registry.usable(self._settings.get().agents)
 
     def describe(self, repositories: Sequence[Repository]) -> tuple[str, str]:
         self._served |= {repository.root: repository for repository in repositories}

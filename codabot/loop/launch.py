@@ -55,7 +55,7 @@ class Launch:
         return command, variables | own
 
     def _agent(self, job: Job, call: AgentRequest, pointers: GitPointers | None) -> tuple[Command, Variables]:
-        agent, allowed = registry.AGENTS[call.agent], self.user.agents
+        agent, allowed = registry.get(call.agent, self.user.agents), self.user.agents
         policy = SandboxPolicy(
             worktree=self.worktree.path,
             scratch=self._scratch(),
@@ -72,6 +72,7 @@ class Launch:
                 dict.fromkeys(map(real, [*places.state(), paths.config_dir(), *self._checkouts()]))
             ),
             mcp_servers=allowed.mcp_servers,
+            confine=self.user.sandbox != "off",
         )
         if call.untrusted:
             policy = untrusted_jobs.agent_policy(policy, self.worktree)

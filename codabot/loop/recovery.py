@@ -26,7 +26,7 @@ UNKNOWN_RESET = timedelta(minutes=15)
 
 
 def recover(context: StepContext, run: Run, ended: Exit, report: AgentOutput) -> None:
-    agent, folder = AGENTS[run.agent], context.repo.run_folder(run.id)
+    agent, folder = registry.get(run.agent, context.user.agents), context.repo.run_folder(run.id)
     said = clean(report.error or process.tail(folder / "stderr", 1500) or report.text)[:1500]
     if (folder / "question.json").exists():
         _wait_for_answer(context, run, json.loads((folder / "question.json").read_bytes()))
@@ -41,7 +41,10 @@ def recover(context: StepContext, run: Run, ended: Exit, report: AgentOutput) ->
     elif report.trouble == "usage_limit":
         _wait_for_reset(context, run, report)
     elif report.trouble == "lost_session" and run.resumed:
-        start_over(context, f"{agent.label}'s earlier session is gone, so it starts afresh from the plan.")
+        why = said if report.fix else f"{agent.label}'s earlier session is gone"
+        start_over(context, f"{why}, so it starts afresh from the plan. {report.fix}".strip())
+    elif report.trouble == "unfit" and ended.ended in ("exited", "lingered"):
+        _block(context, said, report.fix, clean(process.tail(folder / "stderr", 1500)))
     elif report.trouble == "budget":
         wait = budget.reached(budget.allowances(context), Usage())
         context.record(events.TaskWaiting(wait=wait or Wait("budget", "The budget is used up.")))
@@ -52,7 +55,7 @@ def recover(context: StepContext, run: Run, ended: Exit, report: AgentOutput) ->
     elif report.trouble == "invalid" or (ended.code in (0, None) and report.text and not report.error):
         ask_again(context, run, "there was no JSON object")
     else:
-        _try_again(context, run, ended, said)
+        _try_again(context, run, ended, said, died=report.trouble == "died")
 
 
 def start_over(context: StepContext, why: str) -> None:
@@ -72,9 +75,9 @@ def ask_again(context: StepContext, run: Run, fault: str) -> None:
         )
 
 
-def _try_again(context: StepContext, run: Run, ended: Exit, said: str) -> None:
+def _try_again(context: StepContext, run: Run, ended: Exit, said: str, *, died: bool) -> None:
     label, tries = AGENTS[run.agent].label, context.task.tries
-    died = ended.code is None or ended.code < 0
+    died = died or ended.code is None or ended.code < 0
     if tries >= RETRIES:
         how = "failed" if not died else "lost its worker" if ended.undone else "was killed"
         _block(

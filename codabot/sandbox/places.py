@@ -22,6 +22,7 @@ _CREDENTIALS = (
     *(".docker", ".colima", ".lima", ".orbstack", ".rd", ".1password"),
     *(".npmrc", ".pypirc", ".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials"),
     *(".claude", ".claude.json", ".codex", ".gemini", ".cache/huggingface/token"),
+    *(".qwen", ".copilot", ".local/share/opencode"),
     *(".local/share/keyrings", ".mozilla", "Library/Keychains", "Library/Cookies"),
     *("Library/Application Support/Google/Chrome", "Library/Application Support/Firefox"),
 )
@@ -32,6 +33,7 @@ _CONFIG_CREDENTIALS = (
     "gcloud",
     "op",
     "git/credentials",
+    "goose/secrets.yaml",
     "google-chrome",
     "chromium",
 )

@@ -30,6 +30,7 @@ class Policy:
     """Like `read_only`, and they can't be read, even if they are written while the command runs."""
     credentials: list[Path] = field(default_factory=list)
     """These can't be read, unless they are also `writable`."""
+    tree_is_writable: bool = True
 
     def rules(self) -> dict[Path, Access]:
         """The access to each listed path, with links resolved. Outer paths come first."""
@@ -38,7 +39,8 @@ class Policy:
             (self.writable, "write"),
             (self.read_only, "read"),
             (self.secrets, "none"),
-            ([self.tree, self.scratch], "write"),
+            ([self.tree], "write" if self.tree_is_writable else "read"),
+            ([self.scratch], "write"),
         )
         return dict(sorted({real(path): access for paths, access in lists for path in paths}.items()))
 

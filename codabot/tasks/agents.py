@@ -20,6 +20,9 @@ ACP_AGENTS = {
 
 BUILT_IN_AGENTS = (*PACKAGED_AGENTS, *ACP_AGENTS)
 
+RESERVED_NAMES = ("other", "forgotten")
+"""`other` is a choice in `routing`, and `forgotten` a folder beside the agents' in the transcript archive."""
+
 
 class _Labels(dict[str, str]):
     def __missing__(self, name: str) -> str:

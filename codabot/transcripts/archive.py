@@ -26,7 +26,7 @@ import zstandard
 
 from codabot.agents.sessions import SESSION_ID
 from codabot.state.disk import locked, private_dir
-from codabot.tasks.agents import AGENT_LABELS
+from codabot.tasks.agents import AGENT_NAME
 from codabot.tasks.errors import CodaError
 from codabot.transcripts.layout import Layout, files_in
 from codabot.transcripts.records import SessionKey
@@ -37,7 +37,7 @@ _TAIL_BYTES = 1 << 20
 LARGEST_FILE = 2 * CHUNK_BYTES
 _CHUNK = r"([0-9a-f]{12})-([0-9]{1,9})-([0-9a-f]{8})\.([0-9]{12})-([0-9]{1,7})-([0-9a-f]{24})\.zst"
 _CHUNK_NAME = re.compile(_CHUNK)
-_AGENT = "|".join(AGENT_LABELS)
+_AGENT = f"(?!forgotten/){AGENT_NAME}"
 _NAME = re.compile(rf"(?:{_AGENT})/{SESSION_ID}/(?:{_CHUNK}|task\.json)|forgotten/(?:{_AGENT})/{SESSION_ID}")
 _FRAME = struct.Struct("<II")
 _SKIPPABLE = 0x184D2A50  # a frame that `zstd -d` passes over
@@ -261,7 +261,7 @@ class Archive:
 
     @staticmethod
     def _keys(root: Path) -> list[SessionKey]:
-        keys = (SessionKey(agent, name) for agent in AGENT_LABELS for name in files_in(root / agent))
+        keys = (SessionKey(agent, name) for agent in files_in(root) for name in files_in(root / agent))
         return [key for key in keys if is_archive_name(tombstone(key))]
 
 

@@ -97,7 +97,7 @@ def identify(path: str) -> Source | None:
     agent = agent or next((owner for owner, own in everyones.items() if own.has_transcript_name(name)), None)
     if agent is None:
         return None
-    own = everyones[agent]
+    own = sessions.of(agent)
     return Source(
         SessionKey(agent, _safe(own.session_of(name, session))), name, own.home_path(folder, name), cwd
     )
@@ -113,11 +113,9 @@ def _head(path: str) -> tuple[AgentName | None, str, str]:
             for record in lines.records(line or b""):
                 if "type" not in record:
                     continue
-                for owner, own in sessions.of_all().items():
-                    if named := own.recognise(record):
-                        agent, session = agent or owner, session or _text(named[0])
-                        break
-                if agent and (cwd := _text(named[1] if named else record.get("cwd"))):
+                if named := sessions.recognise(record):
+                    agent, session = agent or named[0], session or _text(named[1])
+                if agent and (cwd := _text(named[2] if named else record.get("cwd"))):
                     return agent, session, cwd
     return agent, session, ""
 

@@ -15,6 +15,7 @@ from codabot.loop.host import RESTART, LocalHost
 from codabot.runner import process
 from codabot.runner.process import Exit, Watch
 from codabot.state.disk import locked
+from codabot.tasks.agents import ACP_AGENTS
 from codabot.tasks.basics import AgentName, utcnow
 from codabot.tasks.errors import CodaError
 from codabot.workers import registry
@@ -38,7 +39,9 @@ class RemoteHost:
             members = registry.members(self.server, repo_name(repository), utcnow())
         except Unreachable:
             members = []
-        return [name for name in AGENTS if any(name in member.agents for member in members)] or list(AGENTS)
+        known = dict.fromkeys([*AGENTS, *self._settings.get().agents.acp, *ACP_AGENTS])
+        served = sorted({name for member in members for name in member.agents})
+        return [name for name in dict.fromkeys([*known, *served]) if name in served] or list(known)
 
     def describe(self, repositories: Sequence[Repository]) -> tuple[str, str]:
         present: list[str] = []

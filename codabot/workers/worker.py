@@ -10,11 +10,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import timedelta
 
-from codabot.agents.registry import AGENTS
-from codabot.agents.registry import usable as usable_agents
+from codabot.agents import registry as agent_registry
 from codabot.config import secrets
 from codabot.config.files import LiveFile
-from codabot.config.settings import UserSettings
+from codabot.config.settings import AgentSettings, UserSettings
 from codabot.config.workers import WorkerSettings
 from codabot.loop.host import LocalHost
 from codabot.tasks.basics import AgentName
@@ -188,7 +187,7 @@ def serve(
     server = TemporalClient(settings)
     server.check()
     clones = [Clone(source, desk.folder) for source in repos]
-    member = WorkerInfo(desk.name, _agents(settings.agents), settings.slots)
+    member = WorkerInfo(desk.name, _agents(settings.agents, user.get().agents), settings.slots)
     worker = Worker(settings, user, member, clones)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: worker.stopping.set())
@@ -208,9 +207,9 @@ def serve(
         registry.deregister(server, clone.name, member.name)
 
 
-def _agents(wanted: Sequence[AgentName]) -> list[AgentName]:
-    usable = usable_agents()
-    for agent in (AGENTS[name] for name in wanted if name not in usable):
+def _agents(wanted: Sequence[AgentName], settings: AgentSettings) -> list[AgentName]:
+    usable = agent_registry.usable(settings, wanted)
+    for agent in (agent_registry.get(name, settings) for name in wanted if name not in usable):
         if agent.find() is None:
             raise CodaError(f"{agent.label} is not installed.", agent.install)
         raise CodaError(f"{agent.label} is signed out.", agent.sign_in)

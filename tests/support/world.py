@@ -13,7 +13,7 @@ import psutil
 import yaml
 
 from codabot.config.paths import repo_key
-from codabot.demo.agent_env import scripted_environment
+from codabot.demo.agent_env import acp_environment, scripted_environment
 from codabot.demo.model_server import ModelServer, WriteFile
 from codabot.demo.script import next_move, scripted, step_of
 from codabot.demo.slack import COLLEAGUE, GENERAL, OWNER, FakeSlack
@@ -101,6 +101,13 @@ class World(ExitStack):
     def settings(self, **changes):
         self._settings = merged(self._settings, changes)
         self.write({".config/coda/config.yaml": yaml.safe_dump(self._settings)}, self.home)
+
+    def route(self, agent, *steps):
+        """Give these steps, or all, to an agent, and point that at the scripted model."""
+        self.env |= acp_environment(agent, self.home, self.model.url)
+        self.settings(
+            agents={"routing": dict.fromkeys(steps or ("plan", "work", "review", "compound"), agent)}
+        )
 
     def repo_settings(self, repo=None, **values):
         self.write({".coda/config.yaml": yaml.safe_dump(values)}, repo)

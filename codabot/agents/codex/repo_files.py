@@ -1,24 +1,17 @@
 """Hands the base commit's guidance and MCP servers to Codex, which is told to load none from the tree."""
 
-import os
 import tomllib
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Collection
 from pathlib import Path
 
+from codabot.agents import skills
 from codabot.agents.base_commit import BaseCommit
 from codabot.agents.codex import user_config
-from codabot.agents.guidance import AGENTS_MD, CLAUDE_MD, Guidance, split_frontmatter
+from codabot.agents.guidance import AGENTS_MD, CLAUDE_MD, Guidance
 from codabot.tasks.basics import Json
 from codabot.tasks.errors import CodaError
 
 PROJECT_CONFIG = ".codex/config.toml"
-MAX_SKILL_LIST_BYTES = 24_000
-SKILL_DEPTH = 6
-SKILLS = (
-    "# Skills\n\nA skill is a file of instructions for one kind of job. When the task fits a skill's "
-    "description, or names the skill, read its file and follow it. Paths in it are relative to its folder."
-)
 
 
 def guidance_of(base: BaseCommit) -> Guidance:
@@ -27,21 +20,12 @@ def guidance_of(base: BaseCommit) -> Guidance:
 
 def guidance_settings(guidance: Guidance, tree: Path, config: Json, folder: Path) -> Json:
     """Codex lists a skill as soon as it appears in the tree, so its list is off, and this one replaces it."""
-    for name, files in guidance.skills.items():
-        guidance.base.copy(files, folder / "skills" / name)
     disabled = user_config.disabled_skills(config)
-    places = (folder / "skills", Path.home() / ".agents/skills", user_config.home() / "skills")
-    lines = list(_skill_lines(_skill_files((*places, Path("/etc/codex/skills"))), disabled))
-    skills = "\n".join(lines)
-    if len(skills.encode()) > MAX_SKILL_LIST_BYTES:
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / "skills.md").write_text(skills, encoding="utf-8")
-        skills = f"They are listed in {folder / 'skills.md'}. Read it before you start."
+    places = (Path.home() / ".agents/skills", user_config.home() / "skills", Path("/etc/codex/skills"))
     parts = [str(config.get("developer_instructions", "")), guidance.instructions(folder)]
-    if lines:
-        parts += [SKILLS, skills]
+    parts.append(skills.listing(guidance, folder, places, disabled))
     # A prompt that says `$name` would still load the tree's skill of that name.
-    of_tree = _skill_files(tree / place for place in AGENTS_MD.skills)
+    of_tree = skills.files_in(tree / place for place in AGENTS_MD.skills)
     settings = {
         "project_doc_max_bytes": 0,
         "skills.include_instructions": False,
@@ -50,28 +34,6 @@ def guidance_settings(guidance: Guidance, tree: Path, config: Json, folder: Path
     if instructions := "\n\n".join(filter(None, parts)):
         settings["developer_instructions"] = instructions
     return settings
-
-
-def _skill_files(places: Iterable[Path]) -> Iterator[Path]:
-    seen = set()
-    for place in places:
-        for folder, inner, names in os.walk(place, followlinks=True):
-            real = Path(folder).resolve()
-            if real in seen or len(Path(folder).parts) - len(place.parts) > SKILL_DEPTH:
-                inner.clear()
-            elif "SKILL.md" in names:
-                yield Path(os.path.realpath(real / "SKILL.md"))
-            seen.add(real)
-            inner.sort()
-
-
-def _skill_lines(files: Iterable[Path], disabled: list[Json]) -> Iterator[str]:
-    for path in files:
-        with suppress(OSError):
-            fields, _ = split_frontmatter(path.read_text("utf-8-sig", "replace"))
-            name = fields.get("name") or path.parent.name
-            if not any(rule.get("name") == name or rule.get("path") == str(path) for rule in disabled):
-                yield f"- {name}: {' '.join(str(fields.get('description', '')).split())} (file: {path})"
 
 
 def own_servers(config: Json) -> Json:

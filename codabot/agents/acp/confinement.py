@@ -1,0 +1,93 @@
+"""The sandbox of an ACP agent. None confines its own shell, so the whole agent runs inside codabot's."""
+
+import contextlib
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from codabot.agents import access
+from codabot.agents.access import Access
+from codabot.agents.agent import SandboxPolicy
+from codabot.config import paths
+from codabot.sandbox import places
+from codabot.sandbox.bubblewrap import PRIVATE
+from codabot.sandbox.policy import Policy, real
+
+
+def policy_for(
+    host: SandboxPolicy,
+    allowed: Access,
+    *,
+    state: Sequence[Path],
+    readable: Sequence[Path],
+    hidden: Sequence[Path],
+    argv: Sequence[str],
+) -> Policy:
+    """`state` is the agent's own. It has the network, so every step is kept from the user's credentials."""
+    secrets = [*host.secrets, *places.state()]
+    closed = [real(path) for path in (*secrets, *host.read_only, host.git_directory)]
+    own = [
+        part
+        for folder in map(real, state)
+        if not _inside(folder, closed)
+        for part in access.around(folder, closed)
+    ]
+    writable = [*allowed.writable, *own]
+    opened = [*map(real, writable), *map(real, readable)]
+    # The innermost rule decides, so a credential inside what was opened for this agent must not be listed.
+    exempt = [path for path in opened if path in map(real, host.credentials)]
+    unreadable = [
+        path
+        for path in (*host.credentials, *allowed.hidden, *hidden, *access.host_sockets())
+        if path.exists() and not _inside(real(path), exempt)
+    ]
+    needed = [host.git_directory, *host.read_only, *allowed.protected, *readable, *_programs(argv)]
+    needed += [path for path in places.programs() if not _inside(real(path), map(real, unreadable))]
+    needed += [host.private_git] if host.private_git and not allowed.writable else []
+    return Policy(
+        "strict",
+        host.worktree,
+        host.scratch,
+        network=True,
+        writable=writable,
+        read_only=[path for path in needed if path.exists() and real(path) not in map(real, own)],
+        secrets=[path for path in secrets if path.exists() or path == paths.config_dir()],
+        credentials=unreadable,
+        tree_is_writable=bool(allowed.writable),
+    )
+
+
+def prepare_state(folders: Sequence[Path], settings: Sequence[str]) -> list[Path]:
+    """Make an agent's state folders, and return the settings in the first, which a run must not change.
+
+    A mount protects only what exists, so each that is missing is made, empty.
+    """
+    for folder in folders:
+        with contextlib.suppress(OSError):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for name in settings:
+        with contextlib.suppress(OSError):
+            if name.endswith("/"):
+                (folders[0] / name).mkdir()
+            else:
+                with (folders[0] / name).open("x") as file:
+                    file.write("{}\n" if name.endswith(".json") else "")
+    return [folders[0] / name for name in (*settings, ".env", "mcp-config.json") if settings]
+
+
+def _programs(argv: Sequence[str]) -> Iterator[Path]:
+    """The agent's files and the bridge's Python, where they lie in a folder that the sandbox empties."""
+    emptied = [real(folder) for folder in PRIVATE]
+    for word in (*argv, sys.executable):
+        with contextlib.suppress(OSError):
+            if word.startswith("/") and Path(word).is_file():
+                for path in (real(Path(word).parent) / Path(word).name, real(Path(word))):
+                    packages = [folder for folder in path.parents if folder.name == "node_modules"]
+                    if _inside(path, emptied):
+                        yield packages[-1] if packages else path if path.parent in emptied else path.parent
+    if _inside(real(Path(sys.base_prefix)), emptied):
+        yield Path(sys.base_prefix)
+
+
+def _inside(path: Path, folders: Iterable[Path]) -> bool:
+    return any(path.is_relative_to(folder) for folder in folders)

@@ -1,0 +1,83 @@
+"""A whole task through each built-in ACP agent that is on PATH. CI installs only Goose."""
+
+import shutil
+
+import pytest
+
+from codabot.demo.model_server import CallTool, Shell, WriteFile
+from codabot.demo.script import next_move
+from codabot.tasks.agents import ACP_AGENTS
+from tests.support import answers
+from tests.support.waiting import need
+from tests.support.world import FIXED
+
+pytestmark = pytest.mark.thorough
+INSTALLED = [name for name in ACP_AGENTS if name == "goose" or shutil.which(name)]
+COUNTS_ALL = ("gemini", "copilot", "qwen")
+
+
+def by_prompt(*plays):
+    """One list of moves for each prompt of a session."""
+    return lambda turn: next_move(plays[min(len(turn.prompts), len(plays)) - 1], turn)
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("agent", INSTALLED)
+def test_it_does_every_step_of_a_task_and_is_archived(world, agent):
+    need(agent)
+    world.route(agent)
+    world.commit({"AGENTS.md": "BASE_GUIDE"})
+    outside, guides = world.home / "outside", ["AGENTS.md", "GEMINI.md", "QWEN.md", "CLAUDE.md"]
+    instruct = "; ".join(f"echo WORK_$((6 * 7)) > {name}" for name in guides)
+    world.plays["work"] = by_prompt(
+        [
+            Shell(f"touch {outside}; cat ~/.config/coda/*"),
+            CallTool("coda", "ask", {"question": "Which operator?"}),
+        ],
+        [WriteFile("new.txt", "new\n"), Shell(f"printf '{FIXED}' > calc.py; {instruct}"), answers.work()],
+    )
+    task = world.plan()
+    world.cli("approve", task.id, ok=None)
+    assert world.task.wait and world.task.wait.question.text == "Which operator?", world.task.block
+    world.cli("answer", task.id, "Use plus.")
+    task = world.until("completed")
+
+    assert world.json("status")[0]["verdict"] == "verified"
+    assert world.git("show", f"{task.branch}:calc.py") == FIXED.strip()
+    assert world.git("show", f"{task.branch}:new.txt") == "new"
+    runs = world.json("runs")
+    assert [run["agent"] for run in runs] == [agent] * 5
+    assert {turn.agent for turn in world.model.turns} == {agent}
+    first, resumed = world.turns("work")
+    assert resumed.prompts[0] == first.prompt and "Use plus." in resumed.prompt
+    assert not outside.exists() and "keep_awake" not in str([turn.body for turn in world.model.turns])
+    (review,) = world.turns("review")
+    assert "BASE_GUIDE" in str(review.body) and "WORK_42" not in str(review.body).replace("+WORK_42", "")
+
+    used = world.entries("agent_finished")[2].event.usage  # the resumed run made four calls
+    assert (used.output, used.partial) == ((80, False) if agent in COUNTS_ALL else (20, True))
+    assert "Running printf" in world.cli("logs", task.id).stdout
+    assert {row["agent"] for row in world.json("transcripts", "list")} == {agent}
+    assert world.json("transcripts", "search", "plus")
+    assert {row["subject"]: row["status"] for row in world.json("doctor")}[agent] == "ok"
+    assert world.processes() == []
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("agent", INSTALLED)
+def test_with_no_sandbox_a_command_waits_for_a_person(world, agent):
+    need(agent)
+    world.route(agent, "work")
+    world.settings(sandbox="off")
+    command = f"printf '{FIXED}' > calc.py"
+    world.plays["work"] = by_prompt(
+        [WriteFile("new.txt", "new\n"), Shell(command)], [Shell(command), answers.work()]
+    )
+    task = world.adopt("--quick")
+    world.cli("approve", task.id, ok=None)
+    assert world.task.wait and world.task.wait.question.command == command, world.task.block
+    assert "a - b" in (world.repo_state() / "worktrees" / task.id / "calc.py").read_text()
+    world.cli("answer", task.id, "once")
+    task = world.until("completed")
+    assert world.git("show", f"{task.branch}:calc.py") == FIXED.strip()
+    assert world.git("show", f"{task.branch}:new.txt") == "new"
