@@ -26,12 +26,14 @@ oauth_config:
     bot:
       - app_mentions:read # hear mentions
       - channels:history # read a thread it is asked about, and find its own posts after a lost reply
+      - channels:read # the names of channels in a request
       - chat:write
       - commands
       - dnd:read # respect Do Not Disturb
       - files:read # logs and screenshots in a request
       - files:write # before and after images in a task's thread
       - groups:history
+      - groups:read
       - im:history
       - im:write
       - mpim:history # hear mentions in a group DM

@@ -10,7 +10,11 @@ from codabot.slack.api import web_client
 from codabot.tasks.errors import CodaError
 
 SETUP = "Run `codabot setup`."
-OPTIONAL_SCOPES = {"files:write": "a task's thread gets no before and after images"}
+OPTIONAL_SCOPES = {
+    "files:write": "a task's thread gets no before and after images",
+    "channels:read": "an agent may get a channel's id in place of its name",
+    "groups:read": "an agent may get a private channel's id in place of its name",
+}
 """The scopes that the bot works without, and what is then missing."""
 
 

@@ -11,10 +11,10 @@ from codabot.service.service import Service
 from codabot.service.view import view_of
 from codabot.state import queries
 from codabot.state.disk import locked
-from codabot.tasks import events
+from codabot.tasks import events, rules
 from codabot.tasks.basics import Actor
 from codabot.tasks.errors import CodaError, Stale
-from codabot.tasks.records import About
+from codabot.tasks.records import About, SlackLocation
 from codabot.tasks.task import Task
 from codabot.tasks.workflows import ENDED, Status
 
@@ -41,7 +41,7 @@ def with_earlier_answers(repo: Repo, task: Task, text: str) -> str:
     since = [one for one in queries.questions_about(repo.tasks, task.id) if one.created_at >= moved_at]
     if not (exchanges := _exchanges(since)):
         return text
-    return with_quote(text, "For context only, what was asked and answered before this:", exchanges)
+    return with_quote(text, wording.EARLIER, exchanges)
 
 
 def with_quote(text: str, lead: str, quoted: str) -> str:
@@ -72,26 +72,29 @@ def take_as_instruction(decide: TaskActions) -> Task:
 
 
 def take_as_question(
-    service: Service, actor: Actor, repo: Repo, position: int, task: Task, at: Request
+    service: Service, actor: Actor, repo: Repo, task: Task, position: int, place: SlackLocation | None
 ) -> bool:
     """Answer the message that is this entry of a task's journal. Returns whether its effect was undone.
 
     A follow-up is cancelled, unless more has been said to it since. A revision of a plan goes on.
     """
     access.require(service, actor)
-    entries = repo.tasks.entries(task.id)
     key = f"as-question:{task.reference}:{position}"
+
+    def nothing_said_since(now: Task) -> None:
+        if now.follow_ups != task.follow_ups or now.steering:
+            raise rules.moved_on(now)
+
     with locked(repo.folder / "side-questions.lock"):
         if queries.has_key(repo.tasks, key):
             raise Stale("That has been taken as a question already.")
-        request = replace(at, text=wording.own_words(entries[position - 1].event))
-        is_alone = not any(wording.decision(entry.event) for entry in entries[position:])
+        said, *later = (entry.event for entry in repo.tasks.entries(task.id)[position - 1 :])
         undone = False
-        if is_alone and isinstance(entries[position - 1].event, events.FollowUpRequested):
+        if isinstance(said, events.FollowUpRequested) and not any(map(wording.decision, later)):
             with contextlib.suppress(Stale):
-                task = TaskActions(service, actor, repo, task).record(events.FollowUpCancelled())
+                task = repo.tasks.append(task.id, events.FollowUpCancelled(), actor, nothing_said_since)
                 undone = True
-        ask(service, replace(actor, key=key), repo, task, request)
+        ask(service, replace(actor, key=key), repo, task, Request(wording.own_words(said), place=place))
     return undone
 
 

@@ -1,5 +1,6 @@
 """Slack's Web API, with its failures sorted by what can be done about them."""
 
+import contextlib
 import logging
 import time
 from collections.abc import Iterator, Mapping
@@ -50,6 +51,7 @@ class Api:
         self._limited_until: dict[str, float] = {}
         self._profiles: dict[str, tuple[float, Json]] = {}
         self._dms: dict[str, str] = {}
+        self._channel_names: dict[str, str] = {}
 
     def call(self, method: str, **arguments: Any) -> Json:
         if (wait := self._limited_until.get(method, 0) - time.monotonic()) > 0:
@@ -85,6 +87,18 @@ class Api:
 
     def name(self, user: str) -> str:
         return str(self.profile(user).get("name") or user)
+
+    def label(self, person_or_channel: str) -> str:
+        """The name that people see. If Slack won't give it, the id."""
+        if person_or_channel[0] in "UWB":
+            user = self.profile(person_or_channel)
+            shown = user.get("profile", {}).get("display_name") or user.get("real_name") or user.get("name")
+            return str(shown or person_or_channel)
+        with contextlib.suppress(SlackRefused, SlackUnavailable):
+            if person_or_channel not in self._channel_names:
+                found = self.call("conversations.info", channel=person_or_channel)["channel"]
+                self._channel_names[person_or_channel] = found.get("name") or person_or_channel
+        return self._channel_names.get(person_or_channel, person_or_channel)
 
     def channel(self, channel_or_user: str) -> str:
         """A channel's id as it is, and for a person their DM's."""

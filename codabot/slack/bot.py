@@ -32,7 +32,8 @@ def attach(service: Service, jobs: Jobs) -> None:
     live = LiveMessages(service, api)
     gate, home = QuietCheck(service, api), Home(service, api)
     service.people.ask_slack = gate.ask_slack
-    announcer, listeners = TaskUpdates(service, api, live, gate), Listeners(service, api, live)
+    listeners = Listeners(service, api, live)
+    announcer = TaskUpdates(service, api, live, gate, listeners.say_where_card_went)
     alerts = notifier.Notifier(service, live, gate, home.touch)
     home.listen(listeners)
     listeners.add(f"action:{summary.OPEN}", alert_messages.on_open)

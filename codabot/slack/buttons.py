@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 
 from codabot.service import access, choices, landing, patches, task_queries, wording
+from codabot.service.actions import ACTIONS
 from codabot.service.service import Service
 from codabot.service.view import TaskView
 from codabot.slack import blocks, thread
@@ -12,6 +13,7 @@ from codabot.slack.text import fenced, line
 from codabot.tasks.basics import Json
 from codabot.tasks.errors import CodaError
 from codabot.tasks.records import SlackLocation
+from codabot.tasks.task import Task
 
 DIFF_SHOWN = 150_000
 NOTE_MODAL = "note"
@@ -24,8 +26,11 @@ def value_of(body: Json) -> object:
 
 def on_choice(service: Service, asker: Interaction, body: Json) -> None:
     reference, name, seen, argument, prompt, label = json.loads(body["actions"][0]["value"])
+    is_ephemeral = bool(body.get("container", {}).get("is_ephemeral"))
     if prompt is None:
-        choices.choose(service, asker.actor, reference, name, seen, argument)
+        moved = choices.choose(service, asker.actor, reference, name, seen, argument)
+        if is_ephemeral:
+            _confirm(asker, name, moved)
         return
     access.require(service, asker.actor)
     _, task = service.get(reference)
@@ -39,19 +44,28 @@ def on_choice(service: Service, asker: Interaction, body: Json) -> None:
     asker.open(
         blocks.modal(label.rstrip("…"), form)
         | {"callback_id": NOTE_MODAL, "submit": blocks.plain("Send", 24)}
-        | {"private_metadata": json.dumps([reference, name, seen, where])}
+        | {"private_metadata": json.dumps([reference, name, seen, where, is_ephemeral])}
     )
 
 
 def on_note(service: Service, asker: Interaction, body: Json) -> None:
     """Act on a modal's text. If that is refused, the text is sent back so that it isn't lost."""
-    reference, name, seen, where = json.loads(body["view"]["private_metadata"])
+    reference, name, seen, where, *is_ephemeral = json.loads(body["view"]["private_metadata"])
     text = body["view"]["state"]["values"]["text"]["text"]["value"] or ""
+    asker = replace(asker, place=where and SlackLocation(*where))
     try:
-        choices.choose(service, asker.actor, reference, name, seen, text)
+        moved = choices.choose(service, asker.actor, reference, name, seen, text)
     except CodaError as error:
         told = blocks.sections(f"{line(str(error), 1000)} You wrote:\n{fenced(text)}")
-        replace(asker, place=where and SlackLocation(*where)).tell(blocks.payloads(line(str(error)), told))
+        asker.tell(blocks.payloads(line(str(error)), told))
+        return
+    if any(is_ephemeral):
+        _confirm(asker, name, moved)
+
+
+def _confirm(asker: Interaction, name: str, moved: Task) -> None:
+    """An ephemeral message can't be redrawn, so a press on it is answered."""
+    asker.tell([blocks.Payload.of(line(ACTIONS[name].outcome(moved), 500))])
 
 
 def on_land_all(service: Service, asker: Interaction, body: Json) -> None:
@@ -60,6 +74,8 @@ def on_land_all(service: Service, asker: Interaction, body: Json) -> None:
     if left_out := len(shown) - len(queued):
         told = f"Queued {wording.count(len(queued), 'task')}. {left_out:,} had moved on since you saw them."
         asker.tell([blocks.Payload.of(told)])
+    elif body.get("container", {}).get("is_ephemeral"):
+        asker.tell([blocks.Payload.of(f"Queued {wording.count(len(queued), 'task')} to land.")])
 
 
 def on_read_plan(service: Service, asker: Interaction, body: Json) -> None:

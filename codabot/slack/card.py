@@ -7,7 +7,7 @@ from codabot.service.facts import Fact, Value
 from codabot.service.view import Sign, TaskView
 from codabot.slack import blocks
 from codabot.slack.blocks import Payload
-from codabot.slack.text import clip, code, escape, fenced, line, moment, pieces, tail
+from codabot.slack.text import clip, code, escape, fenced, line, moment, pieces, prose, tail
 from codabot.tasks.basics import Json
 from codabot.tasks.task import Task
 from codabot.tasks.workflows import Status
@@ -35,10 +35,12 @@ LONGEST_BUTTON = 30
 def card(view: TaskView, now: datetime, repo_name: str = "") -> Payload:
     task = view.task
     headline = "  ·  ".join([f"{SIGNS[view.sign]} *{view.headline}*", *view.asides(now)])
+    if task.about:
+        return _side_question(view, headline)
     body = [blocks.header(line(task.title, 150)), blocks.section(headline)]
     if view.is_working:
         body += [blocks.context(text) for text in (_strip(view), line(view.progress.activity, 150)) if text]
-    body += [blocks.section(text) for text in (*situation(view), clip(escape(view.summary), 900)) if text]
+    body += [blocks.section(text) for text in (*situation(view), prose(view.summary, 900)) if text]
     if results := {fact.label: _values(fact) for fact in view.facts if fact.kind == "result"}:
         body.append(blocks.fields(results))
     if view.merge_command:
@@ -58,6 +60,27 @@ def card(view: TaskView, now: datetime, repo_name: str = "") -> Payload:
     return Payload(f"{view.headline}: {line(task.title, 150)}", _fitted([*body, footer]))
 
 
+def _side_question(view: TaskView, headline: str) -> Payload:
+    """A question about a task takes little room in that task's thread. Its answer has the button."""
+    task = view.task
+    assert task.about is not None
+    effect = "Taken as a change request." if task.about.passed_on else "The task stays as it is."
+    is_by_message = (task.requester.key or "").startswith("message:")
+    body = [] if is_by_message else [blocks.section(f"> {line(task.request, 500)}")]
+    body.append(blocks.context(*([] if task.about.passed_on and view.was_dropped else [headline]), effect))
+    body += [blocks.section(text) for text in situation(view) if text]
+    body += [] if task.answer and not view.waits else blocks.actions(buttons(view))
+    return Payload(f"{view.headline}: {line(task.title, 150)}", _fitted(body))
+
+
+def posted_elsewhere(task: Task) -> Payload:
+    """For the place where a task was asked for, if its card could not be posted there."""
+    assert task.card is not None and task.place is not None
+    where = f"<{escape(task.card.url)}|your DM with me>" if task.card.url else "your DM with me"
+    invite = "" if task.place.channel.startswith("D") else " To get cards here, `/invite` me."
+    return Payload.of(f"I can't post here, so the card for *{line(task.title, 100)}* is in {where}.{invite}")
+
+
 def damaged(fault: str) -> Payload:
     """What a card says while its task's journal can't be read."""
     return Payload.of(f":warning: {line(fault, 1000)}")
@@ -72,14 +95,14 @@ def situation(view: TaskView) -> list[str]:
     now = view.situation
     if now.routine:
         return []
-    reason = clip(escape(now.reason), 2500 if view.waits and not now.output else 700)
+    reason = prose(now.reason, 2500 if view.waits and not now.output else 700)
     if view.is_ready and view.headline.startswith(now.reason):
         reason = ""
     if now.until:
         reason += f" It goes on by itself {moment(now.until)}."
     if now.link:
         reason += f"\n{value(now.link)}"
-    advice = clip(escape(now.advice), 2500 if view.waits and not now.output else 400)
+    advice = prose(now.advice, 2500 if view.waits and not now.output else 400)
     if now.output:
         return [text for text in (reason, tail(now.output, 700), advice) if text]
     texts = [f"{reason}\n{advice}".strip()]
@@ -154,7 +177,7 @@ def findings(view: TaskView) -> Payload:
         if finding.state != "open":
             body.append(blocks.context(title, "being fixed" if finding.state == "fixing" else "dismissed"))
             continue
-        body.append(blocks.section(f"{title}\n{clip(escape(finding.detail), 500)}"))
+        body.append(blocks.section(f"{title}\n{prose(finding.detail, 500)}"))
         body += blocks.actions([blocks.choice_button(task, choice) for choice in view.for_finding(finding)])
     first = blocks.split(body, heaviest=blocks.MESSAGE_WEIGHT - 500)[0]
     if len(first) < len(body) or len(task.review.findings) > FINDINGS_SHOWN:

@@ -10,34 +10,53 @@ from codabot.service import access
 from codabot.service.service import Service
 from codabot.service.verbs import VERBS
 from codabot.service.verbs.verb import Call, Param, Reply, Verb
-from codabot.slack import alert_messages, blocks, card
+from codabot.slack import alert_messages, blocks, card, editor, thread_context
 from codabot.slack.blocks import Payload
 from codabot.slack.interaction import Interaction
 from codabot.slack.markdown import mrkdwn
 from codabot.slack.text import clip, code, escape, fenced, line, moment, tail, unescape
 from codabot.tasks.basics import Json, utcnow
 from codabot.tasks.errors import CodaError
+from codabot.tasks.records import SlackLocation
 
 REPO = Param("repo", "option")
 ROWS_SHOWN = 25
 MOST_MESSAGES = 5
 CODE_SHOWN = 9000
-_WORD = re.compile(r"\S+")
-_OPTION = re.compile(r"(?:--|—|–)([a-z][a-z-]*)(?:=(.*))?")  # phones turn two hyphens into a dash
+LONGEST_LISTING = 20_000
+PROSE = ("TEXT", "NOTE", "WHY")
+"""The parameters that hold a person's own sentences, whose formatting is theirs."""
+_OPTION = re.compile(r"(?:--|[-—–−]?[—–−]-?)([a-z][a-z-]*)(?:=(.*))?", re.IGNORECASE)
+"""Phones turn two hyphens into a dash."""
 
 
 def on_command(service: Service, asker: Interaction, body: Json) -> None:
-    run(service, asker, unescape(body.get("text", "")))
-
-
-def run(service: Service, asker: Interaction, text: str) -> None:
     access.require(service, asker.actor)
-    name, *rest = text.split(maxsplit=1) or ["help"]
-    verb = find_verb(name)
-    values = parse(verb, "".join(rest))
-    reply = verb(Call(service, asker.actor, asker.place, values.pop("repo") or asker.repo_name), **values)
+    run(service, asker, typed(asker, editor.without_signature(body.get("text", ""))))
+
+
+def typed(asker: Interaction, sent: str) -> str:
+    """A command from what Slack sent. What `review` needs of a link is its address, not its label."""
+    if editor.command_in(unescape(sent), "")[0] == "review":
+        sent = re.sub(r"<(https?://[^|>\s]+/\d+[^|>\s]*)\|[^>]*>", r"<\1>", sent)
+    return thread_context.readable(asker.api, sent)
+
+
+def run(service: Service, asker: Interaction, text: str, place: SlackLocation | None = None) -> None:
+    """`place` is where a new task's card goes, if not where the command was given."""
+    access.require(service, asker.actor)
+    name, rest = editor.command_in(text, service.settings.slack.command)
+    verb = find_verb(name.removeprefix("--") or "help")
+    values = parse(verb, rest)
+    call = Call(service, asker.actor, place or asker.place, values.pop("repo") or asker.repo_name)
+    show(service, asker, verb(call, **values), stray_option(verb, values))
+
+
+def show(service: Service, asker: Interaction, reply: Reply, remark: str = "") -> None:
     if reply.report:
         alert_messages.give_digest(service, asker, reply.report)
+    elif remark:
+        asker.tell(render(replace(reply, text=f"{reply.text}\n{remark}".strip())))
     elif not _is_answered_by_card(reply):
         asker.tell(render(reply))
 
@@ -55,27 +74,58 @@ def find_verb(name: str) -> Verb:
     raise CodaError(f"I don't know `{name[:40]}`.", f"{hint} `help` lists what I do.")
 
 
+def option_in(verb: Verb, word: str) -> tuple[Param, str] | None:
+    """The verb's option that a word names, and any value after its `=`."""
+    if found := _OPTION.fullmatch(word):
+        for param in (*verb.params, REPO):
+            if param.name == found[1].lower() and not param.positional:
+                return param, editor.bare(found[2] or "")
+    return None
+
+
+def stray_option(verb: Verb, values: dict[str, Any]) -> str:
+    """What to say if the free text begins with what looks like an option."""
+    text = next((values[param.dest] for param in verb.params if param.kind == "text"), "")
+    if not (found := _OPTION.fullmatch(editor.next_word(text)[0])):
+        return ""
+    names = [param.name for param in (*verb.params, REPO) if not param.positional]
+    close = difflib.get_close_matches(found[1].lower()[:40], names, n=1)
+    hint = f"Did you mean `--{close[0]}`?" if close else f"`help {verb.name}` lists its options."
+    return f"`--{found[1][:40]}` is not an option of `{verb.name}`, so it stays part of your text. {hint}"
+
+
 def parse(verb: Verb, text: str) -> dict[str, Any]:
     """Options come before free text, which is kept exactly as typed. A listing takes them anywhere."""
-    options = {param.name: param for param in (*verb.params, REPO) if not param.positional}
     waiting = [param for param in verb.params if param.positional]
     values = {p.dest: "" if p.positional else p.kind != "flag" and p.default for p in (*verb.params, REPO)}
-    words = _WORD.finditer(text)
-    for word in words:
-        if (option := _OPTION.fullmatch(word[0])) and option[1] in options:
-            param = options[option[1]]
-            given = "" if param.kind == "flag" else option[2] or next(words, [""])[0]
+    if len(text) > LONGEST_LISTING and (verb.listing or any(param.kind == "words" for param in waiting)):
+        raise CodaError(f"That is too long for `{verb.name}`.", f"Use it as `{verb.usage}`.")
+    while (first := editor.next_word(text))[0]:
+        word, rest = first
+        if option := option_in(verb, word):
+            param, given = option
+            if param.kind != "flag" and not given:
+                given, rest = editor.next_word(rest)
             value = _value(verb, param, given)
             values[param.dest] = (*(values[param.dest] or ()), value) if param.kind == "options" else value
         elif not waiting:
-            raise CodaError(f"`{verb.name}` doesn't take `{word[0][:40]}`.", f"Use it as `{verb.usage}`.")
+            raise CodaError(f"`{verb.name}` doesn't take `{word[:40]}`.", f"Use it as `{verb.usage}`.")
         elif waiting[0].kind == "word":
-            values[waiting.pop(0).dest] = word[0]
-        elif verb.listing or waiting[0].kind == "words":
-            values[waiting[0].dest] = f"{values[waiting[0].dest]} {word[0]}".strip()
+            values[waiting.pop(0).dest] = word
+        elif waiting[0].kind == "words":
+            values[waiting[0].dest] = f"{values[waiting[0].dest]} {word}".strip()
+        elif verb.listing:
+            so_far = values[waiting[0].dest]
+            word, *others = (text if so_far else editor.unwrapped(text)).split(maxsplit=1)
+            values[waiting[0].dest], rest = (
+                f"{so_far} {re.sub('[“”„]', chr(34), word)}".strip(),
+                "".join(others),
+            )
         else:
-            values[waiting.pop(0).dest] = text[word.start() :].strip()
+            is_prose = waiting[0].name in PROSE and len(text.split(maxsplit=1)) > 1
+            values[waiting.pop(0).dest] = (text if is_prose else editor.unwrapped(text)).strip()
             break
+        text = rest
     if missing := [p for p in waiting if p.required and p.kind != "text" and not values[p.dest]]:
         raise CodaError(f"`{verb.name}` needs {missing[0].name}.", f"Use it as `{verb.usage}`.")
     return values

@@ -1,32 +1,46 @@
-"""Mentions, DMs and the "Plan this" shortcut: a new request, or a message about a task."""
+"""Mentions, DMs and the "Plan this" shortcut: a command, a new request, or a message about a task."""
 
 import contextlib
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from codabot.loop.repo import Repo
 from codabot.service import access
-from codabot.service.decisions import TaskActions
-from codabot.service.requests import Request, keep_attachments, submit
 from codabot.service.service import Service
 from codabot.service.verbs import VERBS
-from codabot.slack import commands, thread_context
+from codabot.service.verbs.verb import Call
+from codabot.slack import blocks, commands, editor, task_messages, thread_context
 from codabot.slack.api import SlackRefused, SlackUnavailable
 from codabot.slack.interaction import Interaction
 from codabot.slack.live_messages import LiveMessages
-from codabot.slack.text import unescape
+from codabot.slack.text import escape, unescape
+from codabot.slack.thread_context import Material
 from codabot.state import queries
 from codabot.tasks.basics import Json
+from codabot.tasks.errors import CodaError
 from codabot.tasks.records import SlackLocation
 from codabot.tasks.task import Task
-from codabot.tasks.workflows import ENDED, Kind, Status
+from codabot.tasks.workflows import Status
 
-KINDS: dict[str, Kind] = {"plan": "change", "brainstorm": "brainstorm", "ask": "ask"}
-ONE_WORD = ("approve", "reject", "cancel", "retry", "verify", "status", "show", "logs")
-"""Alone in a task's thread, these are verbs for that task, and not words for its agent."""
+STARTING = ("plan", "brainstorm", "ask")
+ONE_WORD = ("approve", "reject", "cancel", "retry", "verify", "land", "status", "show", "logs")
+"""With no more than their options, in a task's thread, these are verbs for that task."""
 ALSO_REQUESTS = ("fix", "dismiss", "keep", "verify")
 """A request may begin with these verbs too, as "fix this" does. They are commands only before a whole id."""
 THE_THREAD = "Do what this Slack conversation calls for."
+_WHOLE_ID = re.compile(r"(?:\S+/)?\d{4}-\d\d-\d\d-")
+_ARGUMENTS = {
+    "quiet": re.compile(r"\d|noon|midnight"),
+    "focus": re.compile(r"\d"),
+    "schedule": re.compile(r"[\d\"“'‘*@]|every\b|(?:pause|resume|remove|delete) \S+\Z"),
+}
+"""How the arguments of these verbs begin, which tells a command from a sentence."""
+_PULL_REQUEST = r"<(https?://[^|>\s]+/pulls?/\d+)(?:[/?#][^|>\s]*)?(?:\|[^>]*)?>"
+_ASKS_FOR_REVIEW = re.compile(
+    r"[\W_]*(?:(?:hey|hi|please|pls|can|could|would|you|review|re-review|this|the|my|pr|pull|request)[\W_]+?)*?"
+    rf"{_PULL_REQUEST}[\W_]*(?:please|pls|thanks)?[\W_]*",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -36,86 +50,138 @@ class Conversation:
     def on_message(self, service: Service, asker: Interaction, body: Json) -> None:
         access.require(service, asker.actor)
         event, bot = body["event"], (body.get("authorizations") or [{}])[0].get("user_id", "[UW]\\w+")
-        text = unescape(re.sub(rf"<@{bot}(\|[^>]*)?>[:,]?", "", event.get("text", ""), count=1)).strip()
-        first = (text.split() or [""])[0].lower()
-        about = self._task_in(service, event["channel"], event.get("thread_ts"))
-        if about and not _starts_afresh(about[1], first):
-            repo, task = about
-            if text.lower().rstrip(".!") in ONE_WORD:
-                commands.run(service, asker, f"{text.rstrip('.!')} {task.reference}")
-            else:
-                TaskActions(service, asker.actor, repo, task).say(_with_files(asker, repo, text, event))
-        elif _is_command(text):
-            commands.run(service, asker, text)
-        elif not (text or event.get("thread_ts") or event.get("files")):
+        sent = editor.without_mention(editor.without_signature(event.get("text", "")), bot)
+        text, thread = thread_context.readable(asker.api, sent), event.get("thread_ts")
+        verb, rest = editor.command_in(text, service.settings.slack.command)
+        about = self._task_in(service, event["channel"], thread)
+        in_dm = event["channel"].startswith("D")
+        place = SlackLocation(event["channel"], thread or (None if in_dm else event["ts"]))
+        if about and verb in ONE_WORD and (options := _only_options(verb, rest)) is not None:
+            commands.run(
+                service, asker, f"{verb} {options} {'' if '--all' in options else about[1].reference}"
+            )
+        elif is_command(verb, rest, about is not None and not task_messages.is_closed(about[1])):
+            commands.run(service, asker, commands.typed(asker, sent), place if verb == "review" else None)
+        elif about and not _starts_afresh(about[1], verb) and task_messages.is_for(about[1], text):
+            came = _gathered(asker, event, with_thread=False)
+            task_messages.respond(service, asker, *about, text, came)
+        elif "review" in VERBS and len(sent) < 1000 and (link := _ASKS_FOR_REVIEW.fullmatch(sent)):
+            commands.run(service, asker, f"review {unescape(link[1])}", place)
+        elif not (text or thread or event.get("files") or event.get("attachments")):
             commands.run(service, asker, "help")
         else:
-            in_dm = event["channel"].startswith("D")
-            _request(service, asker, text, event, event.get("thread_ts") or (None if in_dm else event["ts"]))
+            verb, rest = (verb, rest) if verb in STARTING else ("plan", text)
+            _request(service, asker, verb, rest, event, place)
         _acknowledge(asker, event["channel"], event["ts"])
 
     def _task_in(self, service: Service, channel: str, thread: str | None) -> tuple[Repo, Task] | None:
-        """The task that a thread is about, if it still takes messages."""
+        """The task that a thread is about: the latest that still takes messages, or else the latest."""
         if thread is None:
             return None
         found = [
-            (repo, task) for repo in service.repos for task in queries.in_thread(repo.tasks, channel, thread)
+            (repo, task)
+            for repo in service.repos
+            for task in queries.in_thread(repo.tasks, channel, thread)
+            if task.about is None or (task.wait and task.wait.question)
         ]
         if not found and len(shown := self.live.tasks_shown(channel, thread)) == 1:  # under an alert
-            found = [service.get(shown[0])]
-        going = [pair for pair in found if pair[1].status not in ENDED or _takes_follow_ups(pair[1])]
-        return max(going, key=lambda pair: pair[1].created_at, default=None)
+            repo, task = service.get(shown[0])
+            found = [(repo, repo.tasks.get(task.about.task) if task.about and not task.wait else task)]
+        return max(
+            found, key=lambda pair: (not task_messages.is_closed(pair[1]), pair[1].created_at), default=None
+        )
 
 
 def on_shortcut(service: Service, asker: Interaction, body: Json) -> None:
     access.require(service, asker.actor)
     message = body["message"] | {"channel": body["channel"]["id"]}
     own = message.get("user") == asker.actor.user
-    text = f"plan {unescape(message.get('text', ''))}" if own else ""
-    _request(service, asker, text, message, message.get("thread_ts") or message["ts"])
+    text = (
+        thread_context.readable(asker.api, editor.without_signature(message.get("text", ""))) if own else ""
+    )
+    place = SlackLocation(message["channel"], message.get("thread_ts") or message["ts"])
+    _request(service, asker, "plan", text, message, place, is_request=own)
     _acknowledge(asker, message["channel"], message["ts"])
 
 
-def _is_command(text: str) -> bool:
-    verb, *rest = text.lower().split() or [""]
-    if verb in ALSO_REQUESTS:
-        return 1 <= len(rest) <= 2 and re.match(r"`?\d{4}-\d\d-\d\d-", rest[0]) is not None
-    return verb in VERBS and verb not in KINDS and len(rest) <= 1
+def is_command(name: str, rest: str, in_open_thread: bool = False) -> bool:
+    """Whether a message that begins with this word is a command. "Cancel button is broken" is a request.
+
+    In the thread of a task that takes messages, "show errors" is for that task's agent too.
+    """
+    if name in STARTING or (verb := VERBS.get(name)) is None:
+        return False
+    first, _ = editor.next_word(rest)
+    if _WHOLE_ID.match(first) or commands.option_in(verb, first):
+        return True
+    if name in ALSO_REQUESTS:
+        return False
+    if name in _ARGUMENTS and _ARGUMENTS[name].match(editor.unwrapped(rest).lower()):
+        return True
+    words = [word for word in rest.split() if not commands.option_in(verb, editor.bare(word))]
+    if in_open_thread:
+        return name == "help" and not words
+    if name == "review":
+        return len(words) == 1 and first.lower() not in ("this", "that", "it")
+    return len(words) <= 1
 
 
-def _starts_afresh(task: Task, first_word: str) -> bool:
+def _only_options(name: str, rest: str) -> str | None:
+    """The verb's flags, spelled plainly, if nothing else follows it."""
+    flags = []
+    while rest:
+        word, rest = editor.next_word(rest)
+        if (option := commands.option_in(VERBS[name], word)) is None or option[0].kind != "flag":
+            return None
+        flags.append(f"--{option[0].name}")
+    return " ".join(flags)
+
+
+def _starts_afresh(task: Task, verb: str) -> bool:
     """Under an answer, `plan …` asks for a change, which the agent that answered could not make."""
-    return first_word == "plan" and task.status is Status.COMPLETED and not task.workflow.changes_code
+    if task_messages.is_closed(task):
+        return verb in STARTING
+    return verb == "plan" and task.status is Status.COMPLETED and not task.workflow.changes_code
 
 
-def _takes_follow_ups(task: Task) -> bool:
-    return task.status is Status.COMPLETED and not task.delivery.merged
-
-
-def _request(service: Service, asker: Interaction, text: str, message: Json, thread: str | None) -> None:
-    first, *rest = text.split(maxsplit=1) or [""]
-    name, text = (first.lower(), "".join(rest)) if first.lower() in KINDS else ("plan", text)
-    values = commands.parse(VERBS[name], text)
-    repo = service.repo(values["repo"] or asker.repo_name, message["channel"])
-    said = thread_context.thread_of(asker.api, message)
-    request = Request(
-        values["text"] or THE_THREAD,
-        KINDS[name],
-        thread_context.quoted(asker.api, [m for m in said if m["ts"] != message["ts"] or not values["text"]]),
-        thread_context.files(asker.api, said),
-        quick=values.get("quick", False),
-        from_branch=values.get("from_"),
-        after=values.get("after") or (),
-        base=values.get("base"),
-        place=SlackLocation(message["channel"], thread),
+def _request(
+    service: Service,
+    asker: Interaction,
+    name: str,
+    text: str,
+    message: Json,
+    place: SlackLocation,
+    *,
+    is_request: bool = True,
+) -> None:
+    verb = VERBS[name]
+    values = commands.parse(verb, text)
+    repo_name = values.pop("repo") or asker.repo_name
+    if not values.get("about"):
+        service.repo(repo_name, message["channel"])  # "Which repo?" is asked before anything is downloaded
+    came = _gathered(asker, message, with_thread=True, is_request=is_request)
+    if not (values["text"] or came.quoted or came.files):
+        raise CodaError("There is nothing to go on.", "Say what you want, or paste the text.")
+    call = Call(
+        service,
+        asker.actor,
+        place,
+        repo_name,
+        context=came.context,
+        attachments=came.files,
+        title="" if values["text"] else came.subject,
     )
-    opening = unescape(said[0].get("text", "")).strip()
-    submit(service, asker.actor, repo, request if values["text"] else replace(request, title=opening))
+    reply = verb(call, **values | {"text": values["text"] or THE_THREAD})
+    commands.show(service, asker, reply, commands.stray_option(verb, values))
 
 
-def _with_files(asker: Interaction, repo: Repo, text: str, message: Json) -> str:
-    paths = keep_attachments(repo, thread_context.files(asker.api, [message]))
-    return "\n".join([text, *(f"Attached: {path}" for path in paths)])
+def _gathered(asker: Interaction, message: Json, *, with_thread: bool, is_request: bool = True) -> Material:
+    came = thread_context.gather(asker.api, message, with_thread=with_thread, is_request=is_request)
+    if came.unread:
+        lines = [f":warning: I couldn't read {escape(what)}" for what in came.unread]
+        advice = blocks.context("The agent doesn't have that. If it matters, paste it in the task's thread.")
+        asker.tell(blocks.payloads(lines[0], [*blocks.sections("\n".join(lines)), advice]))
+    return came
 
 
 def _acknowledge(asker: Interaction, channel: str, ts: str) -> None:

@@ -58,7 +58,12 @@ class Interaction:
                 with contextlib.suppress(SlackRefused, SlackUnavailable):
                     channel = self.api.channel(str(self.actor.user))
                     self.api.call(
-                        "chat.postMessage", channel=channel, text=payload.text, blocks=payload.blocks
+                        "chat.postMessage",
+                        channel=channel,
+                        text=payload.text,
+                        blocks=payload.blocks,
+                        unfurl_links=False,
+                        unfurl_media=False,
                     )
 
     def open(self, view: Json) -> None:

@@ -1,8 +1,10 @@
 """Bolt's listeners. Each only files its delivery and acks; the handlers named here do the work."""
 
+import contextlib
 import errno
 import logging
 import re
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 
@@ -11,7 +13,7 @@ from slack_bolt import Ack, App
 from codabot.service import access
 from codabot.service.actions import ACTIONS
 from codabot.service.service import Service, WhichRepo
-from codabot.slack import blocks, buttons, commands, conversation, summary
+from codabot.slack import blocks, buttons, card, commands, conversation, summary, task_messages
 from codabot.slack.api import Api
 from codabot.slack.blocks import Payload
 from codabot.slack.inbox import KEEP_SECONDS, Handler, Inbox
@@ -20,8 +22,10 @@ from codabot.slack.live_messages import LiveMessages
 from codabot.slack.text import escape, line
 from codabot.tasks.basics import Json
 from codabot.tasks.errors import CodaError, Stale
+from codabot.tasks.task import Task
 
 log = logging.getLogger(__name__)
+ASKERS_REMEMBERED = 100
 Respond = Callable[[Service, Interaction, Json], None]
 
 
@@ -31,6 +35,7 @@ class Listeners:
     def __init__(self, service: Service, api: Api, live: LiveMessages) -> None:
         self._service = service
         self._api = api
+        self._recent: deque[Interaction] = deque(maxlen=ASKERS_REMEMBERED)
         self.handlers: dict[str, Handler] = {}
         self.inbox = Inbox(service, self.handlers)
         self.add("command", commands.on_command)
@@ -40,6 +45,8 @@ class Listeners:
         self.add("action:view_diff", buttons.on_view_diff)
         self.add("action:view_resolution", buttons.on_view_resolution)
         self.add(f"action:{summary.LAND_ALL}", buttons.on_land_all)
+        self.add(f"action:{task_messages.AS_QUESTION}", task_messages.on_as_question)
+        self.add(f"action:{task_messages.AS_INSTRUCTION}", task_messages.on_as_instruction)
         self.add("action:pick_repo", self._on_pick)
         self.add(f"view:{buttons.NOTE_MODAL}", buttons.on_note)
         for name in ACTIONS:
@@ -55,6 +62,14 @@ class Listeners:
         app.view(anything)(self._on_interaction)
         app.shortcut(anything)(self._on_interaction)
         app.event(anything)(self._on_event)
+
+    def say_where_card_went(self, task: Task) -> None:
+        """Tell whoever has just asked for a task, once, that its card is not where they asked."""
+        for asker in list(self._recent):
+            if asker.actor.key == task.requester.key and asker.place:
+                with contextlib.suppress(ValueError):
+                    self._recent.remove(asker)
+                    asker.tell([card.posted_elsewhere(task)])
 
     def _on_interaction(self, ack: Ack, body: Json) -> None:
         if "command" in body:
@@ -81,6 +96,8 @@ class Listeners:
 
     def _answer(self, name: str, respond: Respond, key: str, body: Json) -> None:
         asker = Interaction.of(self._api, key, body)
+        if asker.response_url:
+            self._recent.append(asker)
         try:
             respond(self._service, asker, body)
         except WhichRepo as unclear:

@@ -3,9 +3,9 @@
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode as Node
 
-from codabot.slack.text import escape, fenced
+from codabot.slack.text import escape, fenced, linked
 
-_parser = MarkdownIt("commonmark", {"html": False}).enable("strikethrough")
+_parser = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
 _MARKS = {"strong": "*", "em": "_", "s": "~"}
 
 
@@ -23,7 +23,7 @@ def _blocks(nodes: list[Node], gap: str) -> str:
 def _block(node: Node) -> str:
     match node.type:
         case "heading":
-            return f"*{_inline(node).replace('*', '')}*"
+            return linked(f"*{_inline(node).replace('*', '')}*")
         case "fence" | "code_block":
             return fenced(node.content.rstrip("\n"))
         case "blockquote":
@@ -33,7 +33,22 @@ def _block(node: Node) -> str:
             return "\n".join(_item(item, number) for number, item in enumerate(node.children, first))
         case "hr":
             return "───"
-    return _inline(node)
+        case "table":
+            return linked(_table(node))
+    return linked(_inline(node))
+
+
+def _table(node: Node) -> str:
+    """A line for each row, since Slack's text has no columns."""
+    names, *rows = [
+        [_inline(cell) for cell in row.children] for part in node.children for row in part.children
+    ]
+    lines = [
+        f"• {first}"
+        + "".join(f"\n    {name}: {cell}" for name, cell in zip(names[1:], cells, strict=False) if cell)
+        for first, *cells in rows
+    ]
+    return "\n".join(lines) or "  ·  ".join(names)
 
 
 def _item(item: Node, number: int) -> str:

@@ -1,6 +1,7 @@
 """Follows the journals: gives each task its card, keeps that current, and fills its thread."""
 
 import contextlib
+from collections.abc import Callable
 from dataclasses import replace
 
 from codabot.loop.repo import Repo
@@ -24,7 +25,16 @@ CARDS_RECHECKED = 50
 
 
 class TaskUpdates:
-    def __init__(self, service: Service, api: Api, live: LiveMessages, gate: QuietCheck) -> None:
+    def __init__(
+        self,
+        service: Service,
+        api: Api,
+        live: LiveMessages,
+        gate: QuietCheck,
+        diverted: Callable[[Task], None] = lambda task: None,
+    ) -> None:
+        """`diverted` is called with a task whose card could not be posted where it was asked for."""
+        self._diverted = diverted
         self._service = service
         self._api = api
         self._live = live
@@ -130,6 +140,8 @@ class TaskUpdates:
             url = ""
             with contextlib.suppress(SlackRefused, SlackUnavailable):
                 url = self._api.call("chat.getPermalink", channel=channel, message_ts=ts)["permalink"]
-            repo.tasks.append(
+            task = repo.tasks.append(
                 task.id, events.CardPosted(card=Card(channel, ts, message.thread or ts, url)), CODABOT
             )
+            if task.place and task.place.channel != channel:
+                self._diverted(task)

@@ -2,13 +2,15 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 
 from codabot.config.secrets import redact
 
 SECTION = 2900
 FENCE = "```"
+LONGEST_LINK = 600
+_CODE_OR_ADDRESS = re.compile(r"```.*?```|`[^`\n]*`|https?://(?:(?!&[lg]t;)[!#-;=?-Z^_a-z~…])+", re.DOTALL)
 
 
 def escape(text: str) -> str:
@@ -16,14 +18,42 @@ def escape(text: str) -> str:
     return redact(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
-def unescape(text: str) -> str:
-    """What a person typed, from what Slack made of it."""
-    text = re.sub(r"<(?:https?://|mailto:)([^|>\s]+)\|\1>", r"\1", text)
-    text = re.sub(r"<(https?://[^|>\s]+)\|\1>", r"\1", text)
-    text = re.sub(r"<(https?://[^|>\s]+)\|([^>]*)>", r"\2 (\1)", text)
-    text = re.sub(r"<(https?://[^|>\s]+)>", r"\1", text)
-    text = re.sub(r"<([@#])[UWCG][A-Z0-9]+\|([^>]+)>", r"\1\2", text)
+def unescape(text: str, name_of: Callable[[str], str] = str) -> str:
+    """What a person typed, from what Slack made of it. `name_of` names a person or a channel by its id."""
+
+    def typed(token: re.Match[str]) -> str:
+        target, label = token[1], token[2]
+        if re.fullmatch(r"[@#][UWBCGD][A-Z0-9]+", target):
+            return target[0] + (label or name_of(target[1:])).lstrip("@#")
+        if target.startswith("!"):  # everyone here, a user group or a date
+            return label or f"@{target[1:].partition('^')[0]}"
+        if not re.match(r"https?://|mailto:|tel:|slack://", target):
+            return token[0]
+        if label and (target == f"http://{label}" or target.startswith(("mailto:", "tel:"))):
+            return label  # Slack took `plan.md` for a site, or a date for a phone number
+        return target if not label or target in (label, f"https://{label}") else f"{label} ({target})"
+
+    text = re.sub(r"<([^|<>\s]+)(?:\|([^<>]*))?>", typed, text)
     return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+
+
+def linked(escaped: str) -> str:
+    """Make each web address outside code a link. It shows as the address that it leads to."""
+
+    def link(found: re.Match[str]) -> str:
+        address = found[0]
+        while address[-1] in ".,;:!?'*_~" or (address[-1] == ")" and address.count("(") < address.count(")")):
+            address = address[:-1]
+        if address.startswith("`") or found[0].endswith("…") or not 10 < len(address) <= LONGEST_LINK:
+            return found[0]
+        return f"<{address}>{found[0][len(address) :]}"
+
+    return _CODE_OR_ADDRESS.sub(link, escaped)
+
+
+def prose(text: str, limit: int) -> str:
+    """Untrusted sentences, cut to a limit, with addresses that can be tapped."""
+    return linked(clip(escape(text), limit))
 
 
 def clip(escaped: str, limit: int) -> str:
@@ -84,7 +114,9 @@ def _short_lines(escaped: str, room: int) -> Iterator[str]:
             while _weight(head) > room:
                 head = head[: len(head) * 3 // 4]
             space = head.rfind(" ")
-            head = head[: space + 1] if space > len(head) // 2 else re.sub(r"&\w{0,3}$", "", head)
+            head = (
+                head[: space + 1] if space > len(head) // 2 else re.sub(r"(?<=.)<[^>]*$|&\w{0,3}$", "", head)
+            )
             yield head
             text = text[len(head) :]
         yield text

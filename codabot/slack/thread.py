@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from codabot.loop.repo import Repo
-from codabot.service import task_queries, wording
+from codabot.service import choices, task_queries, wording
 from codabot.service.view import views_of
 from codabot.slack import blocks, card
 from codabot.slack.blocks import Payload
 from codabot.slack.markdown import mrkdwn
-from codabot.slack.text import clip, code, escape, fenced, line, tail
+from codabot.slack.text import code, escape, fenced, line, linked, prose, tail
 from codabot.tasks import events
 from codabot.tasks.basics import Json
 from codabot.tasks.entry import Entry
@@ -62,7 +62,10 @@ def _plan(repo: Repo, task: Task, entry: Entry, event: events.PlanCreated) -> li
 
 @_on(events.AnswerGiven)
 def _answer(repo: Repo, task: Task, entry: Entry, event: events.AnswerGiven) -> list[Payload]:
-    return blocks.payloads(f"Answer: {line(task.title)}", blocks.sections(mrkdwn(event.answer.text)))
+    body = blocks.sections(mrkdwn(event.answer.text))
+    if task.about:
+        body += blocks.actions([blocks.choice_button(task, choice) for choice in choices.offered(task)])
+    return blocks.payloads(f"Answer: {line(task.title)}", body)
 
 
 @_on(events.WorkDone)
@@ -101,14 +104,14 @@ def _fix(repo: Repo, task: Task, entry: Entry, event: events.FixRequested) -> li
     if event.free:
         return []
     serious = [finding for finding in event.findings or () if finding.severity == "P1"]
-    found = [blocks.section(f"*P1* {line(f.title)}\n{clip(escape(f.detail), 700)}") for f in serious]
+    found = [blocks.section(f"*P1* {line(f.title)}\n{prose(f.detail, 700)}") for f in serious]
     return blocks.payloads("Back to Work", [blocks.section("*Back to Work*"), *_checks(event), *found])
 
 
 @_on(events.TaskBlocked)
 def _blocked(repo: Repo, task: Task, entry: Entry, event: events.TaskBlocked) -> list[Payload]:
     block = event.block
-    text = f"*Blocked.* {escape(block.reason)}"
+    text = f"*Blocked.* {linked(escape(block.reason))}"
     if block.detail:
         text += f"\n{fenced(block.detail[-6000:])}"
     return blocks.payloads(f"Blocked: {line(block.reason)}", blocks.sections(text))
@@ -122,7 +125,7 @@ def _waiting(repo: Repo, task: Task, entry: Entry, event: events.TaskWaiting) ->
         reason, asked = wording.ASKS_FOR_NETWORK, escape(question.text)
     else:
         reason = line(event.wait.reason)
-        asked = escape(question.text) if question.command is None else fenced(question.command)
+        asked = linked(escape(question.text)) if question.command is None else fenced(question.command)
     return blocks.payloads(reason, blocks.sections(f"*{reason}*\n{asked}"))
 
 
@@ -143,7 +146,7 @@ def _said(repo: Repo, task: Task, entry: Entry, event: events.Event) -> list[Pay
         verb, text = "asked for a fix", event.summary
     if not text or (entry.by.key or "").startswith("message:"):
         return []
-    return [Payload.of(f"*{line(entry.by.name, 60)} {verb}:* {clip(escape(text), 2000)}")]
+    return [Payload.of(f"*{line(entry.by.name, 60)} {verb}:* {prose(text, 2000)}")]
 
 
 @_on(events.FollowUpCancelled)
@@ -166,4 +169,4 @@ def _retried(repo: Repo, task: Task, entry: Entry, event: events.AgentRetried) -
 def _notice(
     repo: Repo, task: Task, entry: Entry, event: events.Notice | events.IssueChanged | events.WorkKept
 ) -> list[Payload]:
-    return [Payload.of(escape(event.text))] if event.text else []
+    return [Payload.of(linked(escape(event.text)))] if event.text else []

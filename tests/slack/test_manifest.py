@@ -16,6 +16,8 @@ NEEDS = {
     "message.mpim": {"mpim:history"},
     "chat.postMessage": {"chat:write"},
     "conversations.history": {"channels:history", "groups:history", "im:history"},
+    "conversations.info": {"channels:read", "groups:read"},
+    "files.info": {"files:read"},
     "conversations.open": {"im:write"},
     "dnd.info": {"dnd:read"},
     "files.completeUploadExternal": {"files:write"},

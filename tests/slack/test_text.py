@@ -1,3 +1,5 @@
+import re
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -32,13 +34,14 @@ def test_clipping_never_cuts_an_entity(text, limit):
 @settings(max_examples=60)
 @given(AWKWARD)
 def test_markdown_can_mention_nobody(text):
-    assert "<" not in mrkdwn(f"[{text}](https://example.com/{text}) &lt;!here&gt; {text}")
+    drawn = mrkdwn(f"[{text}](https://example.com/{text}) &lt;!here&gt; {text}")
+    assert "<" not in re.sub(r"<https://example\.com/[^<>|\s]*>", "", drawn)
 
 
 def test_markdown_reads_as_mrkdwn():
     source = "## Steps\n\n1. **Edit** `a<b>` in __init__.py\n   - [docs](https://a.test)\n\n```py\nx & y\n```"
     assert mrkdwn(source) == (
-        "*Steps*\n1. *Edit* `a&lt;b&gt;` in __init__.py\n    • docs (https://a.test)\n\n```\nx &amp; y\n```"
+        "*Steps*\n1. *Edit* `a&lt;b&gt;` in __init__.py\n    • docs (<https://a.test>)\n\n```\nx &amp; y\n```"
     )
 
 

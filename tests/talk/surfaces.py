@@ -133,7 +133,7 @@ class Surfaces(Stage):
 
     def side_question(self):
         asked = side_questions.ask(self.service, PERSON, self.repo, self.plan(), Request("Why not sum()?"))
-        return self.record(asked, "answer_given", answer=Answer("Plus is plainer."))
+        return self.record(self.record(asked, "task_cancelled"), "task_released")
 
     def landed(self):
         task = self.working()

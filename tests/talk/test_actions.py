@@ -14,7 +14,7 @@ from codabot.service.actions import ACTIONS
 from codabot.service.decisions import TaskActions
 from codabot.service.verbs import VERBS
 from codabot.service.view import view_of
-from codabot.slack import conversation
+from codabot.slack import conversation, thread_context
 from codabot.state import queries
 from codabot.tasks.errors import CodaError, Stale
 from codabot.tasks.records import Card, Finding, Question
@@ -157,7 +157,7 @@ def test_a_command_that_names_no_one_action_says_what_it_takes(surfaces):
     assert "`once`, `task` or `deny`" in s.cli("answer", s.waiting("question", PERMISSION).id, "ok", ok=False)
     assert "nothing to verify" in s.cli("verify", s.working().id, ok=False)
     said = ["fix this", "verify signatures", "fix 2026-03-02-login", "cancel login"]
-    assert [conversation._is_command(text) for text in said] == [False, False, True, True]
+    assert [conversation.is_command(*text.split(maxsplit=1)) for text in said] == [False, False, True, True]
 
 
 def test_plan_this_makes_one_task_despite_a_full_queue_a_crash_and_a_double_click(surfaces, monkeypatch):
@@ -223,13 +223,13 @@ def test_a_request_for_the_network_is_worded_as_one(surfaces, answer, told):
 
 
 def test_messages_in_one_thread_are_handled_in_order_while_other_threads_go_on(surfaces, monkeypatch):
-    s, go_on, with_files = surfaces, threading.Event(), conversation._with_files
+    s, go_on, gather = surfaces, threading.Event(), thread_context.gather
 
-    def slow_for_the_first(asker, repo, text, message):
-        assert text != "0" or go_on.wait(60)
-        return with_files(asker, repo, text, message)
+    def slow_for_the_first(api, message, **options):
+        assert not message["text"].endswith(" 0") or go_on.wait(60)
+        return gather(api, message, **options)
 
-    monkeypatch.setattr(conversation, "_with_files", slow_for_the_first)
+    monkeypatch.setattr(thread_context, "gather", slow_for_the_first)
     s.connect()
     one, other = s.working(), s.working()
     words = [str(number) for number in range(12)]

@@ -101,11 +101,12 @@ class Gateway:
         return 0
 
     def _download(self, id: str, request: Request) -> Response:
-        if _bearer(request) != BOT_TOKEN or "files:read" not in self.api.scopes:
+        found = [file for file in self.workspace.files if file.id == id]
+        is_forbidden = any(file.forbidden for file in found) or "files:read" not in self.api.scopes
+        if _bearer(request) != BOT_TOKEN or is_forbidden:
             # Slack answers with its sign-in page, not with an error.
             self.workspace.calls.append(Call("url_private", {"file": id}, time.time(), "not_authed"))
             return Response(b"<!DOCTYPE html><title>Sign in</title>", headers={"Content-Type": "text/html"})
-        found = [file for file in self.workspace.files if file.id == id]
         return Response(found[0].data) if found else Response(status=404)
 
 

@@ -20,6 +20,7 @@ METHODS: dict[str, tuple[str | None, int]] = {
     "dnd.info": ("dnd:read", 50),
     "files.completeUploadExternal": ("files:write", 100),
     "files.getUploadURLExternal": ("files:write", 100),
+    "files.info": ("files:read", 100),
     "reactions.add": ("reactions:write", 50),
     "users.info": ("users:read", 100),
     "users.list": ("users:read", 20),

@@ -11,7 +11,7 @@ from codabot.demo.slack import blocks as block_kit
 from codabot.demo.slack.gateway import Gateway
 from codabot.demo.slack.limits import MULTIPLE, TYPED, check_view
 from codabot.demo.slack.socket_mode import Delivery, SocketServer
-from codabot.demo.slack.wire import message_json
+from codabot.demo.slack.wire import message_json, pushed_file_json, share_json
 from codabot.demo.slack.workspace import (
     APP,
     BOT_USER,
@@ -107,11 +107,27 @@ class People(Workspace):
         self, text: str, channel: str = GENERAL, thread: Thread = None, files: Files = None, user: str = OWNER
     ) -> Said:
         """Write a message. A thread decides the channel; where the bot is not a member, it hears nothing."""
-        message = self._write(text, channel, thread, files or {}, user)
+        return self.announce(self.write(text, channel, thread, files or {}, user))
+
+    def forward(
+        self, original: Message, comment: str = "", channel: str = GENERAL, thread: Thread = None
+    ) -> Said:
+        """The owner shares a message, with or without words of their own."""
+        message = self.write(comment, channel, thread, {}, OWNER)
+        return self.announce(replace(message, attachments=(share_json(original, self.users[original.user]),)))
+
+    def announce(self, message: Message) -> Said:
+        """Send the events for a written message, which may have been altered since."""
+        text, files = message.text, [pushed_file_json(file) for file in message.files]
+        with self.lock:
+            self.posted[message.ts] = message
+            altered = {file.id: file for file in message.files}
+            self.files[:] = [altered.get(file.id, file) for file in self.files]
         room = self.channels[message.channel]
         if BOT_USER not in room.members:
             return Said({}, message=message, envelopes=[])
         event = {**message_json(message), "channel": room.id, "client_msg_id": str(uuid.uuid4())}
+        event |= {"files": files} if files else {}
         events = [{**event, "channel_type": room.kind, **({"subtype": "file_share"} if files else {})}]
         if f"<@{BOT_USER}>" in text and room.kind not in ("im", "mpim"):
             events.insert(0, {**event, "type": "app_mention"})
@@ -141,9 +157,10 @@ class People(Workspace):
             envelope["type"], envelope["payload"], retry_attempt=retry_attempt, retry_reason="timeout"
         )
 
-    def _write(
+    def write(
         self, text: str, channel: str, thread: Thread, files: Mapping[str, bytes | str], user: str
     ) -> Message:
+        """Put a message in the workspace, and tell the app nothing yet."""
         parent = self.posted[thread] if isinstance(thread, str) else thread
         channel, thread_ts = (parent.channel, parent.thread_ts or parent.ts) if parent else (channel, None)
         attached = []

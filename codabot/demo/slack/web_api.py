@@ -155,6 +155,12 @@ class WebApi:
         user = self._user(args["user_id"]).id
         return {"view": self.workspace.show(args["view"], user, self.workspace.homes.get(user)).payload}
 
+    def files_info(self, args: Json) -> Json:
+        for file in self.workspace.files:
+            if file.id == args["file"] and not file.forbidden:
+                return {"file": wire.file_json(file)}
+        raise Refused("file_not_found")
+
     def files_get_upload_url_external(self, args: Json) -> Json:
         if int(args["length"]) < 1:
             raise Refused("invalid_arguments", "length must be more than 0")

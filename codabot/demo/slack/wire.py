@@ -18,10 +18,34 @@ def message_json(message: Message, with_metadata: bool = True) -> Json:
         "thread_ts": message.thread_ts,
         "metadata": metadata,
         "files": [file_json(file) for file in message.files],
+        "attachments": list(message.attachments),
         **({"bot_id": BOT, "app_id": APP} if message.user == BOT_USER else {}),
     }
     always = {"type": "message", "ts": message.ts, "user": message.user, "text": message.text, "team": TEAM}
     return always | {name: value for name, value in optional.items() if value}
+
+
+def share_json(message: Message, author: User) -> Json:
+    """The attachment by which a message is forwarded."""
+    original = {"blocks": message.blocks, "attachments": list(message.attachments)}
+    return {
+        "is_share": True,
+        "is_msg_unfurl": True,
+        "author_id": author.id,
+        "author_name": author.name,
+        "channel_id": message.channel,
+        "ts": message.ts,
+        "text": message.text,
+        "fallback": f"{author.name}: {message.text}",
+        "message_blocks": [{"team": TEAM, "channel": message.channel, "ts": message.ts, "message": original}],
+        "files": [file_json(file) for file in message.files],
+    }
+
+
+def pushed_file_json(file: File) -> Json:
+    """A file as an event has it."""
+    stub = {"id": file.id, "mode": "file_access", "file_access": "check_file_info"}
+    return stub if file.from_connect else file_json(file)
 
 
 def file_json(file: File) -> Json:

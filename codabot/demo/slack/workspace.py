@@ -51,6 +51,8 @@ class File:
     title: str = ""
     channel: str | None = None
     thread_ts: str | None = None
+    from_connect: bool = False  # shared by another organisation, so that events carry only its id
+    forbidden: bool = False  # the bot may not download it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +74,7 @@ class Message(Surface):
     thread_ts: str | None = None
     metadata: Json | None = None
     files: tuple[File, ...] = ()
+    attachments: tuple[Json, ...] = ()
     visible_to: str | None = None  # set on an ephemeral
     broadcast: bool = False
 

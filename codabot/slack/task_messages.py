@@ -1,0 +1,109 @@
+"""A person's message in a task's thread: assent, a question or an instruction."""
+
+import json
+
+from codabot.loop.repo import Repo
+from codabot.service import access, choices, side_questions, wording
+from codabot.service.choices import Choice
+from codabot.service.decisions import TaskActions
+from codabot.service.requests import Request, keep_attachments
+from codabot.service.service import Service
+from codabot.service.view import view_of
+from codabot.slack import blocks, intent
+from codabot.slack.blocks import Payload
+from codabot.slack.interaction import Interaction
+from codabot.slack.thread_context import Material
+from codabot.tasks.basics import Json
+from codabot.tasks.records import SlackLocation
+from codabot.tasks.task import Task
+from codabot.tasks.workflows import ENDED, Status
+
+AS_QUESTION, AS_INSTRUCTION = "as_question", "as_instruction"
+AT_REST = (Status.REVIEW, Status.BLOCKED, *ENDED)
+"""In these, a question is answered beside the task. While an agent runs, that agent is given it."""
+GOING_AHEAD = ("approve", "approve_and_land", "tonight", "land", "land_anyway", "plan_this")
+TAKEN_AS = {
+    Status.REVIEW: "I took that as a change request, and am revising the plan.",
+    Status.BLOCKED: "I took that as an instruction, and am retrying with it.",
+    Status.COMPLETED: "I took that as a change request, and have started a follow-up.",
+}
+
+
+def is_closed(task: Task) -> bool:
+    """Whether nothing more can be done on its branch."""
+    return task.status in ENDED and (task.status is not Status.COMPLETED or task.delivery.merged)
+
+
+def is_for(task: Task, text: str) -> bool:
+    """Under a closed task, all but assent and questions is a new request."""
+    return not is_closed(task) or intent.of(text) in ("assent", "question")
+
+
+def respond(service: Service, asker: Interaction, repo: Repo, task: Task, text: str, came: Material) -> None:
+    meant = intent.of(text)
+    can_be_asked = task.workflow.changes_code and task.status in AT_REST
+    is_queued = task.delivery.landing is not None and task.delivery.landing.in_queue
+    if (
+        meant == "assent"
+        and not (came.quoted or came.files)
+        and task.status is not Status.BLOCKED
+        and not task.wait
+    ):
+        asker.tell([_nothing_started(service, asker, task, text)])
+    elif is_closed(task) or (can_be_asked and (meant == "question" or (is_queued and "?" in text))):
+        request = Request(text, context=came.context, attachments=came.files, place=asker.place)
+        side_questions.ask(service, asker.actor, repo, task, request)
+    else:
+        moved = TaskActions(service, asker.actor, repo, task).say(_instruction(repo, task, text, came))
+        if can_be_asked and meant == "unclear" and text:
+            place = asker.place and [asker.place.channel, asker.place.thread]
+            button = blocks.button("Just answer it", AS_QUESTION, [task.reference, moved.position, place])
+            told = TAKEN_AS[task.status]
+            asker.tell([Payload(told, [blocks.section(told), *blocks.actions([button])])])
+
+
+def on_as_question(service: Service, asker: Interaction, body: Json) -> None:
+    access.require(service, asker.actor)
+    reference, position, place = json.loads(body["actions"][0]["value"])
+    repo, task = service.get(reference)
+    where = SlackLocation(*place) if place else None
+    if side_questions.take_as_question(service, asker.actor, repo, task, position, where):
+        told = "I'll answer that. The follow-up is cancelled, and the task is as it was."
+    else:
+        told = "I'll answer that. The task's agent has been given it too, which I can't take back."
+    asker.tell([Payload.of(told)])
+
+
+def _instruction(repo: Repo, task: Task, text: str, came: Material) -> str:
+    text = "\n".join([text, *(f"Attached: {path}" for path in keep_attachments(repo, came.files))])
+    if text.strip() or came.quoted:
+        text = side_questions.with_quote(text, wording.FORWARDED, came.context)
+    return side_questions.with_earlier_answers(repo, task, text) if task.status in AT_REST and text else text
+
+
+def _nothing_started(service: Service, asker: Interaction, task: Task, text: str) -> Payload:
+    """Words never approve or land anything. The buttons that do are offered, for the state that was seen."""
+    view = view_of(service, task, asker.actor)
+    offered = [choice for choice in view.choices if choice.name in GOING_AHEAD]
+    if view.awaits_approval and task.plan:
+        which = f"revision {task.plan.revision} of the plan" if task.plan.revision > 1 else "the plan"
+        told = f"To start the work on {which}, press *Approve*. Words alone don't approve it."
+    elif offered:
+        told = f"Noted. Nothing happens until you press *{offered[0].label}*."
+    else:
+        told = "Noted. It is under way." if view.is_going else "Noted. I haven't started anything."
+    buttons = [blocks.choice_button(task, choice) for choice in offered]
+    if not is_closed(task):
+        buttons.append(
+            blocks.choice_button(task, Choice(AS_INSTRUCTION, "Send it to the agent", argument=text))
+        )
+    return Payload(told.replace("*", ""), [blocks.section(told), *blocks.actions(buttons)])
+
+
+def on_as_instruction(service: Service, asker: Interaction, body: Json) -> None:
+    """Pass on what was taken for assent. "Yes, do that" may be about an answer that came before it."""
+    access.require(service, asker.actor)
+    reference, _, seen, text, *_ = json.loads(body["actions"][0]["value"])
+    repo, task = service.get(reference)
+    choices.action_for(service, asker.actor, task, "say", seen)
+    TaskActions(service, asker.actor, repo, task).say(_instruction(repo, task, text, Material()))
