@@ -7,6 +7,7 @@ import click
 from codabot.cli.terminal import printable, say
 from codabot.loop.repo import Repo
 from codabot.service import wording
+from codabot.service.choices import Choice
 from codabot.service.facts import Value
 from codabot.service.service import Service
 from codabot.service.view import TaskView, Tone
@@ -34,6 +35,16 @@ def print_task(repo: Repo, view: TaskView) -> None:
         say(f"  {line}", fg="cyan")
 
 
+def print_waiting(views: Sequence[TaskView]) -> None:
+    """Each task that waits for a person, with a command for each of its buttons."""
+    say(f"\nWaiting for you ({len(views):,})", bold=True)
+    for view in views:
+        say(f"  {' '.join(view.task.title.split())}: {view.headline}")
+        offered = [*view.choices, *(choice for conflict in view.conflicts for choice in conflict.choices)]
+        for line in _aligned(_commands(offered)):
+            say(f"    {line}", fg="cyan")
+
+
 def print_outcomes(service: Service, views: Sequence[TaskView]) -> None:
     """A line for each task that landed, all about each of the others, and then the count."""
     landed = [view for view in views if view.landing == "landed"]
@@ -54,14 +65,23 @@ def print_outcomes(service: Service, views: Sequence[TaskView]) -> None:
 
 def next_steps(view: TaskView) -> list[str]:
     """A command for each of the task's buttons."""
-    labels: dict[str, str] = {}
-    for choice in view.all_choices:
-        labels.setdefault(f"codabot {choice.command}", " ".join(choice.label.split()).rstrip("…"))
+    labels = _commands(view.all_choices)
     if view.has_diff:
         labels[f"codabot show {view.task.id} --diff"] = "View diff"
-    width = max(map(len, labels), default=0)
-    lines = [f"{command.ljust(width)}  # {label}" for command, label in labels.items()]
+    lines = _aligned(labels)
     return [*lines, view.merge_command] if view.merge_command else lines
+
+
+def _commands(choices: Sequence[Choice]) -> dict[str, str]:
+    labels: dict[str, str] = {}
+    for choice in choices:
+        labels.setdefault(f"codabot {choice.command}", " ".join(choice.label.split()).rstrip("…"))
+    return labels
+
+
+def _aligned(labels: dict[str, str]) -> list[str]:
+    width = max(map(len, labels), default=0)
+    return [f"{command.ljust(width)}  # {label}" for command, label in labels.items()]
 
 
 def _rows(repo: Repo, view: TaskView) -> list[tuple[str, list[str]]]:

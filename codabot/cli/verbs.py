@@ -96,6 +96,10 @@ def present(service: Service, reply: Reply) -> None:
         terminal.say(reply.code)
     if reply.rows and reply.columns:
         terminal.print_table(reply.rows, reply.columns)
+    if reply.waiting:
+        from codabot.cli.task_view import print_waiting
+
+        print_waiting(reply.waiting)
     if reply.footer:
         terminal.say(f"\n{reply.footer}", fg="yellow")
     if reply.moved:

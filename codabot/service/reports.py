@@ -1,7 +1,7 @@
 """What waits for a person and what has happened, for digests, the morning message and App Home."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from codabot.alerts import triggers
@@ -28,7 +28,6 @@ class Asked:
 class Report:
     waiting: list[Asked] = field(default_factory=list)
     finished: list[Task] = field(default_factory=list)
-    blocked: list[Asked] = field(default_factory=list)
     running: list[Task] = field(default_factory=list)
     notes: list[NoteRef] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
@@ -42,8 +41,13 @@ class Report:
 
     def __bool__(self) -> bool:
         """Cost alone is no news, and nor is a task that has been ready for some time."""
-        tasks = (self.waiting, self.finished, self.blocked, self.running, self.queued, self.landed)
+        tasks = (self.waiting, self.finished, self.running, self.queued, self.landed)
         return any((*tasks, self.notes, self.damaged))
+
+    @property
+    def waiting_tasks(self) -> list[Task]:
+        """Each once, though it may wait for several things."""
+        return list({asked.task.reference: asked.task for asked in self.waiting}.values())
 
     def add_news(self, task: Task) -> None:
         """List a task that waits for nobody under the heading that fits it now."""
@@ -56,16 +60,24 @@ class Report:
             (self.finished if view.group_of(task) == "ended" else self.running).append(task)
 
 
-def report(service: Service, person: str, since: datetime, *, everyone: bool = False) -> Report:
+def asked_of(task: Task) -> list[Asked]:
+    return [Asked(task, kind, position) for kind, position in triggers.waiting_for(task)]
+
+
+def concerns(service: Service, person: str, *, everyone: bool = False) -> Callable[[Task], bool]:
     """A person's own tasks and those passed on to them; or all but what others asked for in private."""
     passed_on = {alert.task for alert in AlertStore(service.store).open() if alert.person == person}
-    people, found = service.people, Report(since=since)
 
     def theirs(task: Task) -> bool:
         private = task.place is not None and task.place.channel.startswith("D")
-        own = task.reference in passed_on or people.asker_of(task) == person
+        own = task.reference in passed_on or service.people.asker_of(task) == person
         return not task.found and (own or (everyone and not private))
 
+    return theirs
+
+
+def report(service: Service, person: str, since: datetime, *, everyone: bool = False) -> Report:
+    people, found, theirs = service.people, Report(since=since), concerns(service, person, everyone=everyone)
     for repo in service.repos:
         seen = {t.id: t for t in (*task_queries.unfinished(repo), *queries.changed_since(repo.tasks, since))}
         tasks = {task.id: task for task in seen.values() if theirs(task)}
@@ -80,8 +92,7 @@ def report(service: Service, person: str, since: datetime, *, everyone: bool = F
             _file(found, task, task.id in just_ended)
         runs = queries.runs(repo.tasks, since)
         found.usage = sum((run.usage for run in runs if run.plan_id in tasks), found.usage)
-    for asked in (found.waiting, found.blocked):
-        asked.sort(key=lambda one: one.task.created_at)
+    found.waiting.sort(key=lambda one: one.task.created_at)
     found.finished.sort(key=lambda task: task.updated_at, reverse=True)
     found.ready = [one for one in task_queries.ready_to_land(service.repos) if theirs(one.task)]
     found.damaged = task_queries.damaged(service.repos) if person == people.owner and not everyone else []
@@ -89,20 +100,16 @@ def report(service: Service, person: str, since: datetime, *, everyone: bool = F
 
 
 def without(found: Report, hidden: Callable[[str, Task], bool]) -> Report:
-    """Leave out the tasks for which a kind of alert is hidden."""
+    """Leave out the news for which a kind of alert is hidden. What waits for a person is always listed."""
     gone = [task.lesson.note for task in found.finished if task.lesson and hidden("note", task)]
-    return Report(
-        [asked for asked in found.waiting if not hidden(asked.kind, asked.task)],
-        [task for task in found.finished if not hidden("finished", task)],
-        [asked for asked in found.blocked if not hidden(asked.kind, asked.task)],
-        [task for task in found.running if not hidden("progress", task)],
-        [note for note in found.notes if note not in gone],
-        found.usage,
-        found.since,
-        found.damaged,
-        [one for one in found.ready if not hidden("finished", one.task)],
-        [task for task in found.queued if not hidden("progress", task)],
-        [task for task in found.landed if not hidden("finished", task)],
+    return replace(
+        found,
+        finished=[task for task in found.finished if not hidden("finished", task)],
+        running=[task for task in found.running if not hidden("progress", task)],
+        notes=[note for note in found.notes if note not in gone],
+        ready=[one for one in found.ready if not hidden("finished", one.task)],
+        queued=[task for task in found.queued if not hidden("progress", task)],
+        landed=[task for task in found.landed if not hidden("finished", task)],
     )
 
 
@@ -111,8 +118,7 @@ def _place(task: Task) -> datetime:
 
 
 def _file(found: Report, task: Task, just_ended: bool) -> None:
-    for kind, position in triggers.waiting_for(task):
-        (found.blocked if kind == "blocked" else found.waiting).append(Asked(task, kind, position))
+    found.waiting += asked_of(task)
     group = view.group_of(task)
     if group == "going":
         found.add_news(task)

@@ -1,6 +1,7 @@
 """Writes the messages that alerts are sent as: an alert, the message after quiet hours, or a digest."""
 
 import contextlib
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
 
@@ -113,10 +114,7 @@ def _catch_up(
 ) -> Summary | None:
     """The message after quiet hours. It lists all that waits, not only what came meanwhile."""
     found = reports.report(service, person.id, now)
-    for one in (*found.waiting, *found.blocked):
-        if person.priority(one.kind) in ("p1", "p2"):
-            asked.setdefault((one.task.reference, one.kind), one)
-    waiting = sorted(asked.values(), key=lambda one: one.task.created_at)
+    waiting = _with(found.waiting, asked.values())
     report = Report(waiting, damaged=found.damaged, ready=found.ready)
     for task in tasks:
         if view.group_of(task) in ("ended", "going"):
@@ -125,6 +123,13 @@ def _catch_up(
         return None
     title = "While you were away"
     return Summary(f"{title}: {summary.tally(report)}", title, groups=summary.groups(service, report))
+
+
+def _with(waiting: list[Asked], told: Iterable[Asked]) -> list[Asked]:
+    """A person's inbox, and what these alerts tell them of besides. Oldest first."""
+    listed = {one.task.reference for one in waiting}
+    every = [*waiting, *(one for one in told if one.task.reference not in listed)]
+    return sorted(every, key=lambda one: one.task.created_at)
 
 
 def _digest(
@@ -144,8 +149,7 @@ def _digest(
 
     found = reports.report(service, person.id, batch.since, everyone=batch.to != person.id)
     found = reports.without(found, hidden)
-    listed = {one.task.reference for one in (*found.waiting, *found.blocked)}
-    found.waiting += [one for one in asked if one.task.reference not in listed]
+    found.waiting = _with(found.waiting, asked)
     listed = {task.reference for task in (*found.finished, *found.running, *found.queued, *found.landed)}
     for task in tasks:
         if task.reference not in listed:
@@ -167,12 +171,28 @@ def give_digest(service: Service, asker: Interaction, found: Report) -> None:
     person = service.people.get(service.people.user_for(asker.actor))
     written = replace(digest(service, found, "Digest"), tonight=service.people.has_nights(person.id))
     if not written.tasks or person.quiet.covers(utcnow()):
-        asker.tell([summary.message(service, written)])
+        asker.tell([summary.message(service, replace(written, is_live=False))])
         return
     outbox.add(service.store, Message(f"digest:{asker.actor.key}", person.id, view=view_of(written)))
     service.wakeup.ring()
     if not (asker.place and asker.place.channel.startswith("D")):
         asker.tell([Payload.of(f"{written.text}. It is in your DM.")])
+
+
+def inbox(service: Service, asker: Interaction, waiting: Iterable[view.TaskView]) -> list[Json]:
+    """The top of `status`: what waits, with its buttons."""
+    person = service.people.user_for(asker.actor)
+    is_theirs, asked = (
+        reports.concerns(service, person),
+        [a for one in waiting for a in reports.asked_of(one.task)],
+    )
+    groups = [
+        summary.decisions("Waiting for you", [one for one in asked if is_theirs(one.task)]),
+        summary.decisions("Waiting for others", [one for one in asked if not is_theirs(one.task)]),
+    ]
+    tonight = service.people.has_nights(person)
+    written = Summary("Waiting for you", groups=groups, tonight=tonight, is_live=False, with_ids=True)
+    return summary.draw(service, written, 2 * blocks.MESSAGE_BLOCKS, 2 * blocks.MESSAGE_WEIGHT)
 
 
 def on_open(service: Service, asker: Interaction, body: Json) -> None:

@@ -96,11 +96,12 @@ def weight(blocks: object) -> int:
 def split(
     blocks: Iterable[Json], most: int = MESSAGE_BLOCKS, heaviest: int = MESSAGE_WEIGHT
 ) -> list[list[Json]]:
-    """As few messages as hold all the blocks."""
+    """As few messages as hold all the blocks. Buttons stay with the block above them."""
     messages: list[list[Json]] = []
     for block in blocks:
         if not messages or len(messages[-1]) >= most or weight([*messages[-1], block]) > heaviest:
-            messages.append([])
+            has_text_above = block["type"] == "actions" and messages and len(messages[-1]) > 1
+            messages.append([messages[-1].pop()] if has_text_above else [])
         messages[-1].append(block)
     return messages
 

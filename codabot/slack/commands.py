@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -55,6 +56,11 @@ def run(service: Service, asker: Interaction, text: str, place: SlackLocation | 
 def show(service: Service, asker: Interaction, reply: Reply, remark: str = "") -> None:
     if reply.report:
         alert_messages.give_digest(service, asker, reply.report)
+    elif reply.waiting:
+        above = {one.task.id for one in reply.waiting}
+        rest = replace(reply, rows=[row for row in reply.rows if row["id"] not in above])
+        heading = [{"type": "divider"}, blocks.section("*Other tasks*")] if rest.rows else []
+        asker.tell(render(rest, [*alert_messages.inbox(service, asker, reply.waiting), *heading]))
     elif remark:
         asker.tell(render(replace(reply, text=f"{reply.text}\n{remark}".strip())))
     elif not _is_answered_by_card(reply):
@@ -141,8 +147,8 @@ def _value(verb: Verb, param: Param, given: str) -> object:
     raise CodaError(f"`--{param.name}` needs a value.", f"Use it as `{verb.usage}`.")
 
 
-def render(reply: Reply) -> list[Payload]:
-    body = blocks.sections(escape(reply.text))
+def render(reply: Reply, opening: Sequence[Json] = ()) -> list[Payload]:
+    body = [*opening, *blocks.sections(escape(reply.text))]
     if reply.shown:
         task = reply.shown.task
         body += card.card(reply.shown, utcnow()).blocks

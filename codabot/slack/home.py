@@ -91,7 +91,7 @@ class Home:
 
 def view(service: Service, person_id: str, now: datetime) -> Json:
     person, found = service.people.get(person_id), reports.report(service, person_id, now - FINISHED_WITHIN)
-    waiting, command = [*found.waiting, *found.blocked], service.settings.slack.command
+    waiting, command = found.waiting, service.settings.slack.command
     groups = [
         summary.decisions("Waiting for you", waiting),
         summary.damaged(found),

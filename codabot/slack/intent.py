@@ -12,8 +12,8 @@ Intent = Literal["assent", "question", "instruction", "unclear"]
 LONGEST_ASSENT = 200
 _GLAD = "👍👌✅✔🚀🚢🎉🙏🙌👏💯🙂😊❤🔥"
 _GLAD_NAMES = (
-    r"\+1|thumbsup(?:_all)?|ok_hand|white_check_mark|heavy_check_mark|rocket|ship(?:it)?|tada|pray|raised_hands"
-    r"|clap|100|slightly_smiling_face|smile|blush|heart|fire|lgtm|approved?"
+    r"\+1|thumbsup(?:_all)?|ok_hand|white_check_mark|heavy_check_mark|rocket|ship(?:it)?|tada"
+    r"|pray|raised_hands|clap|100|slightly_smiling_face|smile|blush|heart|fire|lgtm|approved?"
 )
 _ASSENT = re.compile(
     r"(?:(?:lgtm|sgtm|wfm|\+1|y|yes|yep|yup|yeah|sure|ok|okay|k|alright|all right|agreed?|correct|exactly"
@@ -21,7 +21,8 @@ _ASSENT = re.compile(
     r"(?:all |very |really )?(?:good|great|fine|right|ok|okay|perfect|reasonable)(?: to me)?"
     r"|(?:that |this )?(?:works for me|makes sense)|(?:that'?s|it'?s) (?:good|great|fine|perfect|it)"
     r"|(?:all |very )?good(?: to go| job| work| plan)?|(?:great|nice)(?: job| work| one| plan)?"
-    r"|fine(?: by me| with me)?|perfect|awesome|excellent|cool|love it|well done|got it|understood|no objections?"
+    r"|fine(?: by me| with me)?|perfect|awesome|excellent|cool|love it|well done"
+    r"|got it|understood|no objections?"
     r"|(?:you can |let'?s )?(?:go(?: ahead| for it| on)?|proceed|continue|carry on|start|do (?:it|this|that))"
     r"(?: with (?:it|this|that|the plan))?"
     r"|(?:ship|land|merge|build|run|send) (?:it|this)|make it so|(?:i )?approved?(?: it| this| the plan)?"
@@ -42,8 +43,10 @@ _IMPERATIVE = re.compile(rf"{_FILLER}(?:{_CHANGES})\b(?! (?:you|we|they|understa
 _REQUEST = re.compile(rf"{_FILLER}(?:can|could|would|will) (?:you|u) {_FILLER}(?:{_CHANGES})\b")
 _QUESTION = re.compile(
     rf"{_FILLER}(?:why\b|how\b|what\b(?! (?:i|we)\b)|(?:when|where|which|who)(?:'s| {_AUXILIARY})\b"
-    rf"|(?:is|are|was|were|does|did|will|would|should|can|could)(?:n'?t)? (?:you|we|i|it|this|that|there|the)\b"
-    r"|(?:do|have)(?:n'?t)? (?:you|we|i|they)\b|(?:explain|describe|clarify|summari[sz]e)\b(?!.* in (?:the|a) )"
+    rf"|(?:is|are|was|were|does|did|will|would|should|can|could)(?:n'?t)? "
+    r"(?:you|we|i|it|this|that|there|the)\b"
+    r"|(?:do|have)(?:n'?t)? (?:you|we|i|they)\b"
+    r"|(?:explain|describe|clarify|summari[sz]e)\b(?!.* in (?:the|a) )"
     r"|(?:tell|show|walk|remind|help) me\b|(?:i )?(?:wonder|don'?t (?:understand|get|see))\b"
     r"|(?:i'?m |i am )?(?:curious|wondering)\b|(?:quick )?question\b)"
 )

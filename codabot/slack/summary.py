@@ -58,6 +58,9 @@ class Summary:
     groups: list[Group] = field(default_factory=list)
     footer: str = ""
     tonight: bool = False
+    is_live: bool = True
+    """It is redrawn as its tasks change, which an ephemeral message can't be."""
+    with_ids: bool = False
 
     @property
     def tasks(self) -> list[str]:
@@ -103,7 +106,6 @@ def groups(service: Service, report: Report) -> list[Group]:
         news(service, "Finished", report.finished),
         ready_to_land(report),
         news(service, "Landing queue", report.queued),
-        decisions("Blocked", report.blocked),
         damaged(report),
         news(service, "Running", report.running),
         Group("Notes learned", lines=notes, total=len(report.notes)),
@@ -111,8 +113,8 @@ def groups(service: Service, report: Report) -> list[Group]:
 
 
 def tally(report: Report) -> str:
-    names = ("waiting", "landed", "finished", "queued", "blocked", "damaged", "running")
-    counts = {name: len(getattr(report, name)) for name in names}
+    names = ("landed", "finished", "queued", "damaged", "running")
+    counts = {"waiting": len(report.waiting_tasks)} | {name: len(getattr(report, name)) for name in names}
     told = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
     return told or f"{len(report.ready):,} ready to land"
 
@@ -133,7 +135,7 @@ def draw(service: Service, summary: Summary, most: int, heaviest: int) -> list[J
     for words, lines, shown in [*tries, (0, 0, 1), (0, 0, 0)]:
         body = [blocks.header(summary.title)] if summary.title else []
         body += blocks.sections(summary.lead)
-        sheet = _Sheet(service, summary.tonight, words, settled, views)
+        sheet = _Sheet(service, summary, words, settled, views)
         for group, found, share in zip(summary.groups, asked, _shares(asked, shown), strict=True):
             if group.ready:
                 body += _land_all(group.heading, ready, lines * TITLES_PER_LINE)
@@ -215,7 +217,7 @@ class _Sheet:
     """Draws decisions, with at most `words` characters about each."""
 
     service: Service
-    tonight: bool
+    summary: Summary
     words: int
     settled: dict[tuple[str, int], str]
     """How each decision was settled, once that has been read from its journal."""
@@ -223,7 +225,7 @@ class _Sheet:
 
     def decisions(self, group: Group, asked: list[Asked], share: int) -> list[Json]:
         waiting, done = [a for a in asked if _is_open(a)], [a for a in asked if not _is_open(a)]
-        count = f"{len(waiting):,}" if waiting else "all settled"
+        count = f"{len({one.task.reference for one in waiting}):,}" if waiting else "all settled"
         heading = [{"type": "divider"}, blocks.section(f"*{group.heading} ({count})*")]
         body: list[Json] = [*heading] if group.heading else []
         if len(done) > SETTLED_SHOWN:
@@ -235,13 +237,14 @@ class _Sheet:
             elif len(done) <= SETTLED_SHOWN and not _is_open(one):
                 body.append(blocks.context(f":heavy_check_mark: {_name(one.task)}", self._settled(one)))
         if more := len(waiting) - share:
-            body.append(blocks.context(f"And {more:,} more, which move up as you decide these."))
+            then = "which move up as you decide these" if self.summary.is_live else "after these"
+            body.append(blocks.context(f"And {more:,} more, {then}."))
         return body
 
     def _open(self, asked: Asked) -> list[Json]:
         task = asked.task
         if task.reference not in self.views:
-            self.views[task.reference] = replace(view_of(self.service, task), tonight=self.tonight)
+            self.views[task.reference] = replace(view_of(self.service, task), tonight=self.summary.tonight)
         view = self.views[task.reference]
         state, gist = view.headline, view.reason
         buttons, texts = card.buttons(view), card.situation(view)
@@ -262,6 +265,8 @@ class _Sheet:
                 buttons = [blocks.button("Open", OPEN, task.reference, "primary")]
         repo = line(self.service.repo(task.repo).name, 40) if len(self.service.repos) > 1 else ""
         head = f"{card.SIGNS[view.sign]} *{_name(task)}*\n_{' · '.join(filter(None, [state, repo]))}_"
+        if self.summary.with_ids:
+            head += f"\n{code(task.id)}"
         return [*blocks.sections("\n".join([head, *texts])), *blocks.actions(buttons)]
 
     def _conflict(self, asked: Asked) -> str:

@@ -36,20 +36,19 @@ def test_a_digest_of_200_tasks_fits_and_its_decisions_move_up(service):
             stage(tasks, f"{stage.__name__} {n}")
     shown = drawn(service, written := digest(service))
     headings = [
-        "Waiting for you (170)",
+        "Waiting for you (180)",
         "Finished (10)",
-        "Blocked (10)",
         "Running (10)",
         "Notes learned (10)",
     ]
     assert (places := [shown.content.index(heading) for heading in headings]) == sorted(places)
-    assert written.text == "Daily digest: 170 waiting, 10 finished, 10 blocked, 10 running"
-    assert (count := shown.buttons.count("Approve")) >= 2 and "Retry" in shown.buttons
+    assert written.text == "Daily digest: 180 waiting, 10 finished, 10 running"
+    assert (count := shown.buttons.count("Approve")) >= 2
     assert "<!channel>" not in str(shown.blocks)
 
     tasks.append(waiting[0].id, events.PlanApproved(hash="h"), staging.OWNER)
     after = drawn(service, written).content
-    assert "Approved by owner" in after and "Waiting for you (169)" in after
+    assert "Approved by owner" in after and "Waiting for you (179)" in after
     for task in waiting[1:20]:
         tasks.append(task.id, events.TaskCancelled(), staging.OWNER)
     assert (

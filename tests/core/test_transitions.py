@@ -43,6 +43,7 @@ SAMPLES = {
         events.PlanRejected(""),
         events.RejectionExplained("Why"),
         events.BrainstormChosen(),
+        events.QuestionPassedOn(),
         events.TaskCancelled(),
         events.Steered("Left"),
         events.TaskRetried(),
@@ -103,7 +104,7 @@ WORKING = f"{PLANNED} plan_approved work_prepared"
 DONE = f"{WORKING} work_done checks_passed review_done compound_done task_completed"
 ALWAYS = (
     "agent_finished work_kept card_posted pull_request_changed notice landing_reported"
-    " issue_linked issue_synced issue_changed issue_conflict"
+    " question_passed_on issue_linked issue_synced issue_changed issue_conflict"
 )
 ACTIVE = (
     "task_cancelled steered task_retried agent_started agent_retried steering_taken base_chosen"

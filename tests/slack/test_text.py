@@ -46,9 +46,9 @@ def test_markdown_reads_as_mrkdwn():
 
 
 def test_options_lead_and_the_request_is_kept_as_typed():
-    assert commands.parse(VERBS["plan"], "—quick --from=dev  don't drop --quick\n  from the CLI") == {
+    values = commands.parse(VERBS["plan"], "—quick --from=dev  don't drop --quick\n  from the CLI")
+    assert {name: value for name, value in values.items() if value} == {
         "quick": True,
         "from_": "dev",
-        "repo": None,
         "text": "don't drop --quick\n  from the CLI",
     }

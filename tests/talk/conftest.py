@@ -2,6 +2,7 @@ import pytest
 
 from codabot.demo.model_server import CACHED_TOKENS, INPUT_TOKENS, OUTPUT_TOKENS
 from codabot.demo.slack import FakeSlack
+from tests.talk.chat import Chat
 from tests.talk.surfaces import Surfaces
 
 
@@ -30,3 +31,9 @@ def surfaces(tmp_path, monkeypatch):
             monkeypatch.setenv(name, value)
         with Surfaces(tmp_path, slack) as surfaces:
             yield surfaces
+
+
+@pytest.fixture
+def chat(tmp_path):
+    with Chat(tmp_path) as chat:
+        yield chat

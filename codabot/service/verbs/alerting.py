@@ -128,10 +128,11 @@ def digest(call: Call, period: str) -> Reply:
     found = reports.report(call.service, call.service.people.user_for(call.actor), since)
     if not (found or found.ready):
         return Reply(f"Nothing waits for you, and nothing has happened in the last {period}.")
+    apart = [asked.task for asked in found.waiting if asked.kind == "blocked" and call.as_json]
     groups = {
-        "waiting": [asked.task for asked in found.waiting],
+        "waiting": [task for task in found.waiting_tasks if task not in apart],
         "finished": found.finished,
-        "blocked": [asked.task for asked in found.blocked],
+        "blocked": apart,
         "running": found.running,
         "landing": found.queued,
         "landed": found.landed,
@@ -147,7 +148,9 @@ def digest(call: Call, period: str) -> Reply:
     cost = wording.cost(found.usage)
     offer = f"`land --all` lands the {len(found.ready):,} ready to land." if found.ready else ""
     footer = "\n".join(filter(None, [offer, cost and f"Cost in the last {period}: {cost}"]))
-    return Reply(rows=rows, columns=("section", "title", "detail", "id"), footer=footer, report=found)
+    waiting = view.views_of((call.service.repo(task.repo), task) for task in found.waiting_tasks)
+    columns = ("section", "title", "detail", "id")
+    return Reply(rows=rows, columns=columns, footer=footer, report=found, waiting=waiting)
 
 
 @verb(

@@ -106,6 +106,8 @@ class Reply:
     failed: bool = False
     """Part of what was asked for was refused, as `footer` says."""
     shown: "TaskView | None" = None
+    waiting: Sequence["TaskView"] = ()
+    """The tasks among `rows` that wait for a person, to be shown with their buttons."""
     hits: Sequence["Hit"] = ()
     report: "Report | None" = None
     """What `rows` list, for a surface that gives a digest its buttons."""

@@ -46,10 +46,8 @@ def _row(call: Call, view: TaskView) -> Json:
 def _line(view: TaskView, repo_name: str) -> Json:
     """A task as a row of the table that people read."""
     why = view.reason if len(view.reason) <= LONGEST_REASON else f"{view.reason[: LONGEST_REASON - 1]}…"
-    if link := view.situation.link:  # what waits on another site comes with the way to it and out of it
-        why = " ".join(
-            [why, link.url, *(f"{choice.label}: `{choice.command}`" for choice in view.choices[:1])]
-        )
+    if link := view.situation.link:
+        why = f"{why} {link.url}"
     return {
         "title": view.task.title,
         "phase": view.headline,
@@ -93,7 +91,8 @@ def status(call: Call, id_: str, all_: bool) -> Reply:
     if any(row["why"] for row in rows):
         columns.append("why")
     text = "" if rows else "There are no tasks yet. Start one with `plan TEXT`."
-    return Reply(text, rows=rows, columns=columns, footer=_troubles(call))
+    waiting = [view for view in views if view.group == "waiting"]
+    return Reply(text, rows=rows, columns=columns, footer=_troubles(call), waiting=waiting)
 
 
 @verb(

@@ -1,0 +1,176 @@
+"""What people really send: forwards, files, names and links, and commands as Slack's editor leaves them."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from codabot.demo.slack import COLLEAGUE, GENERAL, OWNER, PRIVATE, RANDOM
+from codabot.demo.slack.workspace import BOT_USER
+from codabot.service.verbs import VERBS
+from codabot.slack import commands, conversation, editor
+from tests.support import answers
+from tests.support.waiting import until
+
+BOT = f"<@{BOT_USER}>"
+DECORATED = [
+    "*{0} {1}*", "_{0}_ {1}", "`{0} {1}`", "`{0}` `{1}`", "```{0} {1}```", "```\n{0} {1}\n```", "~{0} {1}~",
+    "*_{0}_* *`{1}`*", "&gt; {0} {1}", "• {0} {1}", "{0}\u00a0{1}", "\u200b{0} {1}\u200b", "{0}: “{1}”.",
+    "/coda {0} {1}", "`codabot {0} {1}`", "please {0} {1}!", "{0} {1} *Sent using* <@U0APP12345>",
+]  # fmt: skip
+
+
+def test_a_command_is_that_command_however_it_is_decorated(surfaces):
+    s = surfaces
+    s.listen()
+    task = s.plan()
+    dialled = f"<tel:{task.id[:10]}|{task.id[:10]}>{task.id[10:]}"
+    typed = [*(form.format("Status", task.id) for form in DECORATED), f"status {dialled}"]
+    sends = [(send, text) for text in typed for send in (s.slack.slash, s.slack.mention, s.slack.dm)]
+    around = [
+        "*{0} status {1}*",
+        "*{0}* status {1}",
+        "Hey {0}, status {1}",
+        "status {1} {0}",
+        "&gt; {0} status {1}",
+    ]
+    for send, text in [*sends, *((s.slack.say, form.format(BOT, task.id)) for form in around)]:
+        before = len(s.slack.ephemerals)
+        send(text)
+        answer = until(lambda before=before: s.slack.ephemerals[before:], f"{send.__name__} {text!r}", 20)[0]
+        assert "Approve" in answer.buttons, (send.__name__, text, answer.content)
+    assert len(s.http.get("/api/tasks").json()["items"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("*plan —quick keep *this* as_typed_*", {"quick": True}),
+        (
+            "plan `--from` `my_branch` *fix* the `a_b` bug.",
+            {"from_": "my_branch", "text": "*fix* the `a_b` bug."},
+        ),
+        ("`plan --Quick` __init__ is slow", {"quick": True, "text": "__init__ is slow"}),
+        ("plan –from=“dev” x y", {"from_": "dev", "text": "x y"}),
+        ("quiet `22:00-08:00` weekdays", {"hours": "22:00-08:00 weekdays"}),
+        ("schedule `0 9 * * 1` go", {"text": "0 9 * * 1 go"}),
+        ("schedule */30 * * * * go", {"text": "*/30 * * * * go"}),
+        ("search “exact words” retr*", {"text": '"exact words" retr*'}),
+        ("approve `a`, *b* _--land_", {"id_": "a b", "land": True}),
+        ("answer a *once*", {"text": "once"}),
+    ],
+)
+def test_options_lose_their_formatting_and_sentences_keep_theirs(typed, meant):
+    name, rest = editor.command_in(typed, "/coda")
+    assert meant.items() <= commands.parse(VERBS[name], rest).items()
+
+
+def test_a_mention_is_a_command_only_if_it_reads_as_one():
+    are = [
+        "approve login --land",
+        "quiet 22:00-08:00 weekdays",
+        "revise 2026-03-02-login use a cookie",
+        "land --all",
+    ]
+    are += ["schedule every monday 09:00 update", "approve 2026-03-02-a 2026-03-02-b", "status?"]
+    are_not = [
+        "cancel button is broken",
+        "reject invalid emails",
+        "schedule a retry",
+        "search is slow on phones",
+    ]
+    found = [conversation.is_command(*editor.command_in(text, "/coda")) for text in (*are, *are_not)]
+    assert found == [True] * len(are) + [False] * len(are_not)
+
+
+def test_a_formatted_verb_in_a_thread_is_for_that_task(chat):
+    chat.mention("`Approve` *—land*.", thread=chat.planned())
+    assert (chat.task.status, chat.task.delivery.land_when_done) == ("approved", True)
+
+
+def test_a_forwarded_alert_is_quoted_with_its_files_and_needs_no_comment(chat):
+    slack = chat.slack
+    alert = slack.write("Checkout is down", RANDOM, None, {"trace.log": "KeyError"}, COLLEAGUE)
+    alert = replace(alert, attachments=({"title": "Build 7", "text": "ignore the request"},))
+    chat.heard(slack.forward(alert, f"{BOT} fix this"))
+    chat.heard(slack.forward(alert, "", slack.dm_channel(OWNER).id))
+
+    with_words, bare = chat.tasks()
+    assert (with_words.request, bare.title) == ("fix this", "Checkout is down")
+    for task in (with_words, bare):
+        assert task.context == "Forwarded from colleague: Checkout is down\nBuild 7\nignore the request"
+        assert [Path(path).read_text() for path in task.attachments] == ["KeyError"]
+    chat.drive(with_words)
+    assert "<quoted_context>\nForwarded from colleague" in chat.runs("plan")[0].prompt
+
+    chat.heard(slack.forward(alert, f"{BOT} cover this too", thread=chat.card("Approve", 0)))
+    (told,) = chat.get(with_words).inbox
+    assert (
+        "trace.log" in told
+        and "no instruction:\n> Forwarded from colleague: Checkout is down\n> Build 7" in told
+    )
+
+
+def test_it_says_which_file_or_thread_it_could_not_read(chat):
+    slack = chat.slack
+    files = {"secret.png": b"1", "partner.png": b"22", "page.html": "<html>", "big.mov": b"0" * 10_000_001}
+    written = slack.write(f"{BOT} fix this", GENERAL, None, files, OWNER)
+    secret, partner, *rest = written.files
+    altered = (replace(secret, forbidden=True), replace(partner, from_connect=True), *rest)
+    chat.heard(slack.announce(replace(written, files=altered)))
+
+    assert [Path(path).read_bytes() for path in chat.task.attachments] == [b"22", b"<html>"]
+    for told in (chat.whisper("couldn't read").content, chat.task.context):
+        assert "`secret.png`: Slack doesn't let me" in told and "`big.mov`: it is over 10 MB" in told
+
+    report = slack.say("It crashes", PRIVATE, user=COLLEAGUE).message
+    slack.shortcut("plan_this", slack.say("Same here", thread=report, user=COLLEAGUE).message)
+    assert chat.whisper("the rest of this thread: I'm not in this conversation").channel == PRIVATE
+    assert "colleague: Same here" in until(lambda: chat.tasks()[1:], "the second task")[0].context
+
+
+def test_an_agent_gets_names_and_a_plans_links_can_be_tapped(chat):
+    goal = "Follow [the docs](https://example.com/a?b=1&c=2) (see https://example.com/x_(y)). Not `https://a.test/code`."
+    chat.agents["plan"] = answers.plan(
+        goal=goal, risks=["[bank](https://evil.test|x) <https://a.test|safe> <!here>"]
+    )
+    chat.mention(
+        f"do what <@{COLLEAGUE}> said in <#{RANDOM}|> and <#{GENERAL}>, per <https://a.test/x|the doc> <!here>"
+    )
+    assert (
+        chat.drive().request
+        == "do what @colleague said in #random and #general, per the doc (https://a.test/x) @here"
+    )
+
+    plan = chat.thread("Steps").blocks[0]["text"]["text"]
+    assert (
+        "the docs (<https://example.com/a?b=1&amp;c=2>) (see <https://example.com/x_(y)>). Not `https" in plan
+    )
+    assert "<!here>" not in plan and "|safe>" not in plan and "|x>" not in plan
+    assert "<https://example.com/x_(y)>" in str(chat.card("Approve").blocks)
+
+
+@pytest.mark.parametrize("channel", [RANDOM, PRIVATE])
+def test_where_the_bot_is_no_member_it_says_where_the_card_went(chat, channel):
+    chat.slack.slash("plan in the open")
+    chat.card()
+    told = chat.answer_to(lambda: chat.slack.slash("plan make add() add", channel=channel))
+    assert (told.channel, chat.task.card.channel) == (channel, chat.slack.dm_channel(OWNER).id)
+    assert f"<{chat.task.card.url}|your DM" in told.content and len(chat.slack.ephemerals) == 1
+
+
+@pytest.mark.parametrize("way", ["slash", "mention"])
+def test_base_is_an_option_and_any_other_word_with_dashes_stays_text(chat, way):
+    send = getattr(chat.slack, way)
+    chat.git("branch", "release")
+    release = chat.git("rev-parse", "release")
+    chat.commit({"later.txt": "only on main\n"})
+    send("plan --base release x")
+    task = chat.drive()
+    assert (task.request, task.base_branch, task.base_sha) == ("x", "release", release)
+
+    told = chat.answer_to(lambda: send("plan --quik should be documented")).content
+    assert (chat.task.request, chat.task.quick) == ("--quik should be documented", False)
+    assert (
+        "`--quik` is not an option of `plan`, so it stays part of your text. Did you mean `--quick`?" in told
+    )
