@@ -130,7 +130,7 @@ def test_it_says_which_file_or_thread_it_could_not_read(chat):
 
 
 def test_an_agent_gets_names_and_a_plans_links_can_be_tapped(chat):
-    goal = "Follow [the docs](https://example.com/a?b=1&c=2) (see https://example.com/x_(y)). Not `https://a.test/code`."
+    goal = "Follow [the docs](https://example.com/a?b=1&c=2) (see https://example.com/x_(y)). Not `https://a.test`."
     chat.agents["plan"] = answers.plan(
         goal=goal, risks=["[bank](https://evil.test|x) <https://a.test|safe> <!here>"]
     )

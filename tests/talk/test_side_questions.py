@@ -10,18 +10,21 @@ from tests.support.world import FIXED
 
 MEANINGS = {
     "assent": [
-        "lgtm, go ahead", "LGTM!", ":+1::skin-tone-3:", "👍🏽", "Looks good to me. Thanks!", "ok", "*ship it*",
+        "lgtm, go ahead", "LGTM!", ":+1::skin-tone-3:", "👍🏽", "Looks good to me. Thanks!", "ok",
+        "*ship it*",
         "Yes please, go ahead with the plan", "Approved :rocket:", "that’s great, thank you",
     ],
     "question": [
-        "why did you change X?", "Why did you change calc.py", "is this thread-safe", "explain the second step",
+        "why did you change X?", "Why did you change calc.py", "is this thread-safe",
+        "explain the second step",
         "Can you explain why it's a loop?", "I don't understand the new test", "what about negative numbers?",
         "*Why* not sum()?", "warum hast du das geändert?", "なぜ変更したの？", "ok?", "add tests?",
         "> Change the operator\nwhich operator?", "Nice. Does it handle floats? Just curious.",
         "ask why is the check so slow",
     ],
     "instruction": [
-        "also add a docstring", "lgtm. Rename it to plus though", "use `a ?? b` here", "Don't touch the tests",
+        "also add a docstring", "lgtm. Rename it to plus though", "use `a ?? b` here",
+        "Don't touch the tests",
         "see https://example.com/a?b=1. Use that API", "> why?\nremove this line",
     ],
     "unclear": [
