@@ -24,9 +24,18 @@ EXCHANGES_QUOTED = 3
 ANSWER_QUOTED = 3000
 
 
+def can_be_asked_about(task: Task) -> bool:
+    """An answer's own agent takes further questions, and only a reviewer reads untrusted code."""
+    return task.workflow.changes_code or (task.subject is not None and not task.subject.untrusted)
+
+
 def ask(service: Service, actor: Actor, repo: Repo, task: Task, request: Request) -> Task:
     """Have an agent that can change nothing answer a question, on the task's branch."""
-    commit = repo.git.tip(task.branch) or (task.change.head if task.change else "")
+    if task.subject and task.subject.untrusted:
+        fix = f"Its reviewer has one: `tell {task.id} TEXT`."
+        raise CodaError(f"{task.id} is about untrusted code, which takes a stricter sandbox.", fix)
+    tip = repo.git.tip(task.branch) if task.subject is None else None
+    commit = tip or (task.change.head if task.change else "")
     if task.is_untrusted or (commit and not repo.git.resolve(f"{commit}^{{commit}}")):  # `setup` runs there
         commit = ""
     about = About(task.id, commit, request.context[-LONGEST_REQUEST // 2 :])

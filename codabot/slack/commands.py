@@ -15,10 +15,9 @@ from codabot.slack import alert_messages, blocks, card, editor, thread_context
 from codabot.slack.blocks import Payload
 from codabot.slack.interaction import Interaction
 from codabot.slack.markdown import mrkdwn
-from codabot.slack.text import clip, code, escape, fenced, line, moment, tail, unescape
+from codabot.slack.text import clip, code, escape, fenced, line, moment, tail
 from codabot.tasks.basics import Json, utcnow
 from codabot.tasks.errors import CodaError
-from codabot.tasks.records import SlackLocation
 
 REPO = Param("repo", "option")
 ROWS_SHOWN = 25
@@ -33,23 +32,15 @@ _OPTION = re.compile(r"(?:--|[-—–−]?[—–−]-?)([a-z][a-z-]*)(?:=(.*))?
 
 def on_command(service: Service, asker: Interaction, body: Json) -> None:
     access.require(service, asker.actor)
-    run(service, asker, typed(asker, editor.without_signature(body.get("text", ""))))
+    run(service, asker, thread_context.readable(asker.api, editor.without_signature(body.get("text", ""))))
 
 
-def typed(asker: Interaction, sent: str) -> str:
-    """A command from what Slack sent. What `review` needs of a link is its address, not its label."""
-    if editor.command_in(unescape(sent), "")[0] == "review":
-        sent = re.sub(r"<(https?://[^|>\s]+/\d+[^|>\s]*)\|[^>]*>", r"<\1>", sent)
-    return thread_context.readable(asker.api, sent)
-
-
-def run(service: Service, asker: Interaction, text: str, place: SlackLocation | None = None) -> None:
-    """`place` is where a new task's card goes, if not where the command was given."""
+def run(service: Service, asker: Interaction, text: str) -> None:
     access.require(service, asker.actor)
     name, rest = editor.command_in(text, service.settings.slack.command)
     verb = find_verb(name.removeprefix("--") or "help")
     values = parse(verb, rest)
-    call = Call(service, asker.actor, place or asker.place, values.pop("repo") or asker.repo_name)
+    call = Call(service, asker.actor, asker.place, values.pop("repo") or asker.repo_name)
     show(service, asker, verb(call, **values), stray_option(verb, values))
 
 

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from codabot.loop.repo import Repo
-from codabot.service import access
+from codabot.service import access, links
 from codabot.service.service import Service
 from codabot.service.verbs import VERBS
 from codabot.service.verbs.verb import Call
@@ -13,7 +13,7 @@ from codabot.slack import blocks, commands, editor, task_messages, thread_contex
 from codabot.slack.api import SlackRefused, SlackUnavailable
 from codabot.slack.interaction import Interaction
 from codabot.slack.live_messages import LiveMessages
-from codabot.slack.text import escape, unescape
+from codabot.slack.text import escape
 from codabot.slack.thread_context import Material
 from codabot.state import queries
 from codabot.tasks.basics import Json
@@ -31,16 +31,11 @@ THE_THREAD = "Do what this Slack conversation calls for."
 _WHOLE_ID = re.compile(r"(?:\S+/)?\d{4}-\d\d-\d\d-")
 _ARGUMENTS = {
     "quiet": re.compile(r"\d|noon|midnight"),
+    "review": re.compile(r"https?://|#?\d+\b"),
     "focus": re.compile(r"\d"),
     "schedule": re.compile(r"[\d\"“'‘*@]|every\b|(?:pause|resume|remove|delete) \S+\Z"),
 }
 """How the arguments of these verbs begin, which tells a command from a sentence."""
-_PULL_REQUEST = r"<(https?://[^|>\s]+/pulls?/\d+)(?:[/?#][^|>\s]*)?(?:\|[^>]*)?>"
-_ASKS_FOR_REVIEW = re.compile(
-    r"[\W_]*(?:(?:hey|hi|please|pls|can|could|would|you|review|re-review|this|the|my|pr|pull|request)[\W_]+?)*?"
-    rf"{_PULL_REQUEST}[\W_]*(?:please|pls|thanks)?[\W_]*",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -61,17 +56,19 @@ class Conversation:
                 service, asker, f"{verb} {options} {'' if '--all' in options else about[1].reference}"
             )
         elif is_command(verb, rest, about is not None and not task_messages.is_closed(about[1])):
-            commands.run(service, asker, commands.typed(asker, sent), place if verb == "review" else None)
+            if verb == "review":
+                _request(service, asker, verb, rest, event, place)
+            else:
+                commands.run(service, asker, text)
         elif about and not _starts_afresh(about[1], verb) and task_messages.is_for(about[1], text):
             came = _gathered(asker, event, with_thread=False)
             task_messages.respond(service, asker, *about, text, came)
-        elif "review" in VERBS and len(sent) < 1000 and (link := _ASKS_FOR_REVIEW.fullmatch(sent)):
-            commands.run(service, asker, f"review {unescape(link[1])}", place)
         elif not (text or thread or event.get("files") or event.get("attachments")):
             commands.run(service, asker, "help")
-        else:
-            verb, rest = (verb, rest) if verb in STARTING else ("plan", text)
+        elif verb in STARTING:
             _request(service, asker, verb, rest, event, place)
+        else:
+            _request(service, asker, None, text, event, place)
         _acknowledge(asker, event["channel"], event["ts"])
 
     def _task_in(self, service: Service, channel: str, thread: str | None) -> tuple[Repo, Task] | None:
@@ -147,20 +144,26 @@ def _starts_afresh(task: Task, verb: str) -> bool:
 def _request(
     service: Service,
     asker: Interaction,
-    name: str,
+    name: str | None,
     text: str,
     message: Json,
     place: SlackLocation,
     *,
     is_request: bool = True,
 ) -> None:
-    verb = VERBS[name]
+    """Start a task, with the message's thread and files. With no verb's name, a plan or else a review."""
+    verb = VERBS[name or "plan"]
     values = commands.parse(verb, text)
     repo_name = values.pop("repo") or asker.repo_name
     if not values.get("about"):
         service.repo(repo_name, message["channel"])  # "Which repo?" is asked before anything is downloaded
     came = _gathered(asker, message, with_thread=True, is_request=is_request)
-    if not (values["text"] or came.quoted or came.files):
+    if name is None and (subject := links.review_asked_for(text, came.quoted)):
+        verb = VERBS["review"]
+        values = commands.parse(verb, subject)
+        del values["repo"]
+    words = next(param.dest for param in verb.params if param.kind == "text")
+    if not (values[words] or came.quoted or came.files):
         raise CodaError("There is nothing to go on.", "Say what you want, or paste the text.")
     call = Call(
         service,
@@ -169,9 +172,9 @@ def _request(
         repo_name,
         context=came.context,
         attachments=came.files,
-        title="" if values["text"] else came.subject,
+        title="" if values[words] else came.subject,
     )
-    reply = verb(call, **values | {"text": values["text"] or THE_THREAD})
+    reply = verb(call, **values | {words: values[words] or THE_THREAD})
     commands.show(service, asker, reply, commands.stray_option(verb, values))
 
 

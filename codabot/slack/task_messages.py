@@ -36,12 +36,15 @@ def is_closed(task: Task) -> bool:
 
 def is_for(task: Task, text: str) -> bool:
     """Under a closed task, all but assent and questions is a new request."""
-    return not is_closed(task) or intent.of(text) in ("assent", "question")
+    if not is_closed(task):
+        return True
+    meant = intent.of(text)
+    return meant == "assent" or (meant == "question" and side_questions.can_be_asked_about(task))
 
 
 def respond(service: Service, asker: Interaction, repo: Repo, task: Task, text: str, came: Material) -> None:
     meant = intent.of(text)
-    can_be_asked = task.workflow.changes_code and task.status in AT_REST
+    can_be_asked = side_questions.can_be_asked_about(task) and task.status in AT_REST
     is_queued = task.delivery.landing is not None and task.delivery.landing.in_queue
     if (
         meant == "assent"

@@ -170,7 +170,12 @@ def test_every_event_has_a_sample_and_a_rule_and_survives_storing():
             f"{FINISHED} {AT_REST} {BY_QUEUE} landing_withdrawn",
         ),
         (f"{DONE} landing_requested landing_changed", "completed", None, f"{FINISHED} {BY_QUEUE}"),
-        (f"{DONE} landing_requested landing_refused", "completed", None, f"{FINISHED} {AT_REST}"),
+        (
+            f"{DONE} landing_requested landing_refused",
+            "completed",
+            None,
+            f"{FINISHED} {AT_REST} landing_withdrawn",
+        ),
         (f"{DONE} task_merged", "completed", None, f"{FINISHED} task_merged"),
         (
             f"{DONE} follow_up_requested follow_up_cancelled",

@@ -61,6 +61,8 @@ def test_home_status_the_digest_the_morning_and_the_board_list_the_same(surfaces
         ] == [], name
     board = re.search(r'<section id="waiting".*?</section>', s.http.get("/ui").text, re.DOTALL)[0]
     assert set(re.findall(r'id="task-([^"]+)"', board)) == {task.reference for task in tasks}
+    unread = {"approve", "approve_and_land"}  # the page offers these only beside the plan's text
+    assert {c.name for _, c in expected} - unread <= set(re.findall(r'name="choice" value="(\w+)"', board))
 
 
 def test_a_button_under_status_works_and_is_answered_and_others_tasks_are_apart(surfaces):

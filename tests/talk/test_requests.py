@@ -7,6 +7,7 @@ import pytest
 
 from codabot.demo.slack import COLLEAGUE, GENERAL, OWNER, PRIVATE, RANDOM
 from codabot.demo.slack.workspace import BOT_USER
+from codabot.service import reviews
 from codabot.service.verbs import VERBS
 from codabot.slack import commands, conversation, editor
 from tests.support import answers
@@ -135,11 +136,11 @@ def test_an_agent_gets_names_and_a_plans_links_can_be_tapped(chat):
         goal=goal, risks=["[bank](https://evil.test|x) <https://a.test|safe> <!here>"]
     )
     chat.mention(
-        f"do what <@{COLLEAGUE}> said in <#{RANDOM}|> and <#{GENERAL}>, per <https://a.test/x|the doc> <!here>"
+        f"do what <@{COLLEAGUE}> said in <#{RANDOM}|> and <#{GENERAL}>, per <https://a.test/x|a doc> <!here>"
     )
     assert (
         chat.drive().request
-        == "do what @colleague said in #random and #general, per the doc (https://a.test/x) @here"
+        == "do what @colleague said in #random and #general, per a doc (https://a.test/x) @here"
     )
 
     plan = chat.thread("Steps").blocks[0]["text"]["text"]
@@ -174,3 +175,27 @@ def test_base_is_an_option_and_any_other_word_with_dashes_stays_text(chat, way):
     assert (
         "`--quik` is not an option of `plan`, so it stays part of your text. Did you mean `--quick`?" in told
     )
+
+
+def test_a_mention_that_asks_for_a_review_reaches_that_verb_with_its_thread(chat, monkeypatch):
+    link, asked = "https://forge.example/acme/shop/pull/7", []
+
+    def start(service, actor, repo, request, base):
+        asked.append(request)
+        return chat.adopt()
+
+    monkeypatch.setattr(reviews, "start", start)
+    posted = chat.slack.say(f"Ready: <{link}>", user=COLLEAGUE).message
+    chat.mention("review this", thread=posted)
+    for text in (
+        f"<{link}>",
+        f"*review* <{link}|Fix the total>",
+        f"can you review <{link}|{link[8:]}>?",
+        "review #7",
+    ):
+        chat.mention(text)
+    chat.mention(f"port the fix from <{link}>")
+
+    assert [link in request.text for request in asked] == [True] * 4 + [False]
+    assert "colleague: Ready" in asked[0].context and asked[0].place.thread == posted.ts
+    assert chat.task.request == f"port the fix from {link}"

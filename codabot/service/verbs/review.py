@@ -18,6 +18,8 @@ def review(call: Call, pull_request_or_branch: str, base: str | None) -> Reply:
     from codabot.service import reviews
     from codabot.service.task_request import Request
 
-    request = Request(pull_request_or_branch, place=call.place)
+    request = Request(
+        pull_request_or_branch, context=call.context, attachments=call.attachments, place=call.place
+    )
     task = reviews.start(call.service, call.actor, call.repo, request, base or None)
     return Reply(f"Started {task.id}.", moved=task)
