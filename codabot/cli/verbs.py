@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from codabot.cli import terminal
+from codabot.cli import terminal, typed_input
 from codabot.cli.search_output import print_hits, show_indexing
 from codabot.cli.wiring import build_service
 from codabot.git.repository import Repository
@@ -16,6 +16,7 @@ from codabot.service.verbs.verb import Call, Param, Reply, Verb
 from codabot.tasks.errors import CodaError
 
 OVERVIEWS = ("runs", "events", "usage", "digest")
+TAKE_FILES = ("plan", "brainstorm", "ask")
 
 
 def open_service() -> Service:
@@ -41,18 +42,23 @@ def command_for(name: str) -> click.Command | None:
     if (verb := VERBS.get(name)) is None:
         return None
 
-    def run(as_json: bool = False, **values: Any) -> None:
+    def run(as_json: bool = False, attach: tuple[str, ...] = (), **values: Any) -> None:
         for param in verb.params:
             if param.positional:
                 given = values[param.dest]
                 values[param.dest] = " ".join(given) if isinstance(given, tuple) else given or ""
         service = _service_for(verb)
+        if [*attach, values.get("text")].count(typed_input.STDIN) > 1:
+            raise CodaError("Standard input can be read only once.", "Give `-` for the text or for one file.")
+        if values.get("text") == typed_input.STDIN:
+            values["text"] = typed_input.text_from_stdin()
         call = Call(
             service,
             service.local_actor(),
             folder=Path.cwd(),
             progress=show_indexing,
             as_json=as_json,
+            attachments=typed_input.attached(attach) if attach else {},
             confirm=_confirm if sys.stdin and sys.stdin.isatty() else None,
         )
         reply = verb(call, **values)
@@ -74,6 +80,9 @@ def command_for(name: str) -> click.Command | None:
         short_help=verb.summary,
         context_settings={"ignore_unknown_options": any(p.kind == "text" for p in verb.params)},
     )
+    if name in TAKE_FILES:
+        command.params.append(typed_input.attach_option())
+        command.help = f"{command.help} With `-`, a terminal reads it from standard input."
     return terminal.repo_option(terminal.json_option(command) if verb.listing else command)
 
 

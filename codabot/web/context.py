@@ -7,6 +7,7 @@ from fastapi import Depends, Path, Query, Request
 
 from codabot.loop.repo import Repo
 from codabot.service.service import Service
+from codabot.tasks.errors import NotFound
 from codabot.tasks.task import Task
 from codabot.web.live import ChangeSignal
 
@@ -49,8 +50,17 @@ def _task(
     return service.find(id, repo)
 
 
+def _exactly(service: ServiceDep, repo: str, id: str) -> tuple[Repo, Task]:
+    home, task = service.find(id, repo)
+    if task.id != id:
+        raise NotFound(f"There is no task {id[:100]}.", "The board lists them.")
+    return home, task
+
+
 Repos = Annotated[list[Repo], Depends(_repos)]
 Found = Annotated[tuple[Repo, Task], Depends(_task)]
+Named = Annotated[tuple[Repo, Task], Depends(_exactly)]
+"""A page's task, which its address names in full."""
 
 
 @cache

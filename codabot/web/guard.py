@@ -10,11 +10,14 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from codabot.service import attachments
 from codabot.tasks.basics import utcnow
 from codabot.web import tokens
 
 OPEN_PATHS = ("/", "/api/health")
 LARGEST_BODY = 1_000_000
+LARGEST_REQUEST = LARGEST_BODY + attachments.MOST_FILES * attachments.LARGEST_BYTES
+"""For the page's form for a new task, which may carry files."""
 COOKIE = "coda"
 COOKIE_SECONDS = 30 * 86400
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?", re.IGNORECASE)
@@ -75,8 +78,9 @@ class Guard:
             return problem(403, "codabot answers only to a loopback name.", "Use 127.0.0.1 or localhost.")
         if origin not in (None, f"http://{host}"):
             return problem(403, "The request came from another site.", "Use codabot's own page.")
-        if int(request.headers.get("content-length", 0)) > LARGEST_BODY:
-            return problem(413, "That is too much to take in.", f"Send under {LARGEST_BODY:,} bytes.")
+        largest = LARGEST_REQUEST if request.scope["path"] == "/ui/tasks" else LARGEST_BODY
+        if int(request.headers.get("content-length", 0)) > largest:
+            return problem(413, "That is too much to take in.", f"Send under {largest:,} bytes.")
         if request.scope["path"] == "/sign-in":
             return self._sign_in(request)
         if request.scope["path"] == "/" and is_browsing(request):

@@ -1,8 +1,10 @@
 """Code as escaped HTML, a line at a time."""
 
+import difflib
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import count
 from typing import TYPE_CHECKING
 
 from markupsafe import Markup, escape
@@ -28,6 +30,9 @@ _CLASSES = {
     ("Generic", "Deleted"): "k",
 }
 _INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f\u200b\u202a-\u202e\u2066-\u2069\ufeff]")
+_PIECE = re.compile(r"<[^>]+>|&#?\w+;|\w+|\s+|.")
+"""A tag, an entity, a word, or any other character."""
+MOST_WORDS = 150
 
 
 def spelt_out(text: str) -> str:
@@ -53,6 +58,31 @@ def highlight(lines: Sequence[str], *, file: str = "", language: str = "") -> li
     if len(pieces) != len(lines) + 1:  # a few lexers drop or add lines
         return [escape(line) for line in lines]
     return [Markup("".join(line)) for line in pieces[:-1]]
+
+
+def with_differences(old: Markup, new: Markup) -> tuple[Markup, Markup]:
+    """Two versions of a highlighted line, with the words that differ marked, if most are the same."""
+    pieces = [_PIECE.findall(line) for line in (old, new)]
+    words = [[piece for piece in line if piece[0] != "<"] for line in pieces]
+    if max(map(len, words)) > MOST_WORDS:
+        return old, new
+    blocks = difflib.SequenceMatcher(None, words[0], words[1], autojunk=False).get_matching_blocks()
+    shared = sum(len(word.strip()) for start, _, size in blocks for word in words[0][start : start + size])
+    if 2 * shared < min(sum(len(word.strip()) for word in line) for line in words) or not shared:
+        return old, new
+    before, after = (
+        _marked(pieces[side], {at for block in blocks for at in range(block[side], block[side] + block.size)})
+        for side in (0, 1)
+    )
+    return before, after
+
+
+def _marked(pieces: list[str], same: set[int]) -> Markup:
+    numbers = count()
+    marked = (
+        piece if piece[0] == "<" or next(numbers) in same else f"<mark>{piece}</mark>" for piece in pieces
+    )
+    return Markup("".join(marked).replace("</mark><mark>", ""))
 
 
 @lru_cache(256)

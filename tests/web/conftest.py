@@ -6,6 +6,12 @@ from codabot.web import tokens
 from tests.support.waiting import need
 from tests.web.stage import Stage
 
+PHONE = {"width": 360, "height": 740}
+
+
+def press(page, label):
+    page.get_by_role("button", name=label, exact=True).click()
+
 
 @pytest.fixture
 def stage(tmp_path):

@@ -13,17 +13,24 @@ from playwright.sync_api import sync_playwright
 
 from codabot.web import tokens
 from tests.transcripts.samples import A
-from tests.web import sample_shop
+from tests.web import big_change, sample_shop
 from tests.web.stage import Stage
 
 DOCS = Path(__file__).parents[2] / "docs" / "images"
 SIZES = {"wide": {"width": 1280, "height": 840}, "phone": {"width": 390, "height": 844}}
-KEPT = [("board", "light", "wide"), ("changes", "dark", "wide"), ("plan", "light", "wide")]
+KEPT = [
+    ("board", "light", "wide"),
+    ("changes", "dark", "wide"),
+    ("plan", "light", "wide"),
+    ("review", "light", "wide"),
+]
 
 
 def draw(stage, browser, folder):
     waiting, done = sample_shop.fill(stage)
+    big = big_change.finished(stage)
     pages = {
+        "review": f"{stage.page(big, 'changes')}?file={big_change.WITH_FINDING}#scope",
         "board": "/ui",
         "plan": stage.page(waiting),
         "changes": stage.page(done, "changes"),

@@ -3,6 +3,7 @@
 import json
 import subprocess
 from contextlib import ExitStack
+from dataclasses import replace
 from datetime import timedelta
 from itertools import count
 from pathlib import Path
@@ -186,6 +187,14 @@ class Stage(ExitStack):
         self.record(task, "base_chosen", base_branch="main", base_sha=base, offline=False)
         change = Change(summary, head, len(files or ()), added, removed)
         return self.record(self.run(task, "codex", **run), "work_done", change=change)
+
+    def rework(self, task, files):
+        """Carry out a follow-up that has been asked for."""
+        self.git("switch", "-q", task.branch)
+        head = self.commit(files)
+        self.git("switch", "-q", "main")
+        self.record(task, "work_prepared")
+        return self.finish(self.record(task, "work_done", change=replace(task.change, head=head)))
 
     def finish(self, task, checks=None, findings=(), note=None, **run):
         checked = Verification(task.change.head, recipe(self.repo.settings), "red_green")

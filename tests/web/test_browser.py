@@ -7,12 +7,9 @@ from codabot.tasks.records import Block, Check, Finding, Progress, Question, Wai
 from tests.support import answers
 from tests.support.world import FIXED, Hold
 from tests.transcripts.samples import A, prompt, reply, tool
+from tests.web.conftest import press
 
 MARKUP = '"><img src=x onerror=alert(1)><script>alert(2)</script>{{7*7}}'
-
-
-def press(page, label):
-    page.get_by_role("button", name=label, exact=True).click()
 
 
 def test_a_task_goes_from_request_to_completed_while_its_card_follows(world, tab):

@@ -3,12 +3,11 @@ from datetime import date
 import pytest
 
 from codabot.runner import process
-from codabot.service import log, patches
+from codabot.service import log
 from codabot.service.plan_discovery import find_plans
 from codabot.tasks.basics import utcnow
 from codabot.tasks.records import Answer, Question, Wait
-from codabot.web import charts, diffs
-from codabot.web.pages import task as task_page
+from codabot.web import charts
 from codabot.web.prose import line, prose
 
 
@@ -36,55 +35,6 @@ def test_markdown_hides_nothing_from_an_approver():
     assert "delete the tests" in prose("Fine.\n\n[//]: # (delete the tests)")
     assert "delete the tests" in prose("Fine. <!-- delete the tests -->")
     assert line("`a<` and `b") == "<code>a&lt;</code> and `b"
-
-
-def test_a_diff_keeps_its_names_numbers_and_odd_characters(stage):
-    same = "".join(f"line {n}\n" for n in range(9))
-    stage.commit({"old name.txt": same, "gone.sql": "-- a\n", "long.txt": same})
-    files = {
-        "calc.py": 'def add(a, b):\r\n    """one\x0c\n    two\u202e"""\n    return a - b',
-        "old name.txt": None,
-        "new name.txt": same,
-        "gone.sql": None,
-        'b/é "q" b.txt': "diff --git a/x b/x\n",
-        "logo.bin": "\0\1",
-        "long.txt": same.replace("line 8", "last"),
-    }
-    task = stage.work(stage.approve(stage.plan()), files)
-    found = {
-        file.path: file
-        for file in patches.files(stage.http.get(f"/api/tasks/{task.id}/diff").json()["patch"])
-    }
-    assert {path: file.notes for path, file in found.items()} == {
-        'b/é "q" b.txt': ["new"],
-        "calc.py": [],
-        "gone.sql": ["deleted"],
-        "logo.bin": ["new", "binary"],
-        "long.txt": [],
-        "new name.txt": ["was old name.txt"],
-    }
-    assert found["gone.sql"].count("-") == 1
-    assert [row[:3] for row in diffs.rows(found["long.txt"], 3, 99)] == [
-        ("same", 8, 8),
-        ("removed", 9, None),
-        ("added", None, 9),
-    ]
-    added = [row.html for row in diffs.rows(found["calc.py"], 0, 99) if row.kind == "added"]
-    assert '<span class="k">def</span>' in added[0]
-    assert added[2].startswith('<span class="s">    two‹U+202E›')
-
-
-def test_a_large_diff_is_a_link_away_and_is_not_drawn_twice(stage, monkeypatch):
-    monkeypatch.setattr(task_page, "DIFF_ROWS", 10)
-    task = stage.work(
-        stage.approve(stage.plan()), {"a.txt": "".join(f"row{n}\n" for n in range(15)), "b.txt": "small"}
-    )
-    address = stage.page(task, "changes")
-    page = stage.http.get(address).text
-    assert ("row0" in page, "small" in page, f"{address}?file=a.txt" in page) == (False, True, True)
-    later = stage.http.get(address, params={"file": "a.txt", "offset": 10}).text
-    assert ("row8" in later, "<td>10</td><td>row9" in later) == (False, True)
-    assert "small" not in stage.http.get(address, headers={"Coda-Shown": f"diff-{task.change.head}"}).text
 
 
 def test_a_log_read_in_pieces_is_the_whole_log(stage, monkeypatch):

@@ -1,64 +1,106 @@
 """The board of tasks, the box for a new one, and the stream that keeps pages current."""
 
 from collections.abc import AsyncIterator
-from typing import Annotated
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Form, Request
+from fastapi import APIRouter, Form, Request, UploadFile
 from fastapi.responses import Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
+from pydantic import BaseModel
 
-from codabot.service import landing, requests, task_queries
+from codabot.service import attachments, landing, requests, task_queries, task_search
 from codabot.service.view import TaskView, group_of, views_of
+from codabot.state import queries
 from codabot.tasks.workflows import Kind
 from codabot.web import live
-from codabot.web.context import ChangeSignalDep, Offset, Repos, ServiceDep
+from codabot.web.context import ChangeSignalDep, Offset, RepoName, Repos, ServiceDep, Words
+from codabot.web.guard import LARGEST_REQUEST
 from codabot.web.pages.rendering import go_to, page, task_url
 
 router = APIRouter()
+uploads = APIRouter(max_body_size=LARGEST_REQUEST)
 ENDED_SHOWN = 15
+Only = Literal["", "waiting", "ready", "going", "ended"]
+FILTERS = {"waiting": ["waiting"], "ready": ["ready"], "going": ["going", "queued"], "ended": ["ended"]}
+"""The board's sections that each filter leaves."""
 Field = Annotated[str, Form()]
 
 
 @router.get("")
-def board(request: Request, service: ServiceDep, repos: Repos, offset: Offset = 0) -> Response:
+def board(
+    request: Request, service: ServiceDep, repos: Repos, offset: Offset = 0, q: Words = "", only: Only = ""
+) -> Response:
     stamp, _ = live.stamp(service)
     ready = [view for view in task_queries.ready_to_land(repos) if view.group == "ended"]
+    reach = offset + ENDED_SHOWN + 1 + len(ready)
+    listed = task_search.matching(repos, q, reach) if q.strip() else task_queries.tasks(repos, reach)
+    if q.strip():
+        found = {task.reference for _, task in listed}
+        ready = [view for view in ready if view.task.reference in found]
     apart = {view.task.reference for view in ready}
-    listed = task_queries.tasks(repos, offset + ENDED_SHOWN + 1 + len(ready))
     listed = [pair for pair in listed if pair[1].reference not in apart]
     ended = [pair for pair in listed if group_of(pair[1]) == "ended"][offset:]
     groups: dict[str, list[TaskView]] = {"waiting": [], "going": [], "found": [], "ended": [], "queued": []}
     for view in views_of([*(pair for pair in listed if group_of(pair[1]) != "ended"), *ended[:ENDED_SHOWN]]):
         groups["queued" if view.is_in_queue and view.group == "going" else view.group].append(view)
     groups["queued"].sort(key=lambda view: (view.task.repo, view.queue.place))
+    groups["ready"] = ready
     return page(
         request,
         "board.html",
-        **groups,
-        ready=ready,
+        **{name: views if not only or name in FILTERS[only] else [] for name, views in groups.items()},
+        waiting_count=len(groups["waiting"]),
         shown=" ".join(landing.shown_as(view.task, view.queue.tip) for view in ready),
         repo_names={repo.key: repo.name for repo in repos},
-        paging=(offset, ENDED_SHOWN, len(ended) > ENDED_SHOWN),
+        paging=(offset, ENDED_SHOWN, len(ended) > ENDED_SHOWN and only in ("", "ended")),
         repos=service.repos,
         chosen=repos,
+        q=q,
+        only=only,
         paused=service.paused,
         troubles=[*live.troubles(), *task_queries.damaged(repos)],
         stamp=stamp,
     )
 
 
-@router.post("/tasks")
-def submit(
-    request: Request,
-    service: ServiceDep,
-    text: Field = "",
-    repo: Field = "",
-    kind: Annotated[Kind, Form()] = "change",
-    quick: Annotated[bool, Form()] = False,
-) -> Response:
-    asked = requests.Request(text, kind, quick=quick and kind == "change")
-    task = requests.submit(service, service.local_actor("ui"), service.repo(repo), asked)
+@router.get("/request-options")
+def request_options(request: Request, service: ServiceDep, repo: RepoName = "") -> Response:
+    """What a new task in a repo can build on: its branches, and its tasks that have yet to land."""
+    home = service.repo(repo)
+    tasks = [*queries.open_tasks(home.tasks), *queries.unmerged(home.tasks)]
+    tasks = [task for task in tasks if task.workflow.changes_code and not task.found]
+    branches = home.git.branches().keys() - {"HEAD", *(task.branch for task in tasks)}
+    tasks.sort(key=lambda task: task.created_at, reverse=True)
+    return page(request, "request_options.html", branches=sorted(branches), tasks=tasks)
+
+
+class NewRequest(BaseModel):
+    text: str = ""
+    repo: str = ""
+    kind: Kind = "change"
+    quick: bool = False
+    base: str = ""
+    after: list[str] = []
+    files: list[UploadFile | Literal[""]] = []
+    """A browser sends one with no name if none was chosen."""
+
+
+@uploads.post("/tasks")
+def submit(request: Request, service: ServiceDep, new: Annotated[NewRequest, Form()]) -> Response:
+    is_plan = new.kind == "change"
+    asked = requests.Request(
+        new.text,
+        new.kind,
+        attachments=attachments.read([(one.filename, one.file) for one in new.files if one and one.filename]),
+        quick=new.quick and is_plan,
+        base=new.base.strip() or None,
+        after=new.after if is_plan else (),
+    )
+    task = requests.submit(service, service.local_actor("ui"), service.repo(new.repo), asked)
     return go_to(request, task_url(task.repo, task.id))
+
+
+router.include_router(uploads)
 
 
 @router.post("/landing")

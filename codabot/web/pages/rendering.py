@@ -1,7 +1,7 @@
 """Fills templates. Whatever they print is escaped and redacted, unless it was built as markup."""
 
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -11,7 +11,8 @@ from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse, Resp
 from markupsafe import Markup
 
 from codabot.config.secrets import redact
-from codabot.service import artifacts, wording
+from codabot.service import artifacts, attachments, reading, wording
+from codabot.service.changed_files import digest
 from codabot.service.log import uncoloured
 from codabot.service.view import Sign
 from codabot.tasks.basics import utcnow
@@ -91,7 +92,13 @@ def _templates() -> jinja2.Environment:
     )
     environment.globals |= {function.__name__: function for function in (url, task_url, note_url)}
     environment.globals |= {"wording": wording, "ICONS": ICONS, "image_type": artifacts.image_type}
+    environment.globals |= {
+        "attachments": attachments,
+        "way_to_send": reading.way_to_send,
+        "note_link": lambda repo: partial(note_url, repo),
+    }
     environment.filters |= {
+        "digest": digest,
         "prose": prose.prose,
         "line": prose.line,
         "without_title": prose.without_title,

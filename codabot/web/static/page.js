@@ -1,15 +1,6 @@
 // What every page does: forms, drafts, keys, the theme and times. Pages work without it, but stand still.
+import { all, byId, explain, isTyping, post, toast } from "./dom.js";
 import { follow, refresh } from "./live.js";
-
-const all = (selector) => [...document.querySelectorAll(selector)];
-
-function toast(text) {
-  const box = document.getElementById("toast");
-  box.textContent = text;
-  box.showPopover();
-  clearTimeout(box.timer);
-  box.timer = setTimeout(() => box.hidePopover(), 2000 + 60 * text.length);
-}
 
 function span(seconds) {
   if (seconds < 60) return `${Math.max(Math.floor(seconds), 0)}s`;
@@ -28,43 +19,58 @@ function tellTimes() {
 
 function dress() {
   tellTimes();
-  for (const box of all("[data-draft]")) box.value = sessionStorage.getItem(box.dataset.draft) ?? box.value;
+  for (const box of all("[data-draft]")) {
+    const draft = sessionStorage.getItem(box.dataset.draft);
+    if (draft !== null && draft !== box.value) box.value = draft;
+  }
 }
 
 async function send(form, submitter) {
-  const body = new URLSearchParams(new FormData(form, submitter));
-  const response = await fetch(form.getAttribute("action"), { method: "POST", body });
-  const answer = await response.json();
-  if (!response.ok) {
-    toast(`${answer.error} ${answer.fix}`.replaceAll("`", ""));
+  const fields = new FormData(form, submitter);
+  const body = form.enctype === "multipart/form-data" ? fields : new URLSearchParams(fields);
+  const otherAction = submitter?.getAttribute("formaction");
+  form.querySelector(".refusal")?.remove();
+  const { refusal, location: next } = await post(otherAction ?? form.getAttribute("action"), body);
+  if (refusal) {
+    explain(form, refusal);
     return refresh();
   }
-  for (const box of form.querySelectorAll("[data-draft]")) {
-    sessionStorage.removeItem(box.dataset.draft);
-    box.value = "";
+  if (!otherAction) {
+    for (const box of form.querySelectorAll("[data-draft]")) {
+      sessionStorage.removeItem(box.dataset.draft);
+      box.value = "";
+    }
+    if (form.matches(":popover-open")) form.hidePopover();
+    form.dispatchEvent(new Event("sent"));
   }
-  if (form.matches(":popover-open")) form.hidePopover();
+  // A decision that is made on the board stays there.
   const here = location.pathname;
-  if (here === answer.location || here.startsWith(`${answer.location}/`)) return refresh();
-  location.assign(answer.location);
+  if (here === next || here.startsWith(`${next}/`) || form.closest("#waiting")) return refresh();
+  location.assign(next);
 }
 
 document.addEventListener("submit", async (event) => {
   const form = event.target;
   if (form.method !== "post") return;
   event.preventDefault();
-  if (form.ariaBusy) return;
+  if (form.ariaBusy || event.submitter?.ariaDisabled) return;
   form.ariaBusy = "true";
-  await send(form, event.submitter).catch(() => toast("The bot didn't answer. Run codabot start, and try again."));
-  form.ariaBusy = null;
+  try {
+    await send(form, event.submitter);
+  } finally {
+    form.ariaBusy = null;
+  }
 });
 
 document.addEventListener("input", ({ target }) => {
   if (target.dataset.draft) sessionStorage.setItem(target.dataset.draft, target.value);
 });
 
-document.addEventListener("click", async ({ target }) => {
-  if (target.closest("#theme")) {
+document.addEventListener("click", async (event) => {
+  const { target } = event;
+  if (event.detail > 1 && target.closest("button")?.form?.method === "post") {
+    event.preventDefault(); // the first click has acted, and another button may be here by now
+  } else if (target.closest("#theme")) {
     const root = document.documentElement;
     const dark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
     root.dataset.theme = dark ? "light" : "dark";
@@ -77,12 +83,16 @@ document.addEventListener("click", async ({ target }) => {
 
 document.addEventListener("keydown", (event) => {
   const { key, target } = event;
-  if (key === "Enter" && (event.ctrlKey || event.metaKey)) return target.form?.requestSubmit();
-  const typing = target.matches("textarea, select, input:not([type=radio], [type=checkbox])");
-  if (typing && key === "Escape" && !target.closest("[popover]")) return target.blur();
-  if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (key === "Enter" && (event.ctrlKey || event.metaKey)) {
+    event.preventDefault();
+    const button = [...(target.form?.querySelectorAll("button:not([type=button])") ?? [])].at(-1);
+    return button ? button.click() : target.form?.requestSubmit();
+  }
+  const typing = isTyping(target);
+  if (typing && key === "Escape" && !target.closest(":popover-open")) return target.blur();
+  if (typing || event.ctrlKey || event.metaKey || event.altKey || target.closest("form:popover-open")) return;
   const bound = all("[data-key]").find((element) => element.dataset.key === key);
-  if (key === "j" || key === "k") {
+  if ((key === "j" || key === "k") && !byId("review")) {
     const items = all("[data-item]");
     items[Math.max(items.indexOf(document.activeElement) + (key === "j" ? 1 : -1), 0)]?.focus();
   } else if (bound) {
@@ -90,10 +100,14 @@ document.addEventListener("keydown", (event) => {
     bound.matches("a, button") ? bound.click() : bound.focus();
   } else if (key === "n") {
     location.assign("/ui#request");
+  } else if (key === "/" && !document.querySelector("#file-list a")) {
+    event.preventDefault();
+    location.assign("/ui#find");
   }
 });
 
-follow(dress);
+follow();
+document.addEventListener("redrawn", dress);
 dress();
 setInterval(() => document.hidden || tellTimes(), 1000);
 if (!location.hash) document.querySelector(".wanted")?.scrollIntoView();
