@@ -17,6 +17,8 @@ from codabot.runtime.faults import contained
 from codabot.runtime.jobs import Jobs
 from codabot.service import bot_status
 from codabot.service.service import Service
+from codabot.state import queries
+from codabot.tasks.basics import utcnow
 from codabot.tasks.errors import CodaError
 
 FIRST_RETRY, LONGEST_RETRY = timedelta(seconds=1), timedelta(minutes=1)
@@ -49,6 +51,16 @@ def _pull_requests(service: Service, jobs: Jobs) -> None:
     attach(service, jobs)
 
 
+def _reviews(service: Service, jobs: Jobs) -> None:
+    from codabot.forges.review_watch import attach
+
+    attach(service, jobs)
+
+
+def _has_reviews(service: Service) -> bool:
+    return any(queries.recent_reviews(repo.tasks, utcnow()) for repo in service.repos)
+
+
 def _workers(service: Service, jobs: Jobs) -> None:
     from codabot.workers.status import attach
 
@@ -67,6 +79,7 @@ PARTS = [
     Part(
         "pull requests", _pull_requests, lambda service: any(s.pull_request for s in _repo_settings(service))
     ),
+    Part("reviews", _reviews, _has_reviews),
     Part("workers", _workers, lambda service: service.settings.workers),
     Part("hooks", hooks.attach),
     Part("finished branches", branch_watch.attach),

@@ -14,10 +14,19 @@ from codabot.tasks.task import Task
 
 if TYPE_CHECKING:
     from codabot.loop.host import Host
+    from codabot.service.discussions import Discussions
 
 
 def build_service(home: Repository | None, *, listed: bool = False) -> Service:
-    return Service(home, listed=listed, plan_issue=_plan_issue, remote_host=_remote_host)
+    return Service(
+        home, listed=listed, plan_issue=_plan_issue, remote_host=_remote_host, discussions=_discussions
+    )
+
+
+def _discussions(service: Service) -> "Discussions":
+    from codabot.forges.discussions import ForgeDiscussions
+
+    return ForgeDiscussions(service)
 
 
 def _plan_issue(service: Service, actor: Actor, repo: Repo, request: Request) -> Task | None:

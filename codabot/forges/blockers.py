@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from codabot.forges import conversation_comments
+from codabot.forges.conversation import Comment
 from codabot.forges.forge import CiCheck, Forge, RemotePullRequest, RemoteReview
 from codabot.loop.answers import clean
 from codabot.loop.prompting import tagged
@@ -45,6 +47,11 @@ class BlockerScan:
             found.extend(self._reviews())
         except ApiRefused:
             self.unseen.append("reviews")
+        try:
+            found.extend(self._comments())
+        except ApiRefused as error:
+            if error.status != 404:
+                self.unseen.append("comments")
         self.blockers = [blocker for blocker in found if blocker.key not in self._handled][:MOST_BLOCKERS]
 
     @property
@@ -84,6 +91,18 @@ class BlockerScan:
             if key not in self._handled and self._forge.may_write(self._repo, review.author):
                 did = "asked for changes" if review.state == "changes_requested" else "left comments"
                 yield Blocker(key, f"{review.author} {did}.", partial(self._review_text, review))
+
+    def _comments(self) -> Iterator[Blocker]:
+        """Those in the Conversation tab. Like a review, each is dealt with once."""
+        for comment in conversation_comments.asking(
+            self._forge, self._repo, self._pull.number, self._handled
+        ):
+            key, summary = conversation_comments.key(comment), f"{comment.author} left comments."
+            yield Blocker(key, summary, partial(self._comment_text, comment))
+
+    def _comment_text(self, comment: Comment, room: int) -> str:
+        text = clean(f"By {comment.author}:\n\n{comment.body}")
+        return tagged(text if len(text) <= room else f"{text[:room]}\n[The rest is cut off.]", "review")
 
     def _review_text(self, review: RemoteReview, room: int) -> str:
         parts = [f"By {review.author}:", review.body]

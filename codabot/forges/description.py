@@ -94,6 +94,7 @@ def _own_part(task: Task, judgement: Judgement) -> str:
             BEGIN,
             _verdict_part(task, judgement),
             *(_fitted(part, LONGEST_PART) for part in parts if part),
+            *(f"Closes #{link.closes}" for link in task.links if link.closes),
             f"<details><summary>The plan, approved by {approver}</summary>",
             _fitted(task.plan.body, LONGEST_PLAN),
             "</details>",

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from codabot.git.repository import Repository
+from codabot.git.repository import Base, Repository
 from codabot.loop import changes
 from codabot.loop.answers import clean
 from codabot.loop.repo import Repo
@@ -112,14 +112,14 @@ def _branch(repo: Repo, name: str, base_name: str | None, seconds: float) -> Fou
         raise NotFound(f"There is no branch `{name[:100]}`.{reach}", fix)
     default = git.fresh_base(repo.settings.base_branch, seconds)
     base = git.fresh_branch(base_name, seconds) if base_name else default
-    subject = Subject(name, head, default.sha, branch, ref, untrusted=_distrust(git, branch, head))
+    subject = Subject(name, head, default.sha, branch, ref, untrusted=_distrust(git, branch, head, default))
     log = git.git("log", "--no-merges", "-30", "--reverse", "--format=%s%n%b", head, f"^{base.sha}", "--")
     return Found(subject, log.partition("\n")[0], log, base.branch, base.sha, base.offline or not online)
 
 
-def _distrust(git: Repository, branch: str, head: str) -> str:
+def _distrust(git: Repository, branch: str, head: str, base: Base) -> str:
     """Only people with write access can push to the repo. A local branch may be a copy of anyone's."""
-    pushed = [f"--remotes={git.remote}"] if git.remote else []
+    pushed = [base.sha, *([f"--remotes={git.remote}"] if git.remote else [])]
     if not (unpushed := set(git.git("rev-list", head, "--not", *pushed, "--").split())):
         return ""
     if not branch:

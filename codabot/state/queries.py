@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 import msgspec
@@ -17,6 +17,7 @@ from codabot.tasks.task import Task
 from codabot.tasks.workflows import ENDED, Status
 
 ALL = -1
+REVIEWS_WATCHED_FOR = timedelta(days=7)
 _decode_task = msgspec.json.Decoder(Task).decode
 
 
@@ -96,6 +97,13 @@ def with_branch(tasks: Tasks, branch: str) -> Task | None:
 def tied_to_others(tasks: Tasks) -> list[Task]:
     """The open or unmerged tasks that have a parent, are a part, or were made from a branch. Oldest first."""
     return sorted(_tasks(tasks, f"WHERE {TIED}"), key=lambda task: task.created_at)
+
+
+def recent_reviews(tasks: Tasks, now: datetime) -> list[Task]:
+    """The finished reviews of branches and pull requests that anything has happened to lately."""
+    recent = "status = 'completed' AND updated_at >= ? AND instr(id, '-review')"
+    clause = f"WHERE {recent} AND json_extract(state, '$.kind') = 'review'"
+    return _tasks(tasks, clause, stamp(now - REVIEWS_WATCHED_FOR))
 
 
 def reverting(tasks: Tasks, task_id: str) -> list[Task]:

@@ -1,9 +1,13 @@
 import pytest
 
+from tests.reviews.forge_people import OnGitea
+from tests.support.gitea import gitea, gitea_server  # noqa: F401
 from tests.support.world import FIXED
 
 TEST = "grep -q 'a + b' calc.py\n"
 CHANGE = {"calc.py": FIXED, "tests/test_add.sh": TEST}
+LONG = "".join(f"line_{number} = {number}\n" for number in range(1, 61))
+RENAMED = LONG.replace("line", "name")
 RUN_TESTS = "for test in tests/*.sh; do test ! -f $test || sh $test || exit 1; done"
 
 
@@ -19,3 +23,10 @@ def branch(world, name, files, start="main", message="Make add() add"):
 def local(local):
     local.repo_settings(checks=[RUN_TESTS])
     return local
+
+
+@pytest.fixture(params=[pytest.param("Gitea", marks=pytest.mark.thorough)])
+def forge(request, local):
+    """`local.repo` is acme/calc there. codabot is `maintainer`, beside `writer` and `reader`."""
+    local.commit({"long.py": LONG, "old name.py": RENAMED})
+    return OnGitea(request.getfixturevalue("gitea"))
