@@ -69,6 +69,10 @@ class SessionFiles:
         """The subagent whose conversation a file holds: empty for the main one, and None if it holds none."""
         return ""
 
+    def saved_output(self, home_path: str) -> str:
+        """If a file holds the whole output of a tool call, the name by which the call's result knows it."""
+        return ""
+
     def reader(self) -> "type[Reader[Any]] | None":
         """Without one, transcripts are archived but not indexed."""
         return None

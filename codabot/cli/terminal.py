@@ -65,7 +65,8 @@ def print_table(rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> No
 
     def cell(value: Any) -> str:
         if isinstance(value, datetime):
-            return f"{value.astimezone():%b %d %H:%M:%S}"
+            local = value.astimezone()
+            return f"{local:%b %d {'' if local.year == datetime.now(local.tzinfo).year else '%Y '}%H:%M:%S}"
         return "" if value is None else " ".join(printable(str(value)).split())
 
     table = [[name.upper().replace("_", " ") for name in columns]]

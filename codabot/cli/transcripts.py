@@ -12,7 +12,7 @@ import click
 
 from codabot.cli import transcripts_admin
 from codabot.cli.terminal import json_option, print_json, print_table, printable, say
-from codabot.tasks.agents import AGENT_LABELS
+from codabot.tasks.agents import BUILT_IN_AGENTS
 from codabot.tasks.basics import utcnow
 from codabot.tasks.errors import NotFound
 from codabot.transcripts import render
@@ -48,13 +48,19 @@ def _moment(_: click.Context, option: click.Parameter, value: str | None) -> dat
         raise click.BadParameter("write a date like 2026-03-31, or an age like 7d.") from None
 
 
+def _agent(_: click.Context, __: click.Parameter, value: str | None) -> str | None:
+    if value is None or (value := value.strip().lower()) in BUILT_IN_AGENTS:
+        return value
+    if value not in (known := sorted({*BUILT_IN_AGENTS, *Transcripts().agents()})):
+        raise click.BadParameter(f"no session is from `{value[:40]}`. The agents are {', '.join(known)}.")
+    return value
+
+
 def filters(command: Callable[..., None]) -> Callable[..., None]:
     """Adds the options that choose sessions, and passes them on as `only`."""
 
     @click.option("--repo", metavar="PATH", help="Only sessions in this repo or folder.")
-    @click.option(
-        "--agent", type=click.Choice(list(AGENT_LABELS), case_sensitive=False), help="Only this CLI's."
-    )
+    @click.option("--agent", metavar="NAME", callback=_agent, help="Only this agent's.")
     @click.option("--branch", metavar="NAME", help="Only sessions on this branch.")
     @click.option("--model", metavar="TEXT", help="Only models with this in their name.")
     @click.option("--task", metavar="ID", help="Only this task's runs.")
@@ -64,12 +70,13 @@ def filters(command: Callable[..., None]) -> Callable[..., None]:
     )
     @wraps(command)
     def with_filter(**options: Any) -> None:
-        chosen = {name: options.pop(name) for name in ("agent", "branch", "model", "task", "since", "until")}
+        chosen = {name: options.pop(name) for name in ("agent", "branch", "model", "since", "until")}
         if folder := options.pop("repo") or click.get_current_context().find_root().params.get("repo"):
             from codabot.transcripts.sources import repo_of
 
             chosen["repo"] = repo_of(str(Path(folder).expanduser().absolute()))
-        command(only=Filter(**chosen), **options)
+        only = Transcripts().of_task(Filter(**chosen), options.pop("task"))
+        command(only=only, **options)
 
     return with_filter
 
@@ -117,6 +124,7 @@ def show(session_id: str, start: int, limit: int | None, subagent: str, **form: 
     if subagent and subagent not in subagents:
         known = f"It has: {', '.join(subagents)}." if subagents else "It has none; leave out --subagent."
         raise NotFound(f"Session {session.id} has no subagent `{subagent}`.", known)
+    subagent = subagent or archive.opening_conversation(session.id)
     turns = islice(archive.every_turn(session.id, start, subagent), limit)
     known_facts = render.facts(session, subagents, archive.edited(session.id))
     if form["as_json"]:

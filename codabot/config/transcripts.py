@@ -58,8 +58,9 @@ class TranscriptSettings(Section):
     `transcripts import` with no path, or `transcripts install`."""
     exclude: Annotated[list[UserPath], OneOrMany] = []
     """Folders whose everyday sessions are never archived and get no primer. `*` matches any text."""
-    tool_characters: int = Field(default=1500, ge=200, le=200_000)
-    """How much of a long tool call or result is searchable: half from its start, and half from its end.
+    tool_characters: int | None = Field(default=None, ge=200, le=200_000)
+    """Set it for a smaller index: only this much of a long tool call or result is then searchable, half from
+    its start and half from its end. The default is all of it.
     The archive keeps all of it, and `transcripts reindex` applies a change."""
     hooks: dict[Annotated[HookEvent, BeforeValidator(_event)], HookActions] = Field(default=DEFAULT_HOOKS)
     """Claude Code's events, mapped to the plugin's actions: `record`, `archive` and `recall`. An event that

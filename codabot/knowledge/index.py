@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from codabot.config.knowledge import KnowledgeSettings
 from codabot.knowledge import document, files, words
 from codabot.knowledge.document import Document, Refused
-from codabot.knowledge.search import Filters, Hit, search
+from codabot.knowledge.search import Facets, Filters, Hit, facets, search
 from codabot.state.database import SharedDatabase, is_corruption
 from codabot.state.docs_schema import FIRST_NOTE
 from codabot.tasks.errors import NotFound
@@ -62,6 +62,9 @@ class Index:
     ) -> list[Hit]:
         """Documents with every word first, then those with some. Without text, all that pass the filters."""
         return search(self.rows, text, Filters(kind, tag, category, status), limit)
+
+    def facets(self, text: str, *, kind: str | None, tag: str | None, category: str | None) -> Facets:
+        return facets(self.rows, text, Filters(kind, tag, category, None))
 
     def categories(self) -> dict[str, int]:
         """The solutions' categories with their counts, most used first."""

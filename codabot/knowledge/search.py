@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from codabot.knowledge import document, words
@@ -59,6 +59,34 @@ class Filters:
         return " AND ".join(["warning = ''", *used]), list(used.values())
 
 
+@dataclass(frozen=True)
+class Facets:
+    """How many documents a search would find with each other kind, category or tag, most first."""
+
+    kinds: dict[str, int]
+    categories: dict[str, int]
+    tags: dict[str, int]
+
+
+def facets(rows: Rows, text: str, filters: Filters) -> Facets:
+    """Each count keeps the text and the other filters, so it is what choosing that value shows."""
+
+    def counts(column: str, others: Filters, tables: str = "docs") -> dict[str, int]:
+        where, values = others.sql()
+        if text.strip():
+            phrases = words.phrases(text)
+            found = _ranked(rows, text, phrases, others, MOST_HITS)[1]
+            where, values = "id IN (SELECT value FROM json_each(?))", [str(found)]
+        sql = f"SELECT {column}, count(*) FROM {tables} WHERE {where} AND {column} != ''"
+        return dict(rows(f"{sql} GROUP BY 1 ORDER BY 2 DESC, 1", values))
+
+    return Facets(
+        counts("kind", replace(filters, kind=None)),
+        counts("docs.category", replace(filters, category=None)),
+        counts("tag", replace(filters, tag=None), "docs JOIN docs_tags ON doc = id"),
+    )
+
+
 def search(rows: Rows, text: str, filters: Filters, limit: int) -> list[Hit]:
     if limit < 1:
         raise CodaError(f"A limit of {limit} would show nothing.", "Use 1 or more.")
@@ -67,7 +95,7 @@ def search(rows: Rows, text: str, filters: Filters, limit: int) -> list[Hit]:
         query, found = _ranked(rows, text, phrases, filters, min(limit, MOST_HITS))
     else:
         where, values = filters.sql()
-        sql = f"SELECT id FROM docs WHERE {where} ORDER BY path LIMIT ?"
+        sql = f"SELECT id FROM docs WHERE {where} ORDER BY kind != 'solution', path LIMIT ?"
         query, found = "", [doc for (doc,) in rows(sql, [*values, min(limit, MOST_HITS)])]
     sql = (
         "SELECT docs.path, docs.title, kind, docs.category, status, tags, unmerged, content"

@@ -98,7 +98,12 @@ class Tools:
         """List codabot's tasks, or get one with its plan. Only a person can approve a plan."""
         rows = VERBS["status"](self._call(), id_=task, all_=False).rows
         if task:
-            rows = [{**rows[0], "plan": VERBS["show"](self._call(), id_=task, diff=False).markdown}]
+            rows = [
+                {
+                    **rows[0],
+                    "plan": VERBS["show"](self._call(), id_=task, diff=False, resolution=False).markdown,
+                }
+            ]
         return rows
 
     def _call(self) -> Call:

@@ -1,11 +1,8 @@
-"""Queries about tasks: lists, diffs, logs and what they cost. Callers have checked who is asking."""
+"""Queries about tasks: lists and diffs. Callers have checked who is asking."""
 
 import difflib
 import itertools
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import date, datetime
 
 import msgspec
 
@@ -15,7 +12,6 @@ from codabot.loop.repo import Repo
 from codabot.service import change_range, view
 from codabot.state import queries
 from codabot.tasks import events
-from codabot.tasks.basics import AgentName, Usage
 from codabot.tasks.errors import NotFound
 from codabot.tasks.records import Plan
 from codabot.tasks.task import Task
@@ -115,24 +111,3 @@ def resolution(repo: Repo, task: Task) -> str:
     options = ("-c", "-p", "--no-commit-id", "--no-color", "--no-ext-diff", "--no-textconv")
     patch = repo.git.git("diff-tree", *options, landing.resolution, "--")
     return redact(patch) or "Each file was taken whole from one side, so the merge adds no lines of its own."
-
-
-@dataclass(frozen=True)
-class Spending:
-    day: date
-    repo: str
-    agent: AgentName
-    runs: int
-    usage: Usage
-
-
-def spending(repos: Sequence[Repo], since: datetime) -> list[Spending]:
-    """By local day, repo and agent, newest first."""
-    groups: dict[tuple[date, str, AgentName], list[Usage]] = defaultdict(list)
-    for repo in repos:
-        for run in queries.runs(repo.tasks, since):
-            if run.completed_at:
-                groups[run.completed_at.astimezone().date(), repo.name, run.agent_type].append(run.usage)
-    return [
-        Spending(*key, len(used), sum(used, Usage())) for key, used in sorted(groups.items(), reverse=True)
-    ]

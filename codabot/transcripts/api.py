@@ -54,6 +54,25 @@ class Transcripts:
         """Each subagent, and its number of turns."""
         return self._ask(queries.subagents, session)
 
+    def opening_conversation(self, session: str) -> str:
+        """The subagent to show when none is asked for. It is empty unless the session has only subagents."""
+        return self._ask(queries.opening_conversation, session)
+
+    def of_task(self, only: Filter, typed: str | None) -> Filter:
+        """Narrow a filter to the task that has this id, or else to the tasks whose ids contain it."""
+        if not typed:
+            return only
+        is_whole = typed[:4].isdigit() and self._ask(queries.names_a_task, typed)
+        return only._replace(task=typed) if is_whole else only._replace(task_part=typed)
+
+    def archived(self, ids: Sequence[str]) -> set[str]:
+        """Those of these sessions whose tokens `usage` counts."""
+        return self._ask(queries.archived, ids)
+
+    def agents(self) -> list[str]:
+        """The agents that have a session here."""
+        return self._ask(queries.agents)
+
     def edited(self, session: str) -> list[str]:
         return self._ask(queries.edited, session)
 
@@ -83,6 +102,10 @@ class Transcripts:
     def usage(self, by: Sequence[Grouping] = ("day",), only: Filter = EVERYTHING) -> list[dict[str, Any]]:
         """Rows of the groupings and the four token counts. Days are local."""
         return self._ask(queries.usage, by, only)
+
+    def usage_by_session(self, only: Filter) -> list[dict[str, Any]]:
+        """Like `usage`, with a row for each session and day."""
+        return self._ask(queries.usage, ("day", "session", "repo", "agent", "task"), only)
 
     def settings(self) -> "UserSettings":
         from codabot.config import files

@@ -3,31 +3,61 @@
 Each takes its files on stdin and streams events to stdout, so it ends by itself if the importer dies.
 """
 
+import fcntl
 import gc
 import os
 import pickle
-import queue
 import signal
 import sqlite3
+import struct
 import subprocess
 import sys
 import threading
 import zlib
+from collections import deque
 from collections.abc import Generator, Sequence
+from contextlib import suppress
 
 from codabot.config import secrets
 from codabot.tasks.errors import CodaError
 from codabot.transcripts.archive import Archive
-from codabot.transcripts.importer import Event, Importer, Rules
+from codabot.transcripts.importer import Batch, Event, Importer, Rules
 from codabot.transcripts.layout import Layout
 from codabot.transcripts.sources import Found
 
 SIZE = 2
 WORTHWHILE_BYTES = 8 << 20
-_BACKLOG = 64
+_BACKLOG_BYTES = 8 << 20
+"""How far the processes may get ahead of the importer, which pauses whenever it commits."""
+_MESSAGE_BYTES = 128 << 10
+_EVENT_BYTES = 1 << 10
+_PIPE_BYTES = 1 << 20
+_SIZE = struct.Struct("<Q")
 
-Message = Event | Exception | None
-"""What a process sends to the importer. None means that it has finished."""
+
+class _Backlog:
+    """Pickled messages on their way to the importer. An empty one means that a process has finished."""
+
+    def __init__(self) -> None:
+        self._messages: deque[bytes] = deque()
+        self._size = 0
+        self._changed = threading.Condition()
+
+    def put(self, message: bytes) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._size < _BACKLOG_BYTES)
+            self._messages.append(message)
+            self._size += len(message)
+            self._changed.notify_all()
+
+    def get(self) -> bytes:
+        with self._changed:
+            self._changed.wait_for(lambda: self._messages)
+            message = self._messages.popleft()
+            self._size -= len(message)
+            if self._size < _BACKLOG_BYTES // 2:
+                self._changed.notify_all()
+            return message
 
 
 def take(layout: Layout, files: Sequence[Found], rules: Rules) -> Generator[Event, None, None]:
@@ -38,7 +68,7 @@ def take(layout: Layout, files: Sequence[Found], rules: Rules) -> Generator[Even
     shares: list[list[Found]] = [[] for _ in range(SIZE)]
     for found in files:
         shares[zlib.crc32(os.fsencode(found.path.rpartition("/")[2])) % SIZE].append(found)
-    messages: queue.Queue[Message] = queue.Queue(_BACKLOG)
+    messages = _Backlog()
     children: list[subprocess.Popen[bytes]] = []
     running = 0
     try:
@@ -50,31 +80,44 @@ def take(layout: Layout, files: Sequence[Found], rules: Rules) -> Generator[Even
             threading.Thread(target=_relay, args=(children[-1], job, messages), daemon=True).start()
             running += 1
         while running:
-            message = messages.get()
-            running -= message is None
-            if isinstance(message, Exception):
-                raise message
-            if message is not None:
+            if not (pickled := messages.get()):
+                running -= 1
+                continue
+            for message in pickle.loads(pickled):
+                if isinstance(message, Exception):
+                    raise message
                 yield message
     finally:
         for child in children:
             child.kill()
         while running:
-            running -= messages.get() is None
+            running -= not messages.get()
 
 
-def _relay(child: "subprocess.Popen[bytes]", job: object, messages: "queue.Queue[Message]") -> None:
+def _relay(child: "subprocess.Popen[bytes]", job: object, messages: _Backlog) -> None:
     assert child.stdin and child.stdout
+    if sys.platform == "linux":
+        with suppress(OSError):  # a larger pipe means fewer switches between processes, but may be refused
+            fcntl.fcntl(child.stdout, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
     try:
         with child:
             pickle.dump(job, child.stdin)
             child.stdin.close()
-            while (message := pickle.load(child.stdout)) is not None:
-                messages.put(message)
-    except (EOFError, OSError, pickle.UnpicklingError):
-        messages.put(CodaError("A process that was reading transcripts stopped.", "Run that again to go on."))
+            while size := _SIZE.unpack(child.stdout.read(_SIZE.size))[0]:
+                if len(pickled := child.stdout.read(size)) < size:
+                    raise EOFError
+                messages.put(pickled)
+    except (EOFError, OSError, struct.error):
+        stopped = CodaError("A process that was reading transcripts stopped.", "Run that again to go on.")
+        messages.put(pickle.dumps([stopped]))
     finally:
-        messages.put(None)
+        messages.put(b"")
+
+
+def _send(messages: Sequence[Event | OSError]) -> None:
+    pickled = pickle.dumps(messages, pickle.HIGHEST_PROTOCOL) if messages else b""
+    sys.stdout.buffer.writelines([_SIZE.pack(len(pickled)), pickled])
+    sys.stdout.buffer.flush()
 
 
 def _serve() -> None:
@@ -82,15 +125,23 @@ def _serve() -> None:
     root, files, rules = pickle.load(sys.stdin.buffer)
     secrets.load()
     gc.freeze()
-    layout, out = Layout(root), sys.stdout.buffer
+    layout = Layout(root)
     importer = Importer(Archive(layout), sqlite3.connect(layout.index, timeout=60))
+    held: list[Event | OSError] = []
+    size = 0
     try:
         for found in files:
             for event in importer.take(found, rules):
-                pickle.dump(event, out)
+                held.append(event)
+                size += _EVENT_BYTES + (event.characters if isinstance(event, Batch) else 0)
+                if size > _MESSAGE_BYTES:
+                    _send(held)
+                    held, size = [], 0
     except OSError as error:
-        pickle.dump(error, out)
-    pickle.dump(None, out)
+        held.append(error)
+    if held:
+        _send(held)
+    _send([])
 
 
 if __name__ == "__main__":

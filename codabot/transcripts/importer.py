@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from codabot.agents import sessions
-from codabot.agents.transcript import lines
+from codabot.agents.transcript import lines, text
 from codabot.agents.transcript.reader import Call, NewTurn, ReaderState
 from codabot.transcripts import sources
 from codabot.transcripts.archive import Archive, Damaged, FileVersion, Origin
@@ -20,7 +20,7 @@ _BATCH_BYTES = 256 << 10
 
 class Rules(NamedTuple):
     exclude: list[Path]
-    tool_characters: int
+    tool_characters: int | None
 
 
 class IndexCursor(NamedTuple):
@@ -40,6 +40,14 @@ class Batch(NamedTuple):
     calls: list[Call]
     skipped: int = 0
     unfinished: bool = False
+    saved_output: tuple[str, str] | None = None
+    """The name and text of a file that holds a tool's whole output."""
+
+    @property
+    def characters(self) -> int:
+        return sum(len(turn[4]) for turn in self.turns) + (
+            len(self.saved_output[1]) if self.saved_output else 0
+        )
 
 
 class Stored(NamedTuple):
@@ -112,6 +120,14 @@ class Importer:
         origin = self._archive.origin(copy)
         own = sessions.of(key.agent)
         subagent, reader_type = own.subagent_of(origin.path), own.reader()
+        if (name := own.saved_output(origin.path)) and copy.size <= lines.LONGEST_LINE:
+            whole = text.fit(
+                b"".join(self._archive.read(copy)).decode(errors="replace"), rules.tool_characters
+            )
+            yield Batch(
+                key, copy.name, origin, IndexCursor(copy.size, copy.size), [], [], 0, False, (name, whole)
+            )
+            return
         if subagent is None or reader_type is None:
             size = start.position + sum(map(len, self._archive.read(copy, start.position)))  # finds damage
             yield Batch(key, copy.name, origin, IndexCursor(size, size), [], [])

@@ -6,14 +6,14 @@ import msgspec
 
 from codabot.agents import sessions as agent_sessions
 from codabot.agents.transcript import text
-from codabot.agents.transcript.reader import ReaderState
+from codabot.agents.transcript.reader import NewTurn, ReaderState
 from codabot.transcripts import schema, sources
 from codabot.transcripts.archive import TaskLink
 from codabot.transcripts.importer import Batch
 from codabot.transcripts.layout import Layout
 from codabot.transcripts.records import SessionKey
 
-_COMMIT_TURNS = 8000
+_COMMIT_CHARACTERS = 8 << 20
 _TITLE = 100
 
 _ADD_TURN = """
@@ -26,7 +26,9 @@ _DESCRIBE = f"""
     UPDATE sessions SET {", ".join(map(_KNOWN.format, ("cwd", "branch", "model", "parent")))},
         repo = iif(task IS NULL AND :repo != '' AND (:main OR repo = ''), :repo, repo),
         title = iif(task IS NULL AND :title != '' AND :main, :title, title),
-        opening = iif(opening = '', :opening, opening), born = min(born, ifnull(:born, born)),
+        opening = iif(opening = '', :opening, opening),
+        other_opening = iif(other_opening = '', :other_opening, other_opening),
+        born = min(born, ifnull(:born, born)),
         started = coalesce(min(started, :started), started, :started),
         ended = coalesce(max(ended, :ended), ended, :ended)
     WHERE id = :id"""
@@ -109,8 +111,14 @@ class Index:
         if batch.calls:
             self.sql.executemany(_ADD_CALL.format(session), batch.calls)
             self.sql.execute(_ELECT, [str(list({call[0] for call in batch.calls}))])
-        self._uncommitted += added
-        if self._uncommitted > _COMMIT_TURNS:
+        if batch.saved_output:
+            self.sql.execute(
+                "INSERT OR REPLACE INTO saved_outputs VALUES (?, ?, ?)", [session, *batch.saved_output]
+            )
+        if batch.saved_output or any(turn[6] and turn[3] == "tool_result" for turn in batch.turns):
+            self._replace_previews(session)
+        self._uncommitted += batch.characters
+        if self._uncommitted > _COMMIT_CHARACTERS:
             self.commit()
         return added
 
@@ -129,7 +137,7 @@ class Index:
                 "SELECT 'delete', id, text FROM turns WHERE session = ?",
                 [session],
             )
-            for table in ("turns", "calls", "copies", "sources"):
+            for table in ("turns", "calls", "copies", "sources", "saved_outputs"):
                 self.sql.execute(f"DELETE FROM {table} WHERE session = ?", [session])
             self.sql.execute("DELETE FROM sessions WHERE id = ?", [session])
             self.sql.execute(_ELECT, [str(calls)])
@@ -138,6 +146,20 @@ class Index:
         self.sql.execute("VACUUM")
         self.sql.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
         self._begin()
+
+    def _replace_previews(self, session: int) -> None:
+        """Put each saved output in the place of its preview. Either of the two may be imported first."""
+        for turn, preview, name, whole in self.sql.execute(
+            """SELECT t.id, t.text, o.name, o.text FROM saved_outputs o CROSS JOIN turns t
+               WHERE o.session = ?1 AND t.session = ?1 AND kind = 'tool_result' AND files = o.name""",
+            [session],
+        ).fetchall():
+            if turn <= self._searchable:
+                delete = "INSERT INTO turns_fts (turns_fts, rowid, text) VALUES ('delete', ?, ?)"
+                self.sql.execute(delete, [turn, preview])
+                self.sql.execute("INSERT INTO turns_fts (rowid, text) VALUES (?, ?)", [turn, whole])
+            self.sql.execute("UPDATE turns SET text = ? WHERE id = ?", [whole, turn])
+            self.sql.execute("DELETE FROM saved_outputs WHERE session = ? AND name = ?", [session, name])
 
     def _begin(self) -> None:
         self.sql.execute("BEGIN IMMEDIATE")
@@ -165,6 +187,7 @@ class Index:
             "repo": batch.origin.repo,
             "title": text.one_line(memory.title, _TITLE),
             "opening": text.headline(next(prompts, ""), _TITLE),
+            "other_opening": _other_opening(batch.turns),
             "branch": memory.branch,
             "model": memory.model,
             "parent": memory.parent,
@@ -173,3 +196,13 @@ class Index:
             "ended": max(times, default=None),
         }
         self.sql.execute(_DESCRIBE, facts)
+
+
+def _other_opening(turns: list[NewTurn]) -> str:
+    """A title for a session in which nobody typed a prompt: a subagent's first words, or a slash command."""
+    for _, subagent, _, kind, body, *_ in turns:
+        if subagent and kind in ("prompt", "reply"):
+            return text.one_line(f"Subagent: {text.headline(body, _TITLE)}", _TITLE)
+        if kind in ("reply", "summary") or body.startswith("<command-"):
+            return text.headline(body, _TITLE)
+    return ""

@@ -1,6 +1,6 @@
 """Reads the index. It imports little, because `usage` is mostly start-up time."""
 
-import re
+import json
 import sqlite3
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -8,25 +8,25 @@ from typing import Any
 
 from codabot.config.secrets import redact
 from codabot.tasks.errors import CodaError, NotFound
-from codabot.transcripts.records import Filter, Grouping, Hit, SessionInfo, Turn, resume_command
+from codabot.transcripts import matching
+from codabot.transcripts.records import Filter, Hit, SessionInfo, Turn, resume_command
 
 COUNTS = ("input", "output", "cache_write", "cache_read")
-LONGEST_QUERY = 1000
 _SUMS = ", ".join(f"ifnull(sum({name}), 0) AS {name}" for name in COUNTS)
-_TITLE = "coalesce(nullif(s.title, ''), nullif(s.opening, ''), '(no prompt)')"
+_TITLE = "coalesce(nullif(s.title, ''), nullif(s.opening, ''), nullif(s.other_opening, ''), '(no prompt)')"
 _EDITING = "('Write', 'Edit', 'MultiEdit', 'NotebookEdit', 'apply_patch', 'exec', 'exec_command', 'shell')"
 # Each grouping's column, and what then turns it into a label. Finding a local date is slow, so calls are
 # first added up by the quarter hour, on which every time zone's day starts.
 _QUARTER = "CAST(at / 900 AS INTEGER)"
-_GROUPS: dict[Grouping, tuple[str, str]] = {
+_GROUPS: dict[str, tuple[str, str]] = {
     "day": (_QUARTER, "date(day * 900, 'unixepoch', 'localtime')"),
     "month": (_QUARTER, "strftime('%Y-%m', month * 900, 'unixepoch', 'localtime')"),
     "repo": ("s.repo", "repo"),
     "model": ("c.model", "model"),
     "agent": ("s.agent", "agent"),
     "task": ("s.task", "task"),
+    "session": ("s.name", "session"),
 }
-_UNSPACED = "[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]"
 
 
 def sessions(sql: sqlite3.Connection, only: Filter, limit: int, offset: int) -> list[SessionInfo]:
@@ -34,7 +34,8 @@ def sessions(sql: sqlite3.Connection, only: Filter, limit: int, offset: int) -> 
     rows = sql.execute(
         f"""SELECT s.name, s.agent, {_TITLE}, s.repo, s.cwd, s.branch, s.model, s.task, s.parent,
                 s.started, s.ended,
-                (SELECT ifnull(max(number), 0) FROM turns WHERE session = s.id AND subagent = ''), {_SUMS}
+                ifnull((SELECT max(number) FROM turns WHERE session = s.id AND subagent = ''),
+                       (SELECT count(*) FROM turns WHERE session = s.id)), {_SUMS}
             FROM (SELECT * FROM sessions s WHERE {where} ORDER BY ended DESC, name LIMIT ? OFFSET ?) s
             LEFT JOIN calls c ON c.session = s.id AND counted GROUP BY s.id ORDER BY s.ended DESC, s.name""",
         [*values, limit, offset],
@@ -54,6 +55,35 @@ def resolve(sql: sqlite3.Connection, part: str, own: bool) -> str:
         if names and part:
             raise CodaError(f"`{part}` could be {', '.join(names[:5])}.", "Give more of the id.")
     raise NotFound(f"No archived session has `{part}` in its id.", "See `codabot transcripts list`.")
+
+
+def names_a_task(sql: sqlite3.Connection, text: str) -> bool:
+    """Whether this is a task's whole id: one with sessions, or one whose namesake `ID-2` has them."""
+    query = "SELECT 1 FROM sessions WHERE ?1 IN (task, rtrim(rtrim(task, '0123456789'), '-')) LIMIT 1"
+    return sql.execute(query, [_storable(text)]).fetchone() is not None
+
+
+def opening_conversation(sql: sqlite3.Connection, session: str) -> str:
+    row = sql.execute(
+        """SELECT subagent FROM turns WHERE session = (SELECT id FROM sessions WHERE name = ?)
+           AND number = 1 ORDER BY subagent != '', at, subagent LIMIT 1""",
+        [session],
+    ).fetchone()
+    return str(row[0]) if row else ""
+
+
+def archived(sql: sqlite3.Connection, ids: Sequence[str]) -> set[str]:
+    """Those of these sessions for which the index has token counts."""
+    rows = sql.execute(
+        """SELECT name FROM sessions s WHERE name IN (SELECT value FROM json_each(?))
+           AND EXISTS (SELECT 1 FROM calls WHERE session = s.id)""",
+        [json.dumps(list(ids))],
+    )
+    return {row[0] for row in rows}
+
+
+def agents(sql: sqlite3.Connection) -> list[str]:
+    return [row[0] for row in sql.execute("SELECT DISTINCT agent FROM sessions ORDER BY 1")]
 
 
 def turns(sql: sqlite3.Connection, session: str, subagent: str, start: int, limit: int) -> list[Turn]:
@@ -82,7 +112,7 @@ def subagents(sql: sqlite3.Connection, session: str) -> dict[str, int]:
 def edited(sql: sqlite3.Connection, session: str) -> list[str]:
     rows = sql.execute(
         f"""SELECT files FROM turns WHERE session = (SELECT id FROM sessions WHERE name = ?)
-            AND files != '' AND tool IN {_EDITING} ORDER BY at""",
+            AND files != '' AND kind = 'tool_call' AND tool IN {_EDITING} ORDER BY at""",
         [session],
     )
     return list(dict.fromkeys(name for (files,) in rows for name in redact(files).splitlines()))
@@ -106,7 +136,7 @@ def relatives(sql: sqlite3.Connection, session: str) -> list[str]:
     return [row[0] for row in rows]
 
 
-def usage(sql: sqlite3.Connection, by: Sequence[Grouping], only: Filter) -> list[dict[str, Any]]:
+def usage(sql: sqlite3.Connection, by: Sequence[str], only: Filter) -> list[dict[str, Any]]:
     where, values = _where(only._replace(model=None), "c.at", "c.at")
     if only.model:
         where, values = f"{where} AND instr(lower(c.model), lower(?))", [*values, _storable(only.model)]
@@ -126,57 +156,50 @@ def usage(sql: sqlite3.Connection, by: Sequence[Grouping], only: Filter) -> list
 def search(
     sql: sqlite3.Connection, text: str, only: Filter, within: dict[str, str | None], limit: int, offset: int
 ) -> list[Hit]:
-    """Turns that hold every word. What was said ranks above what tools printed; a fork's copy is left out."""
-    terms = _terms(text)
-    # FTS5 can't find a word inside a script that has no spaces, so those are looked for in the text.
-    unspaced = [term for term in terms if not term.isascii() and re.search(_UNSPACED, term)]
-    match = " ".join(
-        f'"{term}"*' if term.endswith("*") else f'"{term}"' for term in terms if term not in unspaced
-    )
+    """Turns that hold every word, without forks' copies.
+
+    The phrase as typed comes first, and then its words in that order but in other forms. Among equals, what
+    was said ranks above what tools printed.
+    """
+    query = matching.parse(text)
     tests = {"kind": "t.kind = ?", "tool": "t.tool = ? COLLATE NOCASE", "file": "instr(t.files, ?)"}
     wanted = [(tests[name], _storable(value)) for name, value in within.items() if value]
-    wanted += [("instr(t.text, ?)", term.rstrip("*")) for term in unspaced]
-    wanted += [("turns_fts MATCH ?", match)] if match else []
-    if not terms and (text.strip() or not wanted):
+    wanted += [("instr(t.text, ?)", term) for term in query.unspaced]
+    wanted += [("turns_fts MATCH ?", query.every_word)] if query.words else []
+    if not (query.words or query.unspaced) and (text.strip() or not wanted):
         return []
     where, values = _where(only, "t.at", "t.at")
-    weight = "iif(t.kind IN ('prompt', 'reply', 'summary'), 2, 1)"
-    tables = "turns_fts CROSS JOIN turns t ON t.id = turns_fts.rowid" if match else "turns t"
+    values += [value for _, value in wanted]
+    tables, order = "turns t", "-t.at"
+    if query.words:
+        tables = "turns_fts CROSS JOIN turns t ON t.id = turns_fts.rowid"
+        order = "bm25(turns_fts) * iif(t.kind IN ('prompt', 'reply', 'summary'), 2, 1)"
+    if query.words and not query.literal.isalnum():
+        is_phrase, is_literal = "t.id IN (SELECT rowid FROM turns_fts(?))", "instr(lower(t.text), lower(?))"
+        order = f"iif({is_phrase}, iif({is_literal}, 0, 1), 2), {order}"
+        values += [query.phrase, query.literal]
     ranked = sql.execute(
         f"""SELECT t.id, t.key FROM {tables} CROSS JOIN sessions s ON s.id = t.session
             WHERE {" AND ".join([where, *(test for test, _ in wanted)])}
-            ORDER BY {f"bm25(turns_fts) * {weight}" if match else "-t.at"}, s.born, t.subagent != '', t.id""",
-        [*values, *(value for _, value in wanted)],
+            ORDER BY {order}, s.born, t.subagent != '', t.id""",
+        values,
     )
     first: dict[int, int] = {}
     while len(first) < offset + limit and (row := ranked.fetchone()):
         first.setdefault(row[1], row[0])
-    return [_hit(sql, turn, match, unspaced) for turn in list(first.values())[offset:]]
+    return [_hit(sql, turn, query) for turn in list(first.values())[offset:]]
 
 
-def _hit(sql: sqlite3.Connection, turn: int, match: str, unspaced: list[str]) -> Hit:
+def _hit(sql: sqlite3.Connection, turn: int, query: matching.Query) -> Hit:
     *facts, at, kind, tool, text, cwd = sql.execute(
         f"""SELECT s.name, s.agent, {_TITLE}, s.repo, s.task, subagent, number, at, kind, tool, text, s.cwd
             FROM turns t JOIN sessions s ON s.id = t.session WHERE t.id = ?""",
         [turn],
     ).fetchone()
-    if match and redact(text) == text:  # a snippet could halve a secret that wasn't known at import
-        query = "SELECT snippet(turns_fts, 0, '', '', '…', 32) FROM turns_fts(?) WHERE rowid = ?"
-        snippet = sql.execute(query, [match, turn]).fetchone()[0]
-    else:
-        text = redact(text)
-        snippet = text[max(text.find(unspaced[0]) - 60, 0) if unspaced else 0 :][:240]
-    shown = " ".join(snippet[:4000].split())[:400]
-    return Hit._make([*_shown(facts), _time(at), kind, tool, shown, resume_command(facts[1], facts[0], cwd)])
-
-
-def _terms(text: str) -> list[str]:
-    """Words and "quoted phrases". Nothing else in what was typed is syntax, but for a last `*`."""
-    if len(text) > LONGEST_QUERY:
-        raise CodaError(f"That search is over {LONGEST_QUERY:,} characters.", "Search for a few words.")
-    typed = _storable(text).replace("“", '"').replace("”", '"').replace("\0", " ")
-    found = (phrase or word for phrase, word in re.findall(r'"([^"]*)"|([^\s"]+)', typed))
-    return [term for term in found if any(c.isalnum() for c in term)]
+    session, agent, _, repo, task, *_ = facts
+    snippet = matching.snippet(redact(text), query)  # cutting first could halve a secret
+    resume = resume_command(agent, session, cwd, repo, task)
+    return Hit._make([*_shown(facts), _time(at), kind, tool, snippet, resume])
 
 
 def _where(only: Filter, last: str, first: str) -> tuple[str, list[Any]]:
@@ -185,7 +208,8 @@ def _where(only: Filter, last: str, first: str) -> tuple[str, list[Any]]:
         "s.agent = ?": only.agent,
         "s.branch = ?": only.branch,
         "s.name = ?": only.session,
-        "instr(s.task, ?)": only.task,
+        "s.task = ?": only.task,
+        "instr(s.task, ?)": only.task_part,
         "EXISTS (SELECT 1 FROM calls WHERE session = s.id AND instr(lower(model), lower(?)))": only.model,
         f"{last} >= ?": only.since and only.since.timestamp(),
         f"{first} < ?": only.until and only.until.timestamp(),

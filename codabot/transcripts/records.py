@@ -1,5 +1,6 @@
 """What the archive answers with."""
 
+import os
 import shlex
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -18,7 +19,10 @@ class SessionKey(NamedTuple):
 
 
 class Filter(NamedTuple):
-    """Which sessions count. `repo` is a checkout's path, and `own` keeps only codabot's runs."""
+    """Which sessions count. `repo` is a checkout's path, and `own` keeps only codabot's runs.
+
+    `task` is a whole id, and `task_part` any part of one.
+    """
 
     repo: str | None = None
     agent: str | None = None
@@ -29,10 +33,14 @@ class Filter(NamedTuple):
     since: datetime | None = None
     until: datetime | None = None
     own: bool = False
+    task_part: str | None = None
 
 
 class SessionInfo(NamedTuple):
-    """`turns` counts the main conversation. Tokens include subagents', and not a fork's inherited ones."""
+    """An archived session. `turns` counts the main conversation, or its subagents' if it has only those.
+
+    Tokens include subagents', and not a fork's inherited ones.
+    """
 
     id: str
     agent: AgentName
@@ -61,7 +69,7 @@ class SessionInfo(NamedTuple):
 
     @property
     def resume(self) -> str:
-        return resume_command(self.agent, self.id, self.cwd)
+        return resume_command(self.agent, self.id, self.cwd, self.repo, self.task)
 
 
 class Turn(NamedTuple):
@@ -113,6 +121,13 @@ def short_id(agent: AgentName, session: str) -> str:
     return sessions.of(agent).short_id(session)
 
 
-def resume_command(agent: AgentName, session: str, cwd: str) -> str:
+def resume_command(agent: AgentName, session: str, cwd: str, repo: str, task: str | None) -> str:
+    """Both CLIs resume a session from any folder, so the repo stands in for one that is gone.
+
+    It also does for the trees that codabot lends to one task's step after another.
+    """
     command = sessions.of(agent).resume_command(session)
+    is_lent = task is not None and task not in cwd.split("/")
+    if (is_lent or not os.path.isdir(cwd)) and os.path.isdir(repo):  # noqa: PTH112 - Path.is_dir can raise
+        cwd = repo
     return f"cd {shlex.quote(cwd)} && {command}" if command and cwd.startswith("/") else command

@@ -30,16 +30,21 @@ def hit_lines(hit: Hit) -> list[str]:
     """The lines that show a hit: its session, what matched, and the commands that show it and resume it."""
     about = [f"{hit.at.astimezone():%Y-%m-%d}", hit.agent, hit.repo.rpartition("/")[2], hit.title]
     subagent = f" --subagent {shlex.quote(hit.subagent)}" if hit.subagent else ""
+    full = "" if hit.kind in SPOKEN else " --full"
     return [
         " · ".join(filter(None, about)),
         f"  {SPEAKERS[hit.kind]}{f' ({hit.tool})' if hit.tool else ''}: {hit.snippet}",
-        f"  codabot transcripts show {short_id(hit.agent, hit.session)}{subagent} --from {hit.turn}",
+        f"  codabot transcripts show {short_id(hit.agent, hit.session)}{subagent} --from {hit.turn}{full}",
         f"  {hit.resume}",
     ]
 
 
 def facts(session: SessionInfo, subagents: dict[str, int], edited: list[str]) -> dict[str, str]:
     start, end = session.started_at.astimezone(), session.ended_at.astimezone()
+    tokens = (
+        f"{session.input:,} input, {session.output:,} output, "
+        f"{session.cache_write:,} cache write, {session.cache_read:,} cache read"
+    )
     known = {
         "Session": session.id,
         "Agent": f"{session.agent} ({session.model})" if session.model else session.agent,
@@ -48,8 +53,7 @@ def facts(session: SessionInfo, subagents: dict[str, int], edited: list[str]) ->
         "Task": session.task,
         "Began from": session.parent,
         "Turns": f"{session.turns:,}",
-        "Tokens": f"{session.input:,} input, {session.output:,} output, "
-        f"{session.cache_write:,} cache write, {session.cache_read:,} cache read",
+        "Tokens": tokens if session.input or session.output else "",
         "Edited": _some([name.removeprefix(f"{session.cwd}/") for name in edited]),
         "Subagents": _some([f"{name} ({count(turns, 'turn')})" for name, turns in subagents.items()]),
         "Resume": session.resume,

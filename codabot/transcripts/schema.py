@@ -1,11 +1,12 @@
-"""The index's tables. It is a cache, so one of another version is thrown away and made again."""
+"""The index's tables. It is a cache, so one of another version is made again from the archive."""
 
 import os
 import sqlite3
 from contextlib import suppress
 from pathlib import Path
 
-VERSION = 1
+VERSION = 2
+TOKENIZER = "porter unicode61"
 _TABLES = f"""
     PRAGMA page_size = 16384;
     PRAGMA journal_mode = WAL;
@@ -13,6 +14,7 @@ _TABLES = f"""
     CREATE TABLE sessions (
         id INTEGER PRIMARY KEY, name TEXT NOT NULL, agent TEXT NOT NULL,
         title TEXT NOT NULL DEFAULT '', opening TEXT NOT NULL DEFAULT '',
+        other_opening TEXT NOT NULL DEFAULT '',
         cwd TEXT NOT NULL DEFAULT '', repo TEXT NOT NULL DEFAULT '',
         branch TEXT NOT NULL DEFAULT '', model TEXT NOT NULL DEFAULT '', task TEXT, parent TEXT,
         born REAL NOT NULL DEFAULT 1e12, started REAL, ended REAL, UNIQUE (name, agent));
@@ -23,8 +25,10 @@ _TABLES = f"""
         tool TEXT NOT NULL, files TEXT NOT NULL, failed INTEGER NOT NULL, text TEXT NOT NULL,
         UNIQUE (session, subagent, key), UNIQUE (session, subagent, number));
     CREATE VIRTUAL TABLE turns_fts USING fts5 (
-        text, content = turns, content_rowid = id, tokenize = 'porter unicode61');
+        text, content = turns, content_rowid = id, tokenize = '{TOKENIZER}');
     INSERT INTO turns_fts (turns_fts, rank) VALUES ('automerge', 16);
+    INSERT INTO turns_fts (turns_fts, rank) VALUES ('hashsize', {8 << 20});
+    CREATE TABLE saved_outputs (session INTEGER, name TEXT, text TEXT, PRIMARY KEY (session, name));
     CREATE TABLE calls (
         session INTEGER, key INTEGER, request TEXT, sidechain INTEGER, at REAL, model TEXT,
         input INTEGER, output INTEGER, cache_write INTEGER, cache_read INTEGER,

@@ -20,6 +20,7 @@ class Bar(NamedTuple):
     label: str
     summary: str
     parts: list[Part]
+    has_gap: bool
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,9 @@ def stacked(
     legend: Mapping[str, str],
     word: Callable[[float], str],
     smallest_step: float = 1,
+    gaps: Mapping[date, Sequence[str]] | None = None,
 ) -> Chart:
+    """`gaps` says, for a day, what its bar leaves out because nobody reported it."""
     tallest = max(sum(values.values()) for _, values in days)
     step = _round_up(max(tallest / 4, smallest_step))
     steps = max(math.ceil(tallest / step), 1)
@@ -48,9 +51,16 @@ def stacked(
             height = values[series] / (steps * step) * 100
             parts.append(Part(series, round(top := top - height, 2), round(height, 2)))
         name = f"{day:%b} {day.day}"
-        told = ", ".join(f"{legend[part.series]} {word(values[part.series])}" for part in parts)
-        label = name if (len(days) - 1 - number) % every == 0 else ""
-        bars.append(Bar(round(number * width, 3), label, f"{name}: {told or 'nothing'}", parts))
+        if day.year != days[-1][0].year:
+            name += f", {day.year}"
+        missing = gaps.get(day, ()) if gaps else ()
+        told = ", ".join(
+            [*(f"{legend[part.series]} {word(values[part.series])}" for part in parts), *missing]
+        )
+        label = f"{day:%b} {day.day}" if (len(days) - 1 - number) % every == 0 else ""
+        bars.append(
+            Bar(round(number * width, 3), label, f"{name}: {told or 'nothing'}", parts, bool(missing))
+        )
     ticks = [(100 - n / steps * 100, word(n * step)) for n in range(steps + 1)]
     return Chart(title, legend, ticks, round(width, 3), bars)
 

@@ -59,7 +59,6 @@ def is_browsing(request: Request) -> bool:
 class Guard:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
-        self._used_tickets: set[str] = set()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def with_headers(message: Message) -> None:
@@ -97,9 +96,11 @@ class Guard:
 
     def _sign_in(self, request: Request) -> Response:
         ticket, page = request.query_params.get("ticket", ""), request.query_params.get("next", "")
-        if ticket not in self._used_tickets and tokens.is_good(ticket, utcnow()):
-            self._used_tickets.add(ticket)
-        elif not _has_cookie(request):
+        try:
+            is_fresh = tokens.spend(ticket, utcnow())
+        except OSError as error:
+            return problem(503, f"The link can't be marked as used: {error.strerror}.", "Mend that first.")
+        if not (is_fresh or _has_cookie(request)):
             return _signed_out(request)
         response = RedirectResponse(quote(page) if page.startswith("/ui/") else "/ui", 303)
         response.set_cookie(

@@ -2,12 +2,13 @@
 
 import posixpath
 import re
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from codabot.config.secrets import redact
 from codabot.web.highlight import highlight
@@ -17,7 +18,10 @@ if TYPE_CHECKING:
     from markdown_it.token import Token
 
 LONGEST = 250_000
-NoteUrl = Callable[[str], str]
+NoteUrl = Callable[[str], str | None]
+_MARKDOWN = (".md", ".markdown", ".mdx")
+_MARK_ON, _MARK_OFF = "\ufdd0", "\ufdd1"
+"""Characters that Unicode keeps for a program's own use."""
 
 
 def prose(text: str, note_url: NoteUrl | None = None, folder: str = "") -> Markup:
@@ -27,15 +31,57 @@ def prose(text: str, note_url: NoteUrl | None = None, folder: str = "") -> Marku
         return Markup('<pre class="plain">{}</pre>').format(text)
     parser = _parser(references=bool(folder))
     tokens = parser.parse(text)
-    for token in tokens:
+    seen: Counter[str] = Counter()
+    for index, token in enumerate(tokens):
         if token.type.startswith("heading_"):  # the page has the one h1
             token.tag = f"h{max(int(token.tag[1]), 2)}"
+            if note_url and token.type == "heading_open":
+                name = anchor("".join(child.content for child in tokens[index + 1].children or ()))
+                token.attrs["id"] = f"{name}-{seen[name]}" if seen[name] else name
+                seen[name] += 1
         elif style := token.attrs.pop("style", None):  # the CSP allows none
             token.attrs["class"] = str(style).rpartition(":")[2]
         for child in token.children or ():
             if child.type == "link_open":
                 _aim(child, note_url, folder)
     return Markup(parser.renderer.render(tokens, parser.options, {}))
+
+
+def anchor(heading: str) -> str:
+    """A heading's id: the name that forges give it, after a prefix that none of the page's own ids has."""
+    return "section-" + re.sub(r"[^\w -]", "", heading.strip().lower()).replace(" ", "-")
+
+
+def marked(pieces: Sequence[str], first: int) -> Markup:
+    """Redacted text in pieces, with every second one marked. Mark `first`, from 0, has the id `hit`."""
+    return Markup().join(
+        _mark(escape(piece), is_first=n // 2 == first) if n % 2 else piece for n, piece in enumerate(pieces)
+    )
+
+
+def marked_prose(pieces: Sequence[str], first: int) -> Markup | None:
+    """The same for markdown. None if the marks don't all come through, as when one is in a link's address."""
+    source = "".join(f"{_MARK_ON}{piece}{_MARK_OFF}" if n % 2 else piece for n, piece in enumerate(pieces))
+    parts = re.split(f"(<[^>]*>|{_MARK_ON}|{_MARK_OFF})", str(prose(source)))
+    if [part for part in parts if part in (_MARK_ON, _MARK_OFF)] != [_MARK_ON, _MARK_OFF] * (
+        len(pieces) // 2
+    ):
+        return None
+    html, number, is_on, has_first = [], -1, False, False
+    for part in parts:
+        if part in (_MARK_ON, _MARK_OFF):
+            is_on = part == _MARK_ON
+            number += is_on
+        elif is_on and part and not part.startswith("<") and part != "\n":
+            html.append(str(_mark(Markup(part), is_first=number == first and not has_first)))
+            has_first = number >= first
+        else:
+            html.append(part)
+    return Markup("".join(html))
+
+
+def _mark(html: Markup, *, is_first: bool) -> Markup:
+    return Markup('<mark id="hit">{}</mark>' if is_first else "<mark>{}</mark>").format(html)
 
 
 def line(text: str) -> Markup:
@@ -57,15 +103,20 @@ def without_title(body: str) -> str:
 
 
 def _aim(link: "Token", note_url: NoteUrl | None, folder: str) -> None:
+    """A link that leads nowhere on the page loses its address, and is drawn as plain text."""
     target = str(link.attrs.pop("href", ""))
-    path = unquote(target.partition("#")[0])
+    address, _, section = target.partition("#")
+    path, fragment = unquote(address.partition("?")[0]), quote(anchor(unquote(section)))
     if target.lower().startswith(("https://", "http://", "mailto:")):
         link.attrs |= {"href": target, "rel": "noreferrer noopener", "target": "_blank"}
-    elif note_url and ":" not in path and path.lower().endswith((".md", ".markdown", ".mdx")):
-        from_root = path.startswith(("/", f"{folder.partition('/')[0]}/"))
-        link.attrs["href"] = note_url(
-            posixpath.normpath(path if from_root else f"{folder}/{path}").lstrip("/")
-        )
+    elif note_url and section and not path:
+        link.attrs["href"] = f"#{fragment}"
+    elif note_url and path and ":" not in path:
+        starts = [""] if path.startswith("/") else [folder, ""]
+        names = [path] if path.lower().endswith(_MARKDOWN) else [f"{path}/README.md"] if folder else []
+        paths = (posixpath.normpath(f"{start}/{name}").lstrip("/") for start in starts for name in names)
+        if found := next(filter(None, map(note_url, paths)), None):
+            link.attrs["href"] = f"{found}#{fragment}" if section else found
 
 
 @cache

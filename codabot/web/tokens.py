@@ -8,12 +8,14 @@ from urllib.parse import urlencode
 from codabot.config import paths
 from codabot.config.secrets import remember
 from codabot.service import bot_status
-from codabot.state.disk import locked, write_whole
+from codabot.state.disk import locked, private_dir, write_whole
 from codabot.tasks.basics import utcnow
 from codabot.tasks.errors import CodaError
 
 LINK_LIFE = timedelta(minutes=10)
 SHORTEST = 20
+_REMEMBERED = timedelta(days=1)
+"""How long after its expiry a used ticket is still known, in case the clock is set back."""
 
 
 def token() -> str:
@@ -37,7 +39,23 @@ def ticket(now: datetime) -> str:
     return f"{claim}.{_sign(f'ticket {claim}')}"
 
 
-def is_good(given: str, now: datetime) -> bool:
+def spend(given: str, now: datetime) -> bool:
+    """Use up a ticket, if it is good. A file records that until it expires, so a restart doesn't renew it."""
+    if not _is_good(given, now):
+        return False
+    folder = private_dir(paths.state_dir() / "used-links")
+    try:
+        (folder / given.rpartition(".")[0]).touch(0o600, exist_ok=False)
+    except FileExistsError:
+        return False
+    for used in folder.iterdir():
+        expiry = used.name.partition(".")[0]
+        if expiry.isdecimal() and int(expiry) < (now - _REMEMBERED).timestamp():
+            used.unlink(missing_ok=True)
+    return True
+
+
+def _is_good(given: str, now: datetime) -> bool:
     claim, _, signature = given.rpartition(".")
     return same(signature, _sign(f"ticket {claim}")) and int(claim.partition(".")[0]) >= now.timestamp()
 

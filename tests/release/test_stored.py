@@ -110,6 +110,16 @@ def test_transcripts_read_as_they_did(world, source):
     assert lost_from_outputs(world, "transcripts") == []
 
 
+def test_the_first_index_is_made_again_with_whole_outputs_and_without_the_sources(world):
+    index = world.home / ".local/share/coda/transcripts.db"
+    with closing(sqlite3.connect(index)) as db, db:
+        assert db.execute("PRAGMA user_version").fetchone() == (1,)
+        db.execute("UPDATE turns SET text = 'cut short' WHERE kind = 'tool_result'")
+    assert not list(world.home.glob(".claude/projects/*/*"))
+    assert lost_from_outputs(world, "transcripts show", "transcripts list") == []
+    assert rows(index, "PRAGMA user_version") == [{"user_version": 2}]
+
+
 def test_what_the_bot_had_yet_to_do_is_done_once(world):
     store, slack = world.state / "bot.db", world.slack
     waiting = rows(store, "SELECT key FROM outbox WHERE state = 'waiting' AND key LIKE '%announced:card'")

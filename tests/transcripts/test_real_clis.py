@@ -1,6 +1,7 @@
 """The real Claude Code and Codex, against the scripted model."""
 
 import json
+import shlex
 import subprocess
 import sys
 
@@ -9,7 +10,7 @@ import pytest
 from codabot.agents.registry import AGENTS
 from codabot.config import paths
 from codabot.demo.agent_env import scripted_environment
-from codabot.demo.model_server import Answer, ModelServer, Say
+from codabot.demo.model_server import Answer, ModelServer, Say, Shell
 from codabot.transcripts import compatibility, plugin
 from codabot.transcripts.layout import Layout, files_in
 from tests.support.waiting import until
@@ -110,3 +111,32 @@ def test_a_task_in_the_foreground_is_archived_and_linked_and_is_told_nothing_pri
     [session] = run.json("list", "--task", "where-is-vat")
     assert (session["repo"], session["title"]) == (str(repo), f"Ask: {session['task']}")
     assert run.found("cart.py", "--task", session["task"])
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("name", AGENTS)
+def test_output_that_the_model_was_not_shown_is_searchable(name, run, home, repo):
+    command = Shell("seq 1 5500; echo NEEDLE$((6*7)); seq 1 5500")
+    words = (
+        ["-p", "go", "--allowedTools=Bash"] if name == "claude" else ["exec", "-s", "workspace-write", "go"]
+    )
+    with ModelServer(lambda turn: Say("Done.") if turn.results else command) as model:
+        converse(model, home, repo, [AGENTS[name].binary, *words])
+    assert "NEEDLE42" not in model.turns[-1].results[0]
+    run("import")
+    [hit] = run.json("search", "NEEDLE42")
+    assert (hit["kind"], "5500 NEEDLE42 1" in hit["snippet"]) == ("tool_result", True)
+
+
+@pytest.mark.thorough
+def test_the_resume_commands_of_a_finished_task_work(world):
+    world.cli("approve", world.adopt().id)
+    sessions = world.json("transcripts", "list", "--task", world.until("completed").id)
+    assert {session["agent"] for session in sessions} == {"claude", "codex"}
+    world.model.script = lambda turn: Say(f"{len(turn.prompts)} prompts")
+    for session in {session["agent"]: session for session in sessions}.values():
+        _, folder, _, _, _, resumed = shlex.split(session["resume"])
+        assert folder == str(world.repo)
+        words = ["-p", "--resume"] if session["agent"] == "claude" else ["exec", "resume"]
+        argv = [AGENTS[session["agent"]].binary, *words, resumed, "And now?"]
+        assert "2 prompts" in converse(world.model, world.home, folder, argv)

@@ -159,7 +159,7 @@ def test_a_note_knows_the_plans_that_used_it(stage):
     assert [use["task"] or use["path"] for use in used_by] == [task.id, "docs/plans/old.md"]
     listing = stage.http.get("/ui/knowledge?tag=arithmetic&q=minus").text
     assert "<mark>minus</mark>" in listing
-    assert "Used by 1 plan" in listing
+    assert "Used by 2 plans" in listing
     page = stage.http.get(f"/ui/knowledge/{stage.repo.key}/{NOTE}").text
     assert f'href="/ui/knowledge/{stage.repo.key}/docs/plans/old.md">it' in page
     assert stage.page(task) in page

@@ -51,6 +51,10 @@ class ClaudeSessions(SessionFiles):
             return stem.removeprefix("agent-") if "/subagents/" in home_path and ending == "jsonl" else None
         return stem.removeprefix("agent-") if stem.startswith("agent-") else ""
 
+    def saved_output(self, home_path: str) -> str:
+        found = re.search(r"/(tool-results/[\w.-]+\.(?:txt|json))$", home_path)
+        return found[1] if found else ""
+
     def reader(self) -> "type[ClaudeReader]":
         from codabot.agents.claude.transcript import ClaudeReader
 

@@ -1,5 +1,6 @@
 """Reads Claude Code's transcripts. Fields that aren't declared here, such as images, are never decoded."""
 
+import re
 from typing import Any
 
 import msgspec
@@ -9,6 +10,7 @@ from codabot.agents.transcript import text
 from codabot.agents.transcript.reader import Count, Reader, key_of
 
 _FILE_ARGUMENTS = ("file_path", "notebook_path")
+_SAVED = re.compile(r"<persisted-output>\n.{0,200}?saved to: .{0,4096}?/(tool-results/[\w.-]{1,200})\n")
 _NOT_TYPED = (
     "<command-",
     "<local-command-",
@@ -111,7 +113,9 @@ class ClaudeReader(Reader[Line]):
                 files = [str(arguments[name]) for name in _FILE_ARGUMENTS if name in arguments]
                 self.call_tool(identity, block.id, block.name, text.flatten(block.input), files)
             elif block.type == "tool_result":
-                self.end_tool(identity, block.tool_use_id, _result(block), failed=bool(block.is_error))
+                saved = _SAVED.match(body := _result(block))
+                failed, saved_as = bool(block.is_error), saved[1] if saved else ""
+                self.end_tool(identity, block.tool_use_id, body, failed=failed, saved_as=saved_as)
             elif block.type in ("image", "document"):
                 self.say(identity, "context", f"[{block.type}]")
 
@@ -146,5 +150,7 @@ def _kind(line: Line, body: str) -> TurnKind:
 
 
 def _result(block: Block) -> str:
+    if isinstance(block.content, str):
+        return block.content
     parts = block.content if isinstance(block.content, list) else [block.content or ""]
     return "\n".join(part if isinstance(part, str) else part.text or f"[{part.type}]" for part in parts)

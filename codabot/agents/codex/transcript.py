@@ -10,6 +10,9 @@ from codabot.agents.transcript.reader import Count, Reader, key_of
 
 _PATCHED = re.compile(r"\*\*\* (?:(?:Add|Update|Delete) File|Move to): ([^\n\\]+)")
 _FAILED = re.compile(r"(?:^Exit code:|^Process exited with code|\bexit_code:) -?[1-9]", re.MULTILINE)
+_CUT = re.compile(r"…\d+ (?:tokens|chars) truncated…")
+_NEVER_CUT = 2000
+_HELD_OUTPUTS = 16
 _NOT_TYPED = (
     "<environment_context>",
     "<user_instructions>",
@@ -48,6 +51,11 @@ class Git(msgspec.Struct):
     branch: str | None = None
 
 
+class Item(msgspec.Struct):
+    id: Any = None
+    aggregated_output: Any = None
+
+
 class Payload(msgspec.Struct):
     type: str = ""
     id: str | None = None
@@ -66,6 +74,7 @@ class Payload(msgspec.Struct):
     input: Any = None
     action: Any = None
     output: Any = None
+    item: Item | None = None
     info: Totals | None = None
     response_id: str | None = None
     usage: Tokens | None = None
@@ -107,6 +116,8 @@ class CodexReader(Reader[Line]):
             self._count(self._place(total) if total else payload.response_id or "", payload.usage.counts())
         elif payload.type == "token_count" and payload.info and not memory.has_records:
             self._count_event(payload.info)
+        elif payload.type == "item_completed" and payload.item:
+            self._hold_output(payload.item)
 
     @property
     def _scope(self) -> str:
@@ -118,6 +129,7 @@ class CodexReader(Reader[Line]):
 
     def _read(self, identity: str, item: Payload) -> None:
         if item.type == "message" and item.role == "assistant":
+            self.memory.outputs.clear()
             self.say(identity, "reply", "\n".join(_texts(item.content)))
         elif item.type == "message" and item.role == "user":
             for body in _texts(item.content):
@@ -131,7 +143,19 @@ class CodexReader(Reader[Line]):
         elif item.type.endswith("_output"):
             body = _output(item.output)
             failed = bool(_FAILED.search(body[:300]) or _FAILED.search(body[-100:]))
+            longer = self.memory.outputs.pop(item.call_id or "", "")
+            if longer and _CUT.search(body):
+                header, found, _ = body.partition("Output:\n")
+                body = f"{header}{found}{longer}" if found else longer
             self.end_tool(identity, item.call_id or "", body, failed=failed)
+
+    def _hold_output(self, item: Item) -> None:
+        """A command's event comes before its result, and keeps more of the output than the model is shown."""
+        outputs = self.memory.outputs
+        if isinstance(item.aggregated_output, str) and len(item.aggregated_output) > _NEVER_CUT:
+            if len(outputs) >= _HELD_OUTPUTS:
+                del outputs[next(iter(outputs))]
+            outputs[str(item.id)] = text.scrub(item.aggregated_output)
 
     def _count_event(self, info: Totals) -> None:
         """Older versions write only these events, and repeat them."""

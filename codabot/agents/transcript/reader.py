@@ -40,6 +40,8 @@ class ReaderState(msgspec.Struct, omit_defaults=True):
     items: int = 0
     total: tuple[int, int, int, int] = (0, 0, 0, 0)
     has_records: bool = False
+    outputs: dict[str, str] = {}
+    """Long outputs, by call, of which the model is about to be shown only a part."""
 
 
 class Reader(ABC, Generic[Line]):
@@ -48,7 +50,7 @@ class Reader(ABC, Generic[Line]):
     READS: ClassVar[frozenset[str]]
     decoder: "msgspec.json.Decoder[Line]"
 
-    def __init__(self, memory: ReaderState, subagent: str, tool_characters: int) -> None:
+    def __init__(self, memory: ReaderState, subagent: str, tool_characters: int | None) -> None:
         self._tool_characters = tool_characters
         self.file_subagent = subagent
         self.memory = memory
@@ -90,7 +92,7 @@ class Reader(ABC, Generic[Line]):
             self.memory.born = self.memory.born or at
 
     def say(self, identity: str, kind: TurnKind, body: str) -> None:
-        limit = self._tool_characters if kind == "context" else text.LONGEST_MESSAGE
+        limit = self._tool_characters if kind == "context" else None
         if body and not body.isspace():
             self._add(identity, kind, text.fit(body, limit), "", "", False)
 
@@ -102,9 +104,10 @@ class Reader(ABC, Generic[Line]):
         named = text.fit("\n".join(files), self._tool_characters) if files else ""
         self._add(identity, "tool_call", text.fit(body, self._tool_characters), tool, named, False)
 
-    def end_tool(self, identity: str, call_id: str, body: str, *, failed: bool) -> None:
+    def end_tool(self, identity: str, call_id: str, body: str, *, failed: bool, saved_as: str = "") -> None:
+        """`saved_as` names the file that holds the whole output, if `body` is only a preview of it."""
         tool = self.memory.tools.pop(call_id, "")
-        self._add(identity, "tool_result", text.fit(body, self._tool_characters), tool, "", failed)
+        self._add(identity, "tool_result", text.fit(body, self._tool_characters), tool, saved_as, failed)
 
     def count(self, call: Call) -> None:
         """A message repeats its usage on each of its lines. The index would merge them more slowly."""

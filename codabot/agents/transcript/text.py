@@ -1,4 +1,4 @@
-"""Makes a turn's text fit for the index: no secrets, no control codes, and of bounded length."""
+"""Makes a turn's text fit for the index: no secrets, and no control codes."""
 
 import re
 from functools import lru_cache
@@ -7,20 +7,19 @@ from typing import Any
 from codabot.config import ansi
 from codabot.config.secrets import REDACTED, redact
 
-LONGEST_MESSAGE = 200_000
 _LEAD = 40
 
 _CONTROL = re.compile(ansi.SEQUENCE + r"|[\x00\x1b]")
-_COMMAND = re.compile(r"<command-name>([^<]*)<.*?<command-args>([^<]*)", re.DOTALL)
+_COMMAND = re.compile(r"<command-name>([^<]*)<(?:.*?<command-args>([^<]*))?", re.DOTALL)
 # Agents print `.env` files and headers, whose values have no known format. Each pattern is tried only
-# on text that has its first character.
+# on text that has its key.
 _VALUE = r"""["']?(?![$<{(\[]|[A-Za-z_.]+[(\[])[^\s"',;]{8,}"""
 _NAMED = {
     "=": re.compile(
         rf"""(=(?:(?<=TOKEN=)|(?<=SECRET=)|(?<=PASSWORD=)|(?<=PASSWD=)|(?<=_KEY=))){_VALUE}["']?"""
     ),
-    "B": re.compile(r"(Bearer )[\w.~+/=-]{16,}"),
-    "_": re.compile(r"(_secret_access_key ?= ?)\S{8,}"),
+    "Bearer ": re.compile(r"(Bearer )[\w.~+/=-]{16,}"),
+    "_secret_access_key": re.compile(r"(_secret_access_key ?= ?)\S{8,}"),
 }
 
 
@@ -34,8 +33,10 @@ def scrub(text: str) -> str:
     return text
 
 
-def fit(text: str, limit: int) -> str:
+def fit(text: str, limit: int | None) -> str:
     """Scrubbed text; or if too long, its start and end, cut between words so that no secret is halved."""
+    if limit is None:
+        return scrub(text)
     if len(text) > limit and "PRIVATE KEY" in text:
         text = redact(text)
     if len(text) <= limit:
@@ -72,7 +73,7 @@ def one_line(text: str, limit: int) -> str:
 def headline(prompt: str, limit: int) -> str:
     """A prompt as a title. A slash or `!` command is stored as markup, and is shown as it was typed."""
     if command := _COMMAND.search(prompt[:2000]):
-        prompt = f"{command[1]} {command[2]}"
+        prompt = f"{command[1]} {command[2] or ''}"
     elif prompt.startswith("<bash-input>"):
         prompt = "!" + prompt.removeprefix("<bash-input>").partition("</bash-input>")[0]
     return one_line(prompt, limit)

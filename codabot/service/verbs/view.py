@@ -9,14 +9,14 @@ from codabot.service import bot_status, task_queries, wording
 from codabot.service.verbs.verb import ID, Call, Param, Reply, verb
 from codabot.service.view import TaskView, view_of, views_of
 from codabot.state import queries
-from codabot.tasks.basics import Json, Usage, utcnow
+from codabot.tasks.basics import Json, utcnow
 from codabot.tasks.errors import CodaError
 
 ENDED_SHOWN = 50
 LONGEST_REASON = 100
 
 
-def _since(text: str) -> datetime:
+def moment_before(text: str) -> datetime:
     try:
         return utcnow() - parse_duration(text)
     except (ValueError, OverflowError):
@@ -122,7 +122,7 @@ def show(call: Call, id_: str, diff: bool, resolution: bool) -> Reply:
 )
 def runs(call: Call, since: str | None, plan: str | None, limit: int) -> Reply:
     """List agent runs, newest first."""
-    chosen, start = call.find(plan) if plan else None, _since(since) if since else None
+    chosen, start = call.find(plan) if plan else None, moment_before(since) if since else None
     repos, task_id = ([chosen[0]], chosen[1].id) if chosen else (call.repos, None)
     found = [run for repo in repos for run in queries.runs(repo.tasks, start, task_id, limit)]
     rows = [
@@ -164,18 +164,3 @@ def logs(call: Call, id_: str, lines: int) -> Reply:
     tail = deque(log.whole(repo, task), lines)
     text = "" if tail else f"Nothing has run for {task.id}, or its runs were cleaned away."
     return Reply(text, code="\n".join(tail), rows=[{"line": line} for line in tail])
-
-
-@verb("usage", Param("since", "option", "How far back to go.", default="7d"), listing=True)
-def usage(call: Call, since: str) -> Reply:
-    """Show what tasks have cost, by day, repo and agent."""
-    spent = task_queries.spending(call.repos, _since(since))
-    rows = [
-        {"day": s.day, "repo": s.repo, "agent": s.agent, "runs": s.runs, "cost": wording.cost(s.usage)}
-        | asdict(s.usage)
-        for s in spent
-    ]
-    total = wording.cost(sum((s.usage for s in spent), Usage()))
-    footer = f"In all: {total}. Codex reports tokens, but no dollars." if total else ""
-    text = "" if rows else f"No agent has run in the last {since}."
-    return Reply(text, rows=rows, columns=("day", "repo", "agent", "runs", "cost"), footer=footer)

@@ -16,7 +16,7 @@ from codabot.tasks.basics import Actor, Json, Source, utcnow
 from codabot.tasks.entry import Entry
 from codabot.web import history, live
 from codabot.web.api.shapes import Page, Paged, Shape
-from codabot.web.context import ChangeSignalDep, Days, RepoName, Repos, ServiceDep
+from codabot.web.context import ChangeSignalDep, Days, RepoName, Repos, ServiceDep, archive
 
 router = APIRouter(tags=["activity"])
 BATCH = 200
@@ -60,6 +60,7 @@ def _scope(
     return Scope([home], found.id)
 
 
+DayPage = Page[history.Day]
 Scoped = Annotated[Scope, Depends(_scope)]
 
 
@@ -139,6 +140,13 @@ async def stream_events(
 
 
 @router.get("/usage")
-def list_usage(repos: Repos, window: Paged, days: Days = 30) -> Page[history.Day]:
-    """What tasks used, and how they ended, by local day, newest first."""
-    return window.of(history.days(repos, days, utcnow().astimezone().date())[::-1])
+def list_usage(
+    service: ServiceDep, repos: Repos, window: Paged, repo: RepoName = "", days: Days = 30
+) -> DayPage:
+    """What agents used, and how tasks ended, by local day, newest first.
+
+    Tokens include every archived session's, or with `repo` those of the sessions in that repo.
+    """
+    today = utcnow().astimezone().date()
+    rows = history.spent(archive(service), repos, days, today, everywhere=not repo)
+    return window.of(history.days(repos, days, today, rows)[::-1])

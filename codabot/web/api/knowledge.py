@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query
 
 from codabot.knowledge.search import Hit
 from codabot.tasks.basics import Json
-from codabot.web import history
+from codabot.web import note_uses
 from codabot.web.api.shapes import Page, Paged, Shape
 from codabot.web.context import RepoName, ServiceDep, Words
 
@@ -29,7 +29,7 @@ class Document(Shape):
     status: str
     meta: Json
     body: str
-    used_by: list[history.Use]
+    used_by: list[note_uses.Use]
 
 
 @router.get("")
@@ -61,4 +61,4 @@ def get_document(
 ) -> Document:
     home = service.repo(repo)
     document = home.index.read(path)
-    return Document(**vars(document), used_by=history.uses(home, document.path))
+    return Document(**vars(document), used_by=note_uses.uses(home, [document.path])[document.path])

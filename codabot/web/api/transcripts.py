@@ -70,14 +70,15 @@ class TurnHit(Shape):
     snippet: str
 
 
-async def _filter(
+def _filter(
+    service: ServiceDep,
     agent: AgentName | None = None,
     task: Words = "",
     folder: Annotated[str, Query(max_length=1000, description="A checkout's path.")] = "",
     days: Annotated[int, Query(ge=0, le=10_000, description="Only the last so many. 0 is all.")] = 0,
 ) -> Filter:
     since = utcnow() - timedelta(days=days) if days else None
-    return Filter(repo=folder or None, agent=agent, task=task or None, since=since)
+    return archive(service).of_task(Filter(repo=folder or None, agent=agent, since=since), task)
 
 
 Only = Annotated[Filter, Depends(_filter)]
@@ -120,5 +121,7 @@ def get_session(service: ServiceDep, id: SessionId) -> Session:
 def list_turns(service: ServiceDep, id: SessionId, window: Paged, subagent: Words = "") -> Page[Turn]:
     """In order. Turn number N is at offset N - 1."""
     library = archive(service)
-    turns = library.turns(library.session(id).id, window.offset + 1, window.limit + 1, subagent)
+    session = library.session(id).id
+    subagent = subagent or library.opening_conversation(session)
+    turns = library.turns(session, window.offset + 1, window.limit + 1, subagent)
     return window.holding([Turn(**turn._asdict()) for turn in turns])

@@ -3,24 +3,27 @@
 import posixpath
 import re
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from itertools import chain
+from pathlib import Path
 
 from fastapi import APIRouter, Request
 from fastapi.responses import Response
 
 from codabot.config.secrets import redact
-from codabot.knowledge.document import texts
+from codabot.knowledge import files
+from codabot.knowledge.document import Document, read, texts
 from codabot.knowledge.search import Hit
 from codabot.loop.repo import Repo
 from codabot.state import queries
 from codabot.tasks.errors import CodaError, NotFound
-from codabot.web import history
+from codabot.web import note_uses, prose
 from codabot.web.context import Offset, RepoName, ServiceDep, Words
 from codabot.web.pages.rendering import note_url, page, task_url
 
 router = APIRouter(prefix="/knowledge")
 SHOWN = 20
+LONGEST_PATH = 1000
 KINDS = {"solution": "Solutions", "plan": "Plans", "brainstorm": "Brainstorms", "doc": "Other docs"}
 _SHOWN_APART = ("title", "tags", "category", "status")
 
@@ -37,12 +40,9 @@ def search(
     offset: Offset = 0,
 ) -> Response:
     home = service.repo(repo or next((served.key for served in service.repos), None))
-    categories = home.index.categories()
-    if not (q or kind or tag or category) and home.index.search("", kind="solution", limit=1):
-        kind = "solution"  # what people come for; a search covers everything
-    hits = home.index.search(
-        q, kind=kind if kind != "all" else None, tag=tag, category=category, limit=offset + SHOWN + 1
-    )[offset:]
+    only = {"kind": kind if kind != "all" else None, "tag": tag, "category": category}
+    hits = home.index.search(q, **only, limit=offset + SHOWN + 1)[offset:]
+    facets, of_notes = home.index.facets(q, **only), home.index.categories()
     return page(
         request,
         "knowledge.html",
@@ -53,9 +53,10 @@ def search(
         paging=(offset, SHOWN, len(hits) > SHOWN),
         asked={"q": q, "kind": kind or "all", "tag": tag, "category": category},
         kinds={"all": "Everything"} | KINDS,
-        categories=categories,
-        tags=home.index.tags(),
-        uses=history.use_counts(home),
+        kind_counts={"all": sum(facets.kinds.values())} | facets.kinds,
+        categories={name: n for name, n in facets.categories.items() if name in of_notes},
+        tags=facets.tags,
+        uses=note_uses.uses(home, [hit.path for hit in hits[:SHOWN]]),
         warnings=home.index.warnings(),
     )
 
@@ -63,7 +64,7 @@ def search(
 @router.get("/{repo}/{path:path}")
 def note(request: Request, service: ServiceDep, repo: str, path: str) -> Response:
     home = service.repo(repo)
-    document = home.index.read(path)
+    document = _read(home, path)
     facts = {key: list(texts(value)) for key, value in document.meta.items() if key not in _SHOWN_APART}
     return page(
         request,
@@ -72,9 +73,10 @@ def note(request: Request, service: ServiceDep, repo: str, path: str) -> Respons
         note=document,
         facts={key.replace("_", " ").capitalize(): values for key, values in facts.items() if any(values)},
         linked={path: address for path in chain(*facts.values()) if (address := _address(home, path))},
-        uses=history.uses(home, document.path),
-        link=partial(note_url, home.key),
-        folder=posixpath.dirname(document.path),
+        uses=note_uses.uses(home, [document.path])[document.path],
+        link=cache(partial(_address, home)),
+        folder=posixpath.dirname(document.path) or ".",
+        title_anchor=prose.anchor(document.title),
     )
 
 
@@ -87,12 +89,33 @@ def _snippet(repo: Repo, hit: Hit) -> list[str]:
     return hit.parts
 
 
+def _read(repo: Repo, path: str) -> Document:
+    return read(_file(repo, path), path, repo.settings.knowledge, errors="replace")
+
+
+def _file(repo: Repo, path: str) -> Path:
+    """An indexed document, or other markdown that the repo has committed, such as its README."""
+    try:
+        return repo.index.file(path)
+    except NotFound:
+        is_plain = path.isprintable() and path == posixpath.normpath(path) and len(path) < LONGEST_PATH
+        is_wanted = is_plain and not files.matcher(repo.settings.knowledge.exclude)(path)
+        with suppress(OSError):
+            if (
+                is_wanted
+                and files.is_markdown(repo.root, repo.root / path)
+                and repo.git.resolve(f"HEAD:{path}")
+            ):
+                return repo.root / path
+        raise
+
+
 def _address(repo: Repo, path: str) -> str | None:
-    """Where a path in frontmatter leads. A plan that isn't merged yet is only on its task's page."""
-    if not path.endswith(".md"):
+    """Where a path leads, if anywhere. A plan that isn't merged yet is only on its task's page."""
+    if not path.lower().endswith(files.SUFFIXES):
         return None
     try:
-        repo.index.file(path)
+        _file(repo, path)
     except NotFound:
         task_id = posixpath.basename(path).removesuffix(".md")
         return task_url(repo.key, task_id) if task_id in queries.ids_containing(repo.tasks, task_id) else None

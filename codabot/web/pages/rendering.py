@@ -67,11 +67,12 @@ def note_url(repo: str, path: str) -> str:
 def _moment(at: datetime, kind: str = "ago") -> Markup:
     """A `time` element. The page's script rewords it as time passes, so the HTML stays the same."""
     local = at.astimezone()
+    year = "" if local.year == utcnow().astimezone().year else f" {local.year},"
     return Markup('<time datetime="{}" title="{}" data-as="{}">{}</time>').format(
         at.isoformat(timespec="seconds"),
         f"{local:%Y-%m-%d %H:%M:%S}",
         kind,
-        f"{local:%b} {local.day}, {local:%H:%M}",
+        f"{local:%b} {local.day},{year} {local:%H:%M}",
     )
 
 

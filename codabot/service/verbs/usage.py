@@ -1,0 +1,58 @@
+"""The verb that shows what agents have used."""
+
+from dataclasses import asdict
+
+from codabot.service import access, wording
+from codabot.service.verbs.verb import Call, Param, Reply, verb
+from codabot.service.verbs.view import moment_before
+from codabot.tasks.basics import Usage
+
+
+@verb(
+    "usage",
+    Param("since", "option", "How far back to go.", default="7d"),
+    Param("all", "flag", "Also count your archived sessions in other folders. Only the owner may."),
+    listing=True,
+)
+def usage(call: Call, since: str, all_: bool) -> Reply:
+    """Show what agents have used, by day, repo and agent.
+
+    The owner's figures include their own archived sessions in the repo.
+    """
+    from codabot.service import spending
+    from codabot.transcripts.api import Transcripts
+
+    if all_:
+        access.require(call.service, call.actor, "own")
+    is_owner = access.may(call.service, call.actor, "own")
+    reach: spending.Reach = "everywhere" if all_ else "repos" if is_owner else "tasks"
+    found = spending.spending(Transcripts(patience=1), call.repos, moment_before(since), reach)
+    rows = [
+        {"day": row.day, "repo": row.repo, "agent": row.agent, "cost": wording.cost(row.spent.usage)}
+        | vars(row.spent)
+        | asdict(row.spent.usage)
+        for row in found
+    ]
+    for row in rows:
+        del row["usage"]
+    whole, lines = spending.total(found), []
+    if cost := wording.cost(whole.usage):
+        lines.append(" ".join([f"In all: {cost}.", *spending.caveats(whole)]))
+    for agent in sorted({row.agent for row in found}):
+        used = spending.total(row for row in found if row.agent == agent).usage
+        lines.append(f"{wording.AGENT_LABELS[agent]}: {_exactly(used)}")
+    text = "" if rows else f"No agent has run in the last {since}."
+    return Reply(text, rows=rows, columns=("day", "repo", "agent", "runs", "cost"), footer="\n".join(lines))
+
+
+def _exactly(used: Usage) -> str:
+    if used.partial and not (used.tokens or used.dollars):
+        return "usage unknown."
+    tokens = (
+        f"{used.input:,} input, {used.output:,} output, {used.cache_write:,} cache write"
+        f" and {used.cache_read:,} cache read tokens"
+    )
+    if used.partial:
+        tokens = f"at least {tokens}" if used.tokens else "tokens unknown"
+    dollars = wording.cost(Usage(dollars=used.dollars, estimated=used.estimated))
+    return f"{tokens}; {dollars or 'no dollars reported'}."
