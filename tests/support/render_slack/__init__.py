@@ -10,6 +10,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 from playwright.sync_api import sync_playwright
@@ -18,14 +19,42 @@ from codabot.demo.slack.wire import message_json
 from codabot.demo.slack.workspace import Message, View, Workspace
 
 PHONE, DESKTOP = 390, 720
+SHEET_COLUMNS, SHEET_HEIGHT = 4, 1000
 SOURCES = [Path(__file__).with_name(name) for name in ("package.json", "page.jsx", "page.css")]
 
 
-def render(payloads, out_png, width=PHONE):
+def render(payloads, out_png, width=PHONE, *, side_by_side=False):
     """Draw messages, modals and Home views, one under another.
 
     Each is Slack's JSON for it, a bare list of blocks, or the stand-in's `Message` or `View`.
     """
+    payloads = list(payloads)
+    columns = len(payloads) if side_by_side else 1
+    with _drawn(payloads, width * columns, 2) as page:
+        if side_by_side:
+            page.add_style_tag(
+                content=f"main {{ display: grid; grid: auto / repeat({columns}, {width}px); }}"
+            )
+        page.screenshot(path=out_png, full_page=True)
+
+
+def render_sheets(payloads, folder, name):
+    """Draw them at a phone's width, in columns, on as many sheets as it takes."""
+    wide = PHONE * SHEET_COLUMNS
+    with _drawn(payloads, wide, 1) as page:
+        page.add_style_tag(
+            content=f"main {{ width: {wide}px; height: {SHEET_HEIGHT}px; column-width: {PHONE}px; column-gap: 0;"
+            " column-fill: auto; } main > * { break-inside: avoid; outline: 1px solid #ccc; }"
+        )
+        for number, left in enumerate(
+            range(0, page.evaluate("document.documentElement.scrollWidth"), wide), 1
+        ):
+            area = {"x": left, "y": 0, "width": wide, "height": SHEET_HEIGHT}
+            page.screenshot(path=Path(folder, f"{name}-{number}.png"), clip=area, full_page=True)
+
+
+@contextmanager
+def _drawn(payloads, width, scale):
     bundle = _bundle()
     workspace = Workspace()
     names = {
@@ -34,7 +63,9 @@ def render(payloads, out_png, width=PHONE):
     }
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=_program("chromium"))
-        page = browser.new_page(viewport={"width": width, "height": 40}, device_scale_factor=2, offline=True)
+        page = browser.new_page(
+            viewport={"width": width, "height": 40}, device_scale_factor=scale, offline=True
+        )
         errors = []
         page.on("pageerror", lambda error: errors.append(error.message))
         page.set_content("<!doctype html><main></main>")
@@ -44,7 +75,7 @@ def render(payloads, out_png, width=PHONE):
         page.evaluate("() => new Promise(requestAnimationFrame).then(() => document.fonts.ready)")
         if errors:
             raise ValueError(f"These blocks could not be drawn: {errors[0]}")
-        page.screenshot(path=out_png, full_page=True)
+        yield page
         browser.close()
 
 
