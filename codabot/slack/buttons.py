@@ -96,13 +96,20 @@ def on_view_resolution(service: Service, asker: Interaction, body: Json) -> None
     asker.open(blocks.modal("Resolution", shown, rest))
 
 
+def diff_blocks(patch: str) -> list[Json]:
+    """Each file under its name, without git's header lines."""
+    shown = []
+    for file in patches.files(patch):
+        changed = "\n".join(file.lines or file.header[1:])
+        shown += blocks.sections(f"*{line(file.path)}*\n{fenced(changed)}")
+    return shown
+
+
 def on_view_diff(service: Service, asker: Interaction, body: Json) -> None:
     access.require(service, asker.actor)
     repo, task = service.get(str(value_of(body)))
-    patch, shown = task_queries.diff(repo, task), []
-    for file in patches.files(patch[:DIFF_SHOWN]):
-        changed = "\n".join(file.lines or file.header[1:])
-        shown += blocks.sections(f"*{line(file.path)}*\n{fenced(changed)}")
+    patch = task_queries.diff(repo, task)
+    shown = diff_blocks(patch[:DIFF_SHOWN])
     rest = f"`codabot show {task.id} --diff` has the rest."
     if len(patch) > DIFF_SHOWN:
         shown.append(blocks.context(f"That is all that fits. {rest}"))

@@ -29,19 +29,23 @@ SIGNS: dict[Sign, str] = {
 FINDINGS_SHOWN = 10
 VALUES_SHOWN = 5
 LONGEST_BUTTON = 30
-"""A phone cuts a longer label, so such an option is also written out."""
+"""A phone cuts a longer label, so the options are then also written out."""
 
 
 def card(view: TaskView, now: datetime, repo_name: str = "") -> Payload:
     task = view.task
-    headline = "  ·  ".join([f"{SIGNS[view.sign]} *{view.headline}*", *view.asides(now)])
+    is_completed, asides = task.status is Status.COMPLETED, view.asides(now)
+    headline = "  ·  ".join([f"{SIGNS[view.sign]} *{view.headline}*", *([] if is_completed else asides)])
     if task.about:
         return _side_question(view, headline)
     body = [blocks.header(line(task.title, 150)), blocks.section(headline)]
     if view.is_working:
         body += [blocks.context(text) for text in (_strip(view), line(view.progress.activity, 150)) if text]
     body += [blocks.section(text) for text in (*situation(view), prose(view.summary, 900)) if text]
-    if results := {fact.label: _values(fact) for fact in view.facts if fact.kind == "result"}:
+    results = {fact.label: _values(fact) for fact in view.facts if fact.kind == "result"}
+    if verdict := results.pop("Verdict", ""):  # a sentence, which is too long for half a phone's width
+        body.append(blocks.section(verdict))
+    if results:
         body.append(blocks.fields(results))
     if view.merge_command:
         has_land = any(choice.label == "Land" for choice in view.choices)
@@ -49,15 +53,24 @@ def card(view: TaskView, now: datetime, repo_name: str = "") -> Payload:
         body.append(blocks.context(way) if has_land else blocks.section(way))
     body += [blocks.context(text) for text in _remarks(view)]
     body += blocks.actions([*buttons(view), *_ways_to_look(view)])
-    footer = blocks.context(
-        code(task.id),
-        "Completed" if task.status is Status.COMPLETED and view.phase not in view.headline else "",
-        line(repo_name, 60),
-        f"Asked by {line(task.requester.name, 60)}" if task.requester.name else "",
-        f"{task.decision.verdict.capitalize()} by {line(task.decision.by.name, 60)}" if task.decision else "",
-        wording.cost(view.usage),
-    )
+    footer = _footer(view, repo_name, asides if is_completed else [])
     return Payload(f"{view.headline}: {line(task.title, 150)}", _fitted([*body, footer]))
+
+
+def _footer(view: TaskView, repo_name: str, asides: list[str]) -> Json:
+    """Three short lines: which task it is, whose, and what it has taken."""
+    task, decision = view.task, view.task.decision
+    asker = "" if decision and decision.by.name == task.requester.name else task.requester.name
+    lines = [
+        [code(task.id), line(repo_name, 60)],
+        [
+            "Completed" if task.status is Status.COMPLETED and view.phase not in view.headline else "",
+            f"Asked by {line(asker, 60)}" if asker else "",
+            f"{decision.verdict.capitalize()} by {line(decision.by.name, 60)}" if decision else "",
+        ],
+        [wording.cost(view.usage), *asides],
+    ]
+    return blocks.context("\n".join(filter(None, (" · ".join(filter(None, parts)) for parts in lines))))
 
 
 def _side_question(view: TaskView, headline: str) -> Payload:
@@ -87,7 +100,9 @@ def damaged(fault: str) -> Payload:
 
 
 def buttons(view: TaskView) -> list[Json]:
-    return [blocks.choice_button(view.task, choice) for choice in view.choices]
+    """A follow-up is a reply in the thread. It is a button too where the advice is to follow up."""
+    offered = [*view.choices, *(view.message_choices if view.landing == "refused" else ())]
+    return [blocks.choice_button(view.task, choice) for choice in offered]
 
 
 def situation(view: TaskView) -> list[str]:
@@ -108,12 +123,13 @@ def situation(view: TaskView) -> list[str]:
     texts = [f"{reason}\n{advice}".strip()]
     if now.command is not None:
         texts += pieces(fenced(now.command))
-    long = [f"{n}. {line(option)}" for n, option in enumerate(now.options, 1) if len(option) > LONGEST_BUTTON]
-    return [*texts, "\n".join(long)] if long else texts
+    if any(len(option) > LONGEST_BUTTON for option in now.options):
+        texts.append("\n".join(f"{n}. {line(option)}" for n, option in enumerate(now.options, 1)))
+    return texts
 
 
 def _strip(view: TaskView) -> str:
-    return "  →  ".join(f"*{label}*" if state == "now" else label for label, state in view.steps)
+    return " → ".join(f"*{label}*" if state == "now" else label for label, state in view.steps)
 
 
 def value(shown: Value) -> str:
@@ -130,10 +146,13 @@ def _values(fact: Fact) -> str:
 
 def _remarks(view: TaskView) -> list[str]:
     remarks = [f":warning: {fact.label}: {_values(fact)}" for fact in view.facts if fact.kind == "warning"]
+    left_out = ["Branch"] if view.landing else []
+    if not (view.awaits_approval or view.is_ready):
+        left_out.append("Drew on")
     for fact in view.facts:
         first = fact.values[0]
         is_shown_above = first == view.situation.link or first.text in view.merge_command.split()[-1:]
-        if fact.kind == "detail" and not (is_shown_above or first.resolution):
+        if fact.kind == "detail" and not (is_shown_above or first.resolution or fact.label in left_out):
             remarks.append(f"{fact.label}: {_values(fact)}")
     remarks += [f":warning: {line(conflict.reason)}" for conflict in view.conflicts]
     return remarks + _why_here(view.task)
@@ -172,12 +191,12 @@ def findings(view: TaskView) -> Payload:
     task = view.task
     body = [blocks.section(f"*Review findings*: {wording.findings(task)}")]
     for finding in task.review.findings[:FINDINGS_SHOWN]:
-        where = f" {code(finding.location, 80)}" if finding.location else ""
-        title = f"*{finding.severity}* {line(finding.title, 150)}{where}"
+        title = f"*{finding.severity}* {line(finding.title, 150)}"
         if finding.state != "open":
             body.append(blocks.context(title, "being fixed" if finding.state == "fixing" else "dismissed"))
             continue
-        body.append(blocks.section(f"{title}\n{prose(finding.detail, 500)}"))
+        lines = [title, finding.location and code(finding.location, 80), prose(finding.detail, 500)]
+        body += [{"type": "divider"}, blocks.section("\n".join(filter(None, lines)))]
         body += blocks.actions([blocks.choice_button(task, choice) for choice in view.for_finding(finding)])
     first = blocks.split(body, heaviest=blocks.MESSAGE_WEIGHT - 500)[0]
     if len(first) < len(body) or len(task.review.findings) > FINDINGS_SHOWN:

@@ -11,7 +11,7 @@ from codabot.service import access
 from codabot.service.service import Service
 from codabot.service.verbs import VERBS
 from codabot.service.verbs.verb import Call, Param, Reply, Verb
-from codabot.slack import alert_messages, blocks, card, editor, thread_context
+from codabot.slack import alert_messages, blocks, buttons, card, editor, thread_context
 from codabot.slack.blocks import Payload
 from codabot.slack.interaction import Interaction
 from codabot.slack.markdown import mrkdwn
@@ -146,7 +146,9 @@ def render(reply: Reply, opening: Sequence[Json] = ()) -> list[Payload]:
         if task.card and task.card.url:
             body.append(blocks.context(f"<{escape(task.card.url)}|Go to its card>"))
     body += blocks.sections(mrkdwn(reply.markdown))
-    if reply.code:
+    if reply.code.startswith("diff --git "):
+        body += buttons.diff_blocks(reply.code[:60_000])
+    elif reply.code:
         fits = len(reply.code) <= CODE_SHOWN or reply.code.startswith("diff ")
         body += blocks.sections(fenced(reply.code[:60_000]) if fits else tail(reply.code, CODE_SHOWN))
     if reply.rows and reply.columns:

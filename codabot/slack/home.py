@@ -1,6 +1,7 @@
 """App Home: what waits for a person, what runs, what finished, and their preferences."""
 
 import logging
+import re
 import threading
 from datetime import datetime, timedelta
 
@@ -118,7 +119,7 @@ def view(service: Service, person_id: str, now: datetime) -> Json:
         blocks.header("Your alerts"),
         blocks.section(escape(alert_summary.right_now(person, now))),
         *blocks.actions(buttons),
-        blocks.section("\n".join(f"*{name}:* {escape(value)}" for name, value in facts.items())),
+        blocks.section("\n".join(f"*{name}:* {_named(escape(value))}" for name, value in facts.items())),
         *(
             blocks.section(f":warning: Not applied: {line(problem, 700)}")
             for problem in list(alert_summary.broken_files(service, person_id).values())[:3]
@@ -126,3 +127,9 @@ def view(service: Service, person_id: str, now: datetime) -> Json:
     ]
     tasks = summary.draw(service, written, blocks.VIEW_BLOCKS - len(own), blocks.VIEW_WEIGHT)
     return {"type": "home", "blocks": [*tasks, *own]}
+
+
+def _named(escaped: str) -> str:
+    """Have Slack show the names of the people and channels that settings give by id. Home pings nobody."""
+    escaped = re.sub(r"\b[UW](?=[A-Z]*\d)[A-Z0-9]{8,}\b", r"<@\g<0>>", escaped)
+    return re.sub(r"\b[CG](?=[A-Z]*\d)[A-Z0-9]{8,}\b", r"<#\g<0>>", escaped)

@@ -44,9 +44,8 @@ def _table(node: Node) -> str:
         [_inline(cell) for cell in row.children] for part in node.children for row in part.children
     ]
     lines = [
-        f"• {first}"
-        + "".join(f"\n    {name}: {cell}" for name, cell in zip(names[1:], cells, strict=False) if cell)
-        for first, *cells in rows
+        "• " + " · ".join(f"{name}: {cell}" for name, cell in zip(names, cells, strict=False) if cell)
+        for cells in rows
     ]
     return "\n".join(lines) or "  ·  ".join(names)
 

@@ -15,7 +15,7 @@ from codabot.service.service import Service
 from codabot.service.view import TaskView, view_of, views_of
 from codabot.slack import blocks, card
 from codabot.slack.blocks import Payload
-from codabot.slack.text import code, escape, line
+from codabot.slack.text import code, escape, line, linked
 from codabot.tasks import events
 from codabot.tasks.basics import Json
 from codabot.tasks.errors import CodaError
@@ -25,6 +25,7 @@ OPEN = "open_task"
 LAND_ALL = "land_all"
 TITLES_PER_LINE = 4
 """Land all lists bare titles, so it has room for more tasks than a list of news has."""
+PHONE_LINE = 42
 LINES_KEPT = 15
 SETTLED_SHOWN = 8
 SIZE_LEVELS = ((7000, 15), (1000, 8), (300, 5), (130, 3), (0, 2))
@@ -87,7 +88,8 @@ def news(service: Service, heading: str, tasks: Sequence[Task]) -> Group:
         elif heading.startswith("Landed"):
             outcome = outcome.removeprefix("Landed · ")
         has_more = view.group == "ended" and (view.open_findings or task.answer or not task.card)
-        return f"• {_name(task)}: _{line(outcome, 240)}_", task.reference if has_more else ""
+        gap = ": " if len(task.title) + len(outcome) <= PHONE_LINE else "\n"
+        return f"• {_name(task)}{gap}_{line(outcome, 240)}_", task.reference if has_more else ""
 
     views = views_of((service.repo(task.repo), task) for task in tasks[:LINES_KEPT])
     return Group(heading, lines=[entry(view) for view in views], total=len(tasks))
@@ -254,7 +256,7 @@ class _Sheet:
             texts = [line(gist, 1000)]
         elif view.awaits_approval:
             buttons.append(blocks.button("Read plan", "read_plan", task.reference))
-            gist, texts = view.summary, [line(view.summary, 900)]
+            gist, texts = view.summary, [linked(line(view.summary, 900))]
             state = f"{state} (quick: no review)" if task.quick else state
         is_question = asked.kind == "question"
         if blocks.weight(texts) > (max(self.words, 400) if is_question else self.words):

@@ -21,7 +21,16 @@ from codabot.tasks.workflows import ENDED, Status
 AS_QUESTION, AS_INSTRUCTION = "as_question", "as_instruction"
 AT_REST = (Status.REVIEW, Status.BLOCKED, *ENDED)
 """In these, a question is answered beside the task. While an agent runs, that agent is given it."""
-GOING_AHEAD = ("approve", "approve_and_land", "tonight", "land", "land_anyway", "plan_this")
+GOING_AHEAD = (
+    "approve",
+    "approve_and_land",
+    "tonight",
+    "land",
+    "land_anyway",
+    "plan_this",
+    "allow_once",
+    "allow_task",
+)
 TAKEN_AS = {
     Status.REVIEW: "I took that as a change request, and am revising the plan.",
     Status.BLOCKED: "I took that as an instruction, and am retrying with it.",
@@ -43,15 +52,11 @@ def is_for(task: Task, text: str) -> bool:
 
 
 def respond(service: Service, asker: Interaction, repo: Repo, task: Task, text: str, came: Material) -> None:
-    meant = intent.of(text)
+    meant, asked = intent.of(text), task.wait.question if task.wait else None
     can_be_asked = side_questions.can_be_asked_about(task) and task.status in AT_REST
     is_queued = task.delivery.landing is not None and task.delivery.landing.in_queue
-    if (
-        meant == "assent"
-        and not (came.quoted or came.files)
-        and task.status is not Status.BLOCKED
-        and not task.wait
-    ):
+    takes_any_reply = task.status is Status.BLOCKED or (asked is not None and asked.tool is None)
+    if meant == "assent" and not (came.quoted or came.files or takes_any_reply):
         asker.tell([_nothing_started(service, asker, task, text)])
     elif is_closed(task) or (can_be_asked and (meant == "question" or (is_queued and "?" in text))):
         request = Request(text, context=came.context, attachments=came.files, place=asker.place)
@@ -94,9 +99,9 @@ def _nothing_started(service: Service, asker: Interaction, task: Task, text: str
     elif offered:
         told = f"Noted. Nothing happens until you press *{offered[0].label}*."
     else:
-        told = "Noted. It is under way." if view.is_going else "Noted. I haven't started anything."
+        told = "Noted. It is under way." if view.is_working else "Noted. I haven't started anything."
     buttons = [blocks.choice_button(task, choice) for choice in offered]
-    if not is_closed(task):
+    if not (is_closed(task) or (task.wait and task.wait.question)):  # there, words would be a refusal
         buttons.append(
             blocks.choice_button(task, Choice(AS_INSTRUCTION, "Send it to the agent", argument=text))
         )

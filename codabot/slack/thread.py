@@ -114,7 +114,15 @@ def _blocked(repo: Repo, task: Task, entry: Entry, event: events.TaskBlocked) ->
     text = f"*Blocked.* {linked(escape(block.reason))}"
     if block.detail:
         text += f"\n{fenced(block.detail[-6000:])}"
-    return blocks.payloads(f"Blocked: {line(block.reason)}", blocks.sections(text))
+    way_on = _buttons_are_on_card(task, "Or reply with a note")
+    return blocks.payloads(f"Blocked: {line(block.reason)}", [*blocks.sections(text), way_on])
+
+
+def _buttons_are_on_card(task: Task, or_else: str = "") -> Json:
+    """A notification opens the thread at its end, and the card may be several screens above."""
+    where = f"<{escape(task.card.url)}|its card>" if task.card and task.card.url else "its card"
+    mention = "" if task.card and task.card.channel.startswith("D") else ", mentioning me"
+    return blocks.context(f"The buttons are on {where}. {or_else and f'{or_else}{mention}.'}".strip())
 
 
 @_on(events.TaskWaiting)
@@ -126,7 +134,8 @@ def _waiting(repo: Repo, task: Task, entry: Entry, event: events.TaskWaiting) ->
     else:
         reason = line(event.wait.reason)
         asked = linked(escape(question.text)) if question.command is None else fenced(question.command)
-    return blocks.payloads(reason, blocks.sections(f"*{reason}*\n{asked}"))
+    way_on = _buttons_are_on_card(task, "" if question.tool else "Or answer here")
+    return blocks.payloads(reason, [*blocks.sections(f"*{reason}*\n{asked}"), way_on])
 
 
 @_on(events.CompoundDone)

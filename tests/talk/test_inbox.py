@@ -26,7 +26,7 @@ def pressable(blocks):
     """The task and the action of each button between "Waiting for you" and the next list."""
     start = next(n for n, block in enumerate(blocks) if "*Waiting for you (" in str(block))
     end = next((n for n, block in enumerate(blocks) if n > start and block["type"] == "divider"), None)
-    return set(re.findall(r'\["([^"]+)", "(\w+)", \d', str(blocks[start:end])))
+    return set(re.findall(r'\["([^"]+)", "(?!say")(\w+)", \d', str(blocks[start:end])))
 
 
 def test_home_status_the_digest_the_morning_and_the_board_list_the_same(surfaces):

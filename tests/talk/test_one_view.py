@@ -180,7 +180,7 @@ def test_a_new_step_gets_its_place_in_the_strip(surfaces, monkeypatch):
         ("Work", "now"),
         ("Answer", "ahead"),
     ]
-    assert "*Work*  →  Answer" in surfaces.drawn(task).content
+    assert "*Work* → Answer" in surfaces.drawn(task).content
 
 
 def test_artifacts_and_changed_images_are_served_only_as_inert_files(surfaces):

@@ -4,6 +4,7 @@ import pytest
 
 from codabot.demo.slack import COLLEAGUE, OWNER
 from codabot.slack import intent
+from codabot.tasks.records import Question
 from tests.support import answers
 from tests.support.waiting import until
 from tests.support.world import FIXED
@@ -145,3 +146,12 @@ def test_a_question_needs_no_approver_and_under_a_landed_task_makes_no_plan(chat
     chat.slack.click(chat.thread("It subtracts"), "Make it a change request")
     made = until(lambda: chat.tasks()[3:], "a new plan")[0]
     assert (made.kind, made.request, task.id in made.context) == ("change", "why plus?", True)
+
+
+def test_yes_to_a_request_for_permission_neither_allows_nor_denies_it(surfaces):
+    s = surfaces
+    s.connect()
+    task = s.waiting("question", Question("", [], "Bash", "make"))
+    s.slack.mention("yes, go ahead", thread=s.live_card(task, "Waiting for permission"))
+    offer = until(lambda: s.slack.ephemerals, "the offer")[0]
+    assert offer.buttons == ["Allow once", "Allow for this task"] and s.repo.tasks.get(task.id).wait

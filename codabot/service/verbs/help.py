@@ -1,9 +1,13 @@
 """The verb that lists the verbs."""
 
+import re
+
 from codabot.service.verbs.verb import VERBS, Call, Param, Reply, Verb, verb
 
-TOPICS = {"create": "Start", "decide": "Decide", "alerting": "Alerts and schedules"}
+TOPICS = {"create": "Start", "review": "Start", "decide": "Decide", "alerting": "Alerts and schedules"}
 """Headings, by the module that a verb is in. The rest only look."""
+USUALLY_BUTTONS = ("say-why", "fix", "dismiss", "post", "review-again", "plan-this", "as-change", "keep")
+"""Slack, which may be read on a phone, only names these."""
 
 
 @verb("help", Param("VERB", "word", "One verb, in full."), needs_repo=False)
@@ -11,14 +15,20 @@ def help_(call: Call, verb: str) -> Reply:
     """List what you can ask for."""
     prefix = call.service.settings.slack.command if call.actor.source == "slack" else "codabot"
     if one := VERBS.get(verb.lower()):
-        details = [f"- `{param.usage.strip('[]')}`: {param.help}" for param in one.params]
+        details = [f"- `{re.sub(r'[][]', '', param.usage)}`: {param.help}" for param in one.params]
         return Reply(markdown="\n".join([f"`{prefix} {one.usage}`", "", one.help, "", *details]).strip())
     topics: dict[str, list[str]] = {}
     for each in VERBS.values():
+        if call.place and each.name in USUALLY_BUTTONS:
+            continue
         topics.setdefault(TOPICS.get(each.function.__module__.rpartition(".")[2], "Look"), []).append(
             _line(each)
         )
-    more = "Mention me in a task's thread to steer it." if call.place else "`codabot --help` has the rest."
+    if call.place:
+        topics["Decide"].append(f"- Usually buttons: {', '.join(f'`{name}`' for name in USUALLY_BUTTONS)}")
+    more = (
+        "Mention me in a task's thread to ask or steer." if call.place else "`codabot --help` has the rest."
+    )
     parts = [
         f"Begin with `{prefix} plan TEXT`. A task's `ID` is any unique part of its id.",
         *("\n".join([f"## {topic}", *lines]) for topic, lines in topics.items()),

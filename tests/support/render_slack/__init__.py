@@ -43,8 +43,8 @@ def render_sheets(payloads, folder, name):
     wide = PHONE * SHEET_COLUMNS
     with _drawn(payloads, wide, 1) as page:
         page.add_style_tag(
-            content=f"main {{ width: {wide}px; height: {SHEET_HEIGHT}px; column-width: {PHONE}px; column-gap: 0;"
-            " column-fill: auto; } main > * { break-inside: avoid; outline: 1px solid #ccc; }"
+            content=f"main {{ width: {wide}px; height: {SHEET_HEIGHT}px; column-width: {PHONE}px;"
+            " column-gap: 0; column-fill: auto; } main > * { break-inside: avoid; outline: 1px solid #ccc; }"
         )
         for number, left in enumerate(
             range(0, page.evaluate("document.documentElement.scrollWidth"), wide), 1
