@@ -6,14 +6,15 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
 import click
 
 from codabot.cli import terminal
 from codabot.cli.task_view import print_outcomes, print_task
 from codabot.loop.repo import Repo
-from codabot.service import bot_status, wording
+from codabot.loop.stacks import follower
+from codabot.service import approvals, bot_status, wording
 from codabot.service.service import Service
 from codabot.service.view import TaskView, is_in_queue, landing_state, view_of, views_of
 from codabot.state import queries
@@ -27,10 +28,10 @@ PAUSED = "The queue is paused, so it waits. `codabot resume` lets it run."
 
 
 def run_in_foreground(service: Service, task: Task) -> None:
-    if _is_to_land(task):
+    repo, bot = service.repo(task.repo), bot_status.running()
+    if _is_to_land(task) or (task.plan and task.plan.parts and task.status is Status.APPROVED):
         run_batch(service, [task])
         return
-    repo, bot = service.repo(task.repo), bot_status.running()
     served = bot is not None and repo.key in bot.repos
     if service.paused and TaskView(task).is_going:
         terminal.say(PAUSED)
@@ -43,6 +44,8 @@ def run_in_foreground(service: Service, task: Task) -> None:
             task = _follow(repo, task, None if served else lambda: _drive(service, repo, task.id))
             if not served:
                 _ship(service, repo, task)
+        if not served and (task.stack.parents or follower.relatives(repo, [task.id])):
+            _Batch(service, [task], [repo]).run([repo])
     except KeyboardInterrupt:
         service.engine.exiting.set()
         again = "" if served else f" Go on with `codabot retry {task.id}`, or `codabot start`."
@@ -85,8 +88,14 @@ def run_batch(service: Service, asked: Sequence[Task]) -> None:
         raise click.exceptions.Exit(130) from None
     views = views_of(batch.tasks())
     print_outcomes(service, views)
+    if len(plans := [view.task for view in views if view.awaits_approval]) > 1:
+        names = " ".join(map(approvals.name_of, plans))
+        terminal.say(f"\n`codabot show ID` prints a plan. To approve them all: `codabot approve {names}`")
     by_reference = {view.task.reference: view for view in views}
-    if any(_went_wrong(task, by_reference[task.reference]) for task in asked):
+    parts = (view for view in views if view.task.stack.parent in {task.id for task in asked})
+    if any(_went_wrong(task, by_reference[task.reference]) for task in asked) or any(
+        _went_wrong(view.task, view) for view in parts
+    ):
         raise click.exceptions.Exit(1)
 
 
@@ -100,7 +109,7 @@ def _went_wrong(before: Task, now: TaskView) -> bool:
 
 
 class _Batch:
-    """The tasks that a command named and, if any of them is to land, all that are queued in their repos."""
+    """The tasks that a command named, and those that wait for them. If any is to land, the queue's too."""
 
     def __init__(self, service: Service, asked: Sequence[Task], repos: Sequence[Repo]) -> None:
         self._service = service
@@ -108,7 +117,7 @@ class _Batch:
         self._ids = {repo: [task.id for task in asked if task.repo == repo.key] for repo in repos}
         self._driven = False
         for repo in repos:
-            self._take_in_queued(repo)
+            self._take_in_others(repo)
 
     def tasks(self) -> list[tuple[Repo, Task]]:
         return [(repo, repo.tasks.get(task_id)) for repo, ids in self._ids.items() for task_id in ids]
@@ -120,7 +129,7 @@ class _Batch:
             while wait([driven], BATCH_REFRESH_SECONDS).not_done:
                 spinner.update(self._progress())
             driven.result()
-            while any(_is_under_way(task) for repo, task in self.tasks() if repo not in own):
+            while any(self._is_under_way(repo) for repo in self._ids if repo not in own):
                 spinner.update(self._progress())
                 time.sleep(BATCH_REFRESH_SECONDS)
         if self._driven:
@@ -150,14 +159,23 @@ class _Batch:
             if self._lands:
                 self._tell_tracker(repo)
 
-    def _take_in_queued(self, repo: Repo) -> None:
+    def _take_in_others(self, repo: Repo) -> None:
         queued = [task.id for task in queries.in_landing_queue(repo.tasks)] if self._lands else []
-        self._ids[repo] = list(dict.fromkeys([*self._ids[repo], *queued]))
+        ids = list(dict.fromkeys([*self._ids[repo], *queued]))
+        follower.settle(repo)
+        self._ids[repo] = [*ids, *follower.relatives(repo, ids)]
+        self._lands = self._lands or any(
+            _is_to_land(repo.tasks.get(other)) for other in self._ids[repo][len(ids) :]
+        )
+
+    def _is_under_way(self, repo: Repo) -> bool:
+        self._take_in_others(repo)
+        return any(_is_under_way(repo.tasks.get(task_id)) for task_id in self._ids[repo])
 
     def _advance(self, repo: Repo) -> None:
         from codabot.landing import queue
 
-        self._take_in_queued(repo)
+        self._take_in_others(repo)
         while not self._service.engine.exiting.is_set():
             with contextlib.suppress(BlockingIOError):  # another command is running the queue
                 queue.advance(self._service.engine, repo)
@@ -166,13 +184,21 @@ class _Batch:
 
     def _drive_all(self, repo: Repo) -> bool:
         """Run every task that has steps to take. Returns whether there was one."""
-        self._take_in_queued(repo)
-        going = [task for task in map(repo.tasks.get, self._ids[repo]) if _is_going(task)]
-        if going:
-            self._driven = True
-            with ThreadPoolExecutor(self._service.settings.agents.max_parallel) as pool:
-                list(pool.map(lambda task: self._drive_one(repo, task), going))
-        return bool(going)
+        running: dict[Future[None], str] = {}
+        has_run = False
+        with ThreadPoolExecutor(self._service.settings.agents.max_parallel) as pool:
+            while not self._service.engine.exiting.is_set():
+                self._take_in_others(repo)
+                for task in map(repo.tasks.get, self._ids[repo]):
+                    if _is_going(task) and task.id not in running.values():
+                        running[pool.submit(self._drive_one, repo, task)] = task.id
+                if not running:
+                    break
+                has_run = self._driven = True
+                for done in wait(running, return_when=FIRST_COMPLETED).done:
+                    del running[done]
+                    done.result()
+        return has_run
 
     def _drive_one(self, repo: Repo, task: Task) -> None:
         with _syncing(self._service, repo, task):
@@ -204,10 +230,10 @@ def _syncing(service: Service, repo: Repo, task: Task) -> Iterator[None]:
         return
     from codabot.trackers.poller import sync_in_background
 
-    with sync_in_background(service, repo, task.id) as follower:
+    with sync_in_background(service, repo, task.id) as syncing:
         yield
     sync = repo.tasks.get(task.id).tracker.sync
-    if trouble := follower.trouble or " ".join(sync.problems.values() if sync else ()):
+    if trouble := syncing.trouble or " ".join(sync.problems.values() if sync else ()):
         _say_tracker_is_behind(trouble)
 
 

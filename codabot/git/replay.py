@@ -1,6 +1,6 @@
 """Makes a branch's commits anew on another base, with no worktree. No ref is moved."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from codabot.git.branch import Branch
 from codabot.git.repository import Repository
@@ -10,6 +10,10 @@ from codabot.tasks.errors import CodaError
 class Clash(CodaError):
     """The commits can't be replayed without a person. Its cause is the end of a sentence."""
 
+    def __init__(self, cause: str, files: Sequence[str] = ()) -> None:
+        super().__init__(cause)
+        self.files = [path.encode(errors="replace").decode() for path in files]
+
 
 def replay(branch: Branch, tip: str, old: str, new: str, may_fold: Callable[[str], bool], rest: str) -> str:
     """The commits from `old` to `tip`, on top of `new`, each with its author and message. Returns the last.
@@ -18,11 +22,11 @@ def replay(branch: Branch, tip: str, old: str, new: str, may_fold: Callable[[str
     What those changed goes into one more commit, whose message is `rest`.
     """
     git = branch.repository
-    whole, head = _apply(git, old, tip, new), new
+    whole, head = apply(git, old, tip, new), new
     commits = git.git("rev-list", "--reverse", "--topo-order", "--no-merges", tip, "--not", old, new)
     for commit in commits.split():
         try:
-            tree = _apply(git, f"{commit}^", commit, head)
+            tree = apply(git, f"{commit}^", commit, head)
         except Clash:
             if may_fold(commit):
                 continue
@@ -34,13 +38,17 @@ def replay(branch: Branch, tip: str, old: str, new: str, may_fold: Callable[[str
     return head if whole == git.resolve(f"{head}^{{tree}}") else branch.new_commit(whole, [head], rest)
 
 
-def _apply(git: Repository, before: str, after: str, onto: str) -> str:
+def apply(git: Repository, before: str, after: str, onto: str) -> str:
     """The tree of `onto`, with the change from `before` to `after` merged in."""
-    sides = [git.commit_aside(f"{commit}^{{tree}}", [before]) for commit in (onto, after)]
+    return merge(git, *(git.commit_aside(f"{commit}^{{tree}}", [before]) for commit in (onto, after)))
+
+
+def merge(git: Repository, *sides: str) -> str:
+    """The tree that a merge of two commits has."""
     options = ("--write-tree", "-z", "--name-only", "--no-messages")
     if not (output := git.git("merge-tree", *options, *sides, ok=(0, 1, 128, 129))):
         raise Clash("git can't move its commits. That takes git 2.38 or later")
     tree, *clashing = filter(None, output.split("\0"))
     if clashing:
-        raise Clash(f"its commits clash with the new history in {', '.join(clashing[:5])}")
+        raise Clash(f"its commits clash with the new history in {', '.join(clashing[:5])}", clashing)
     return tree

@@ -240,10 +240,16 @@ class Worktree:
     def merging(self) -> str | None:
         return self._resolve("MERGE_HEAD")
 
-    def merge(self, commit: str, identity: Mapping[str, str]) -> list[str]:
-        """Start a merge, for the next commit to conclude. Returns the files in conflict."""
+    def merge(self, commit: str, identity: Mapping[str, str], since: str = "") -> list[str]:
+        """Start a merge, for the next commit to conclude. Returns the files in conflict.
+
+        With `since`, an ancestor of HEAD, what is merged is how `commit` differs from that.
+        """
+        theirs = self.repository.commit_aside(f"{commit}^{{tree}}", [since]) if since else commit
         with submodules.hidden(self.git):
-            self.git("merge", "--quiet", "--no-ff", "--no-commit", commit, variables=identity, ok=(0, 1))
+            self.git("merge", "--quiet", "--no-ff", "--no-commit", theirs, variables=identity, ok=(0, 1))
+            if since and self.merging:
+                (self.directory / "MERGE_HEAD").write_text(f"{commit}\n")
             return self.git.names("diff-files", "-z", "--name-only", "--diff-filter=U")
 
     def end_merge(self) -> None:

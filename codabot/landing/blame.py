@@ -63,12 +63,12 @@ def partners(
 
     Each run of the checks halves them. They are none if it is some other commit on the base.
     """
-    landed = landed_since(context, task.base_sha, base)
+    landed = [one for one in landed_since(context, task.base_commit, base) if one[1] not in task.stack.on]
     own = context.repo.generated_paths(task)
     while len(landed) > 1 and runs > 0:
         middle = (len(landed) - 1) // 2
         onto = landed[middle][0]
-        tree = combiner.merged_tree(context.git.fork_point(onto, tip), onto, tip, task)
+        tree = combiner.merged_tree(combiner.fork(onto, task, tip), onto, tip, task)
         if isinstance(tree, Conflict) or context.check(onto, context.git.commit_aside(tree, [onto]), own):
             landed = landed[: middle + 1]
         else:

@@ -50,19 +50,31 @@ class Combiner:
 
     def combine(self, onto: str, task: Task, tip: str, method: Method) -> str | Conflict:
         """The new commit, or `onto` itself if it has all of the change already."""
-        commits = self._commits(onto, tip)
+        commits = self._commits(onto, tip, task.stack.starts)
         if not commits:
             return onto
-        fork = self._git.fork_point(onto, tip)
-        tree = self.merged_tree(fork, onto, tip, task)
+        tree = self.merged_tree(self.fork(onto, task, tip), onto, tip, task)
         if isinstance(tree, Conflict):
             return tree
         if tree == self._git.resolve(f"{onto}^{{tree}}"):
             return onto
         if method == "rebase" and (rebased := self._rebase(onto, task, commits, tree)):
             return rebased
+        if method == "merge" and task.stack.starts and self._has_others_work(onto, tip, task):
+            method = "squash"
         parents = [onto, tip] if method == "merge" else [onto]
         return self._context.branch.new_commit(tree, parents, self._message(task, commits, method))
+
+    def fork(self, onto: str, task: Task, tip: str) -> str:
+        """Where the task's own change begins. The work of its parents is theirs to land."""
+        git, start = self._git, task.start_commit
+        is_on_others = task.stack.on and git.contains(tip, start) and not git.contains(onto, start)
+        return start if is_on_others else git.fork_point(onto, tip)
+
+    def _has_others_work(self, onto: str, tip: str, task: Task) -> bool:
+        """Whether a merge would bring in commits of a parent that was squashed, or that has not landed."""
+        listing = ("rev-list", "--ignore-missing", "--no-merges", "--count", tip, "--not", onto)
+        return self._git.git(*listing) != self._git.git(*listing, *task.stack.starts)
 
     def merged_tree(self, old: str, ours: str, theirs: str, task: Task) -> str | Conflict:
         """The files of `ours`, with the difference from `old` to `theirs` applied."""
@@ -125,11 +137,13 @@ class Combiner:
             onto = self._context.branch.new_commit(step, [onto], commit.message, commit.author)
         return onto if step == tree else None
 
-    def _commits(self, onto: str, tip: str) -> list[_Commit]:
+    def _commits(self, onto: str, tip: str, starts: list[str]) -> list[_Commit]:
         """The branch's own commits, oldest first."""
         options = ("-z", "--reverse", "--topo-order", "--format=%H%n%P%n%an%n%ae%n%aI%n%B")
         commits = []
-        for row in self._git.git.names("log", *options, tip, "--not", onto, "--"):
+        for row in self._git.git.names(
+            "log", "--ignore-missing", *options, tip, "--not", onto, *starts, "--"
+        ):
             sha, parents, name, email, date, message = row.split("\n", 5)
             author = {"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": email, "GIT_AUTHOR_DATE": date}
             commits.append(_Commit(sha, parents.split(), author, message))

@@ -11,9 +11,9 @@ MOST_FILES = 20
 
 
 def record(repo: Repo, task: Task) -> None:
-    """A pull request reports its own conflicts, and so does the queue."""
+    """A pull request reports its own conflicts, and so does the queue. A stacked task is moved instead."""
     landing = task.delivery.landing
-    if task.step or task.delivery.ship or (landing and landing.in_queue):
+    if task.step or task.delivery.ship or task.stack.on or (landing and landing.in_queue):
         return
     base, tip = (
         repo.git.base_tip(task.base_branch, is_local=bool(task.from_branch)),

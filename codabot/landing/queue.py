@@ -7,7 +7,7 @@ from pathlib import Path
 
 from codabot.git.included import remember_secrets
 from codabot.git.worktree import remove_tree
-from codabot.landing import blame, send_back
+from codabot.landing import blame, order, send_back
 from codabot.landing.blame import Stacked
 from codabot.landing.combining import Combiner, Conflict, method_for
 from codabot.landing.context import Failure, QueueContext, end_round
@@ -16,6 +16,7 @@ from codabot.landing.target import BaseMoved, NotNow, PushRefused, Target, in_th
 from codabot.loop.answers import clean
 from codabot.loop.context import Detached, Interrupted, LoopContext
 from codabot.loop.repo import Repo
+from codabot.loop.stacks.family import Family
 from codabot.loop.task_files import TRAILER
 from codabot.state import queries
 from codabot.state.disk import locked
@@ -46,24 +47,28 @@ def advance(engine: LoopContext, repo: Repo) -> None:
         contextlib.suppress(Detached, Interrupted),
     ):
         restarts = 0
+        resting: set[str | None] = set()  # the base branches on which nothing more can land for now
         while not engine.exiting.is_set():
             with admitting(repo):
-                queue = queries.in_landing_queue(repo.tasks)
+                order.keep_parts_with_wholes(repo)
+                queue = order.parents_first(queries.in_landing_queue(repo.tasks))
             ready = [task for task in queue if task.status is Status.COMPLETED and task.step is None]
+            ready = [task for task in ready if task.named_base not in resting]
             if not ready or any(map(_is_settling_a_conflict, queue)):
                 break
+            ready = [task for task in ready if task.named_base == ready[0].named_base]
             try:
                 if restarts >= MOST_RESTARTS:
                     raise NotNow("The base keeps moving during the checks.", "It is tried again shortly.")
                 if not _Pass(engine, repo, ready).run():
-                    break
+                    resting.add(ready[0].named_base)
             except BaseMoved:
                 restarts += 1
             except Stale:  # a person acted on one of the tasks
                 continue
             except CodaError as error:
                 _wait(repo, _as_they_are_now(repo, ready), clean(str(error)))
-                break
+                resting.add(ready[0].named_base)
         else:
             return
         end_round(engine, repo)
@@ -86,15 +91,32 @@ class _Pass:
         uncommitted = self._target.uncommitted()
         tasks = [task for task in tasks if not (uncommitted and self._waits_for_checkout(task, uncommitted))]
         failed = [task for task in tasks if landing_of(task).failed]
-        if all(landing_of(task).red_base == base for task in tasks):
+        if self._waits_for_green_base(tasks):
             return False
-        batch, conflicts = self._stack([task for task in tasks if task not in failed])
+        batch, conflicts, held = self._stack([task for task in tasks if task not in failed])
         if batch:
             return self._land(batch)
+        if not (failed or conflicts):
+            for task, reason in held:
+                _wait(self._repo, [task], reason)
+            return len(held) < len(tasks)
         for task in failed:
             send_back.for_failure(self._context, task, base)
         if conflicts:  # only the first, since the others may conflict with how it is settled
             send_back.for_conflict(self._context, conflicts[0][0], base, conflicts[0][1])
+        return True
+
+    def _waits_for_green_base(self, tasks: list[Task]) -> bool:
+        """Whether all that could land have been tried on this base, whose own checks fail."""
+        family, red = (
+            Family(self._repo.tasks),
+            [t.id for t in tasks if landing_of(t).red_base == self._target.tip],
+        )
+        rest = [task for task in tasks if task.id not in red]
+        if (tasks and not red) or not all(order.why_held(family, task, red) for task in rest):
+            return False
+        for task in rest:
+            _wait(self._repo, [task], order.why_held(family, task, red))
         return True
 
     def _may_stay(self, task: Task) -> bool:
@@ -111,7 +133,7 @@ class _Pass:
             record(self._repo, task, events.LandingWithdrawn(text))
         elif self._context.settings.pull_request:
             self._refuse(task, "`pull_request` is on, so it lands through its pull request.")
-        elif not git.contains(base, task.base_sha):
+        elif not git.contains(base, task.base_commit):
             self._refuse(task, _why_off_base(task, self._target.branch))
         else:
             return True
@@ -129,16 +151,22 @@ class _Pass:
         return any(row != f"{task.id}." for row in rows.splitlines())
 
     def _waits_for_checkout(self, task: Task, uncommitted: dict[str, Path]) -> bool:
-        changed = self._git.entries_changed(task.base_sha, landing_of(task).commit)
+        changed = self._git.entries_changed(task.start_commit, landing_of(task).commit)
         if reason := in_the_way(uncommitted, changed):
             _wait(self._repo, [task], reason)
         return bool(reason)
 
-    def _stack(self, tasks: Sequence[Task]) -> tuple[list[Stacked], list[tuple[Task, Conflict]]]:
-        """Put each task on the ones before it. Those that conflict are left out."""
+    def _stack(
+        self, tasks: Sequence[Task]
+    ) -> tuple[list[Stacked], list[tuple[Task, Conflict]], list[tuple[Task, str]]]:
+        """Put each task on the ones before it. One that conflicts, or waits for a parent, is left out."""
         top, method = self._target.tip, method_for(self._context, self._target.tip)
-        batch, conflicts = [], []
+        batch: list[Stacked] = []
+        conflicts, held, family = [], [], Family(self._repo.tasks)
         for task in tasks:
+            if reason := order.why_held(family, task, [one.task.id for one in batch]):
+                held.append((task, reason))
+                continue
             combined = self._combiner.combine(top, task, landing_of(task).commit, method)
             if isinstance(combined, Conflict):
                 conflicts.append((task, combined))
@@ -146,7 +174,7 @@ class _Pass:
                 self._record_landed(task)
             else:
                 batch.append(Stacked(task, top := combined))
-        return batch, conflicts
+        return batch, conflicts, held
 
     def _land(self, batch: list[Stacked]) -> bool:
         context, base = self._context, self._target.tip

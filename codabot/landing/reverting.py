@@ -102,6 +102,7 @@ def _opening(
         name,
         quick=True,
         place=undone.place,
+        named_base=undone.named_base,
         status=Status.COMPLETED,
         plan=plan,
         reverts=undone.id,

@@ -18,7 +18,7 @@ PLANS_SHOWN = 5
 def for_conflict(context: QueueContext, task: Task, base: str, conflict: Conflict) -> None:
     landing, files = landing_of(task), [clean(path) for path in conflict.files]
     others = [
-        name for _, name in blame.landed_since(context, task.base_sha, base, conflict.files[:200]) if name
+        name for _, name in blame.landed_since(context, task.base_commit, base, conflict.files[:200]) if name
     ]
     where = f" in {', '.join(f'`{path}`' for path in files[:3])}" if files else ""
     reason = f"It conflicts with {', '.join(others[-PLANS_SHOWN:]) or 'the base'}{where}."

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from codabot.config.secrets import redact
 
@@ -44,6 +44,18 @@ class PlannedFile(Shape):
     """What changes in it, in a few words."""
 
 
+class PlannedPart(Shape):
+    title: Line
+    """Imperative, and under 70 characters."""
+    goal: Filled
+    """One or two plain sentences: what this part makes different."""
+    steps: list[Text]
+    files: list[PlannedFile]
+    verification: list[Text]
+    after: list[int]
+    """The numbers of the earlier parts that it needs, counted from 1. Empty if it needs none."""
+
+
 class PlanAnswer(Shape):
     title: Line
     """Imperative, and under 70 characters."""
@@ -59,6 +71,8 @@ class PlanAnswer(Shape):
     """The tests to add and the commands to run, and what each one proves."""
     notes_used: list[Line]
     """Paths of the past solution notes that shaped this plan. Empty if none did."""
+    parts: list[PlannedPart] = Field(default_factory=list)
+    """Empty, unless one change would be too much to review. Then each is a task that passes the checks."""
 
 
 class WorkAnswer(Shape):

@@ -36,10 +36,10 @@ def trusted_commit(context: StepContext) -> str:
     if task.subject:
         return task.subject.guidance
     if not task.from_branch:
-        return task.base_sha
+        return task.base_commit
     branch = context.settings.base_branch or git.default_branch()
     tip = git.remote_tip(branch) or git.tip(branch)
-    return git.git("merge-base", tip, task.base_sha, ok=(0, 1)) if tip else ""
+    return git.git("merge-base", tip, task.base_commit, ok=(0, 1)) if tip else ""
 
 
 def after_outside_change(repo: Repo, task: Task, head: str) -> Base:

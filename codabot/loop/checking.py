@@ -17,6 +17,7 @@ from codabot.loop.check_selection import Selection
 from codabot.loop.clean_run import CleanRun
 from codabot.loop.context import StepContext
 from codabot.loop.shell import CommandFailed, Outcome
+from codabot.loop.stacks import parts
 from codabot.tasks.records import Artifact, Check, Verification
 from codabot.tasks.workflows import Step
 
@@ -59,7 +60,8 @@ def judge(context: StepContext, commit: str) -> Checked:
     shown, detail = proof.prove(context, commit, tests, selection.uncovered) if passed else (None, "")
     unconfined = next((outcome.unconfined for outcome in outcomes if outcome.unconfined), "")
     recipe = verdict.recipe(context.settings)
-    verification = Verification(commit, recipe, shown, detail, result.doubts + selection.doubts, unconfined)
+    doubts = [*result.doubts, *selection.doubts, *parts.doubts(context)]
+    verification = Verification(commit, recipe, shown, detail, doubts, unconfined)
     named = [replace(check, command=git_hooks.name_of(check.command)) for check in checks]
     checked = Checked(named, verification, _artifacts(context, outcomes))
     _note_refused_messages(context, checked.failed)

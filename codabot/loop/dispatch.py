@@ -9,6 +9,7 @@ from functools import partial
 from codabot.loop.context import LoopContext
 from codabot.loop.driver import drive
 from codabot.loop.repo import Repo
+from codabot.loop.stacks import follower
 from codabot.runner.awake import StayAwake
 from codabot.state import queries
 from codabot.tasks.records import Progress
@@ -40,6 +41,7 @@ class Dispatcher:
         self._lock = threading.Condition()
         self._driving: set[Key] = set()
         self._resting: dict[Key, datetime] = {}
+        self._settled_at: dict[str, int] = {}
 
     @property
     def busy(self) -> int:
@@ -52,6 +54,10 @@ class Dispatcher:
     def dispatch(self, now: datetime) -> bool:
         """Returns whether any task is still due, or soon will be."""
         settings = self._engine.settings.get()
+        for repo in self._engine.repos():
+            if self._settled_at.get(repo.key) != (head := repo.tasks.head):
+                follower.settle(repo)
+                self._settled_at[repo.key] = head
         soon = [(r, task) for r in self._engine.repos() for task in queries.due(r.tasks, now + AWAKE_FOR)]
         paused, ahead = self._paused(), 0
         with self._lock:

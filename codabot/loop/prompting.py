@@ -68,8 +68,9 @@ def recalled(context: StepContext, files: Sequence[str] = ()) -> Recall:
 def _has_unchanged_guide(context: StepContext) -> bool:
     """Whether the base has the guide, and Work has left it as it is. Work may not instruct its reviewer."""
     task, git = context.task, context.git
-    on_base = git.resolve(f"{task.base_sha}:{GUIDE}")
-    return on_base is not None and (not task.change or git.resolve(f"{task.change.head}:{GUIDE}") == on_base)
+    on_base = git.resolve(f"{task.base_commit}:{GUIDE}")
+    head = task.change.head if task.change else task.start_commit
+    return on_base is not None and git.resolve(f"{head}:{GUIDE}") == on_base
 
 
 def _addition(context: StepContext, name: str) -> str:

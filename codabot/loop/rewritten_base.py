@@ -35,6 +35,8 @@ def newest(context: StepContext) -> Base:
 def move_to(context: StepContext, base: Base) -> bool:
     """If the base has dropped commits that the branch has, replay the rest on it. Returns whether it had."""
     task, git = context.task, context.git
+    if task.stack.on:  # it follows its parents, once they have been moved
+        return False
     if not (task.base_sha and git.has_dropped(base.branch, task.base_sha, is_local=bool(task.from_branch))):
         if task.base_sha and base.branch != task.base_branch:
             bases.record(context, Base(base.branch, task.base_sha, task.offline))

@@ -3,13 +3,14 @@
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 
 from codabot.knowledge import document
-from codabot.loop.answers import PlanAnswer
+from codabot.loop.answers import PlanAnswer, PlannedFile, PlannedPart
 from codabot.loop.context import StepContext
 from codabot.tasks.basics import Json
-from codabot.tasks.records import NoteRef, Plan
+from codabot.tasks.records import NoteRef, Part, Plan
 
 TRAILER = "Coda-Task"
 LONGEST_TITLE = 120
@@ -33,13 +34,54 @@ def plan_of(body: str, revision: int, summary: str, files: list[str], notes: lis
 def plan_from_answer(answer: PlanAnswer, title: str, revision: int, notes: list[NoteRef]) -> Plan:
     sections = {
         "Goal": answer.goal,
-        "Steps": "\n".join(_item(f"{n}.", step) for n, step in enumerate(answer.steps, 1)),
-        "Files": bullets([f"`{file.path}`: {file.change}" for file in answer.files]),
+        "Steps": _numbered(answer.steps),
+        "Files": _files(answer.files),
+        **{_part_heading(n, part): _part_text(part) for n, part in enumerate(answer.parts, 1)},
         "Risks": bullets(answer.risks),
         "How it will be verified": bullets(answer.verification),
         "Notes it drew on": bullets([f"{note.title} (`{note.path}`)" for note in notes]),
     }
-    return plan_of(markdown(title, sections), revision, answer.goal, [f.path for f in answer.files], notes)
+    parts = [_part(answer, title, number) for number in range(1, len(answer.parts) + 1)]
+    files = [*(file.path for file in answer.files), *(path for part in parts for path in part.files)]
+    plan = plan_of(markdown(title, sections), revision, answer.goal, list(dict.fromkeys(files)), notes)
+    return replace(plan, parts=parts)
+
+
+def _part(answer: PlanAnswer, whole_title: str, number: int) -> Part:
+    """Its own plan has no words but those of the plan that is approved."""
+    part = answer.parts[number - 1]
+    others = [_part_heading(n, other) for n, other in enumerate(answer.parts, 1) if n != number]
+    sections = {
+        "Goal": part.goal,
+        "Steps": _numbered(part.steps),
+        "Files": _files(part.files),
+        "How it will be verified": bullets(part.verification),
+        f"It is part {number} of: {whole_title}": "\n\n".join(
+            filter(None, [answer.goal, bullets(answer.risks)])
+        ),
+        "The other parts, which other tasks do": bullets(others),
+    }
+    title, files = one_line(part.title), [file.path for file in part.files]
+    return Part(title, part.goal, markdown(title, sections), files, sorted(set(part.after)))
+
+
+def _part_heading(number: int, part: PlannedPart) -> str:
+    after = f" (after {', '.join(map(str, sorted(set(part.after))))})" if part.after else ""
+    return f"Part {number}: {one_line(part.title)}{after}"
+
+
+def _part_text(part: PlannedPart) -> str:
+    lists = {"Files:": _files(part.files), "Verified by:": bullets(part.verification)}
+    labelled = [f"{label}\n\n{text}" for label, text in lists.items() if text]
+    return "\n\n".join([part.goal, _numbered(part.steps), *labelled])
+
+
+def _numbered(steps: Sequence[str]) -> str:
+    return "\n".join(_item(f"{n}.", step) for n, step in enumerate(steps, 1))
+
+
+def _files(files: Sequence[PlannedFile]) -> str:
+    return bullets([f"`{file.path}`: {file.change}" for file in files])
 
 
 def plan_from_markdown(body: str, revision: int) -> Plan:

@@ -11,6 +11,7 @@ from codabot.git.command import ALL_SUBMODULES
 from codabot.git.repository import Repository
 from codabot.loop import reviewed
 from codabot.loop.repo import Repo
+from codabot.loop.stacks.family import Family
 from codabot.loop.task_settings import settings_for
 from codabot.tasks.errors import CodaError
 from codabot.tasks.records import Proof, Verdict
@@ -59,11 +60,11 @@ def why_unmergeable(repo: Repo, task: Task) -> str:
     """Says so if the base was force-pushed, and has dropped the commit that the task builds on."""
     if task.delivery.merged or task.subject or not task.base_sha:
         return ""
-    if not repo.git.has_dropped(task.base_branch, task.base_sha, is_local=bool(task.from_branch)):
+    if not repo.git.has_dropped(task.base_branch, task.base_commit, is_local=bool(task.from_branch)):
         return ""
     return (
         f"`{task.base_branch}` was rewritten, and merging this task would bring back what was dropped. "
-        "Verify it again to move its commits to the new history."
+        f"Verify {' and '.join(task.stack.on) or 'it'} again to move its commits to the new history."
     )
 
 
@@ -83,6 +84,8 @@ def why_stale(repo: Repo, task: Task) -> str:
         tips.append(pushed)
     if any(not same_change(repo, task, checked, tip) for tip in tips):
         return "The branch has changed since the checks ran."
+    if Family(repo.tasks).is_behind(task):
+        return "A task that it builds on has changed or landed since the checks ran."
     return "" if merged else _why_recipe_is_stale(repo, task)
 
 

@@ -253,6 +253,9 @@ def _message(state: State) -> list[Offer]:
 def _cancel(state: State) -> list[Offer]:
     if state.task.status in ENDED or state.has_status(Status.REVIEW):
         return []
+    if state.waits_for("parts"):
+        text = "Its unfinished parts are cancelled too. The work of every part stays on its branch."
+        return [Offer(confirm=Confirmation("Cancel this task and its parts?", text, "Cancel them"))]
     if state.task.before_follow_up is None:
         return [Offer()]
     if state.task.delivery.landing:
@@ -456,6 +459,16 @@ _DECLARED = [
         command="retry",
         offered=lambda state: state.waits_for("budget", "taken"),
         run=lambda decide, _: decide.retry(),
+    ),
+    Action(
+        name="go_on_without",
+        label="Go on without it",
+        command="retry --without",
+        help="Go on without a task that it waits for, which was cancelled or rejected.",
+        right="approve",
+        offered=lambda state: state.waits_for("lost_parent"),
+        run=lambda decide, _: decide.go_on_without(),
+        done=_GOING_ON,
     ),
     Action(
         name="start_now",

@@ -42,9 +42,9 @@ _FIELDS = (
     "settings.values",
     "delivery.ship",
 )
-_SUMMARIES = "SELECT {} FROM tasks WHERE unmerged AND due_at IS NULL".format(
-    ", ".join(f"json_extract(state, '$.{field}')" for field in _FIELDS)
-)
+_COLUMNS = {field: f"json_extract(state, '$.{field}')" for field in _FIELDS}
+_COLUMNS["base_sha"] = f"coalesce(nullif(json_extract(state, '$.stack.root'), ''), {_COLUMNS['base_sha']})"
+_SUMMARIES = f"SELECT {', '.join(_COLUMNS.values())} FROM tasks WHERE unmerged AND due_at IS NULL"
 
 
 def catch_up(repo: Repo) -> None:

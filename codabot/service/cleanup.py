@@ -41,7 +41,7 @@ def notice_merges(repo: Repo, seconds: float | None) -> None:
 
 def refuse_if_merged(repo: Repo, task: Task) -> None:
     """Before a follow-up, without waiting for the next look at the remote."""
-    branch = repo.settings.base_branch or repo.git.default_branch()
+    branch = task.named_base or repo.settings.base_branch or repo.git.default_branch()
     bases = filter(None, (repo.git.tip(branch), repo.git.remote_tip(branch)))
     if task.change and any(_is_merged(repo, base, task) for base in bases):
         mark_merged(repo, task)
@@ -68,7 +68,7 @@ def mark_merged(repo: Repo, task: Task) -> None:
 def clean(repo: Repo, now: datetime, keep: timedelta, seconds: float, *, dry_run: bool) -> Iterator[str]:
     """Remove merged branches, and the runs of tasks that ended long ago. Yields what it does."""
     notice_merges(repo, seconds)
-    bases, done = _bases(repo, seconds), "Would remove" if dry_run else "Removed"
+    bases, done = _bases(repo, seconds, of_merged=True), "Would remove" if dry_run else "Removed"
     for task in queries.with_status(repo.tasks, ENDED):
         if task.step is None and task.delivery.merged and (tip := repo.git.tip(task.branch)):
             if not any(_holds(repo, base, task, tip) for base in bases):
@@ -105,12 +105,20 @@ def delete_branch(repo: Repo, task: Task, tip: str | None = None) -> None:
     Branch(repo.git, task.branch, repo.worktree_path(f"{task.id}.none"), False, 0).delete(at=tip)
 
 
-def _bases(repo: Repo, seconds: float | None) -> list[str]:
+def _bases(repo: Repo, seconds: float | None, *, of_merged: bool = False) -> list[str]:
+    """The tips of the repo's base, and of each other base that a task has named."""
+    which = "" if of_merged else "WHERE unmerged"
+    named = repo.tasks.select(f"SELECT DISTINCT json_extract(state, '$.named_base') FROM tasks {which}")
+    branches = {repo.settings.base_branch, *(row[0] for row in named if row[0])}
+    return [tip for branch in branches for tip in _tips(repo, branch, seconds)]
+
+
+def _tips(repo: Repo, named: str | None, seconds: float | None) -> list[str]:
     if seconds is None:
-        branch = repo.settings.base_branch or repo.git.default_branch()
+        branch = named or repo.git.default_branch()
         return list({tip for tip in (repo.git.tip(branch), repo.git.remote_tip(branch)) if tip})
     try:
-        base = repo.git.fresh_base(repo.settings.base_branch, seconds)
+        base = repo.git.fresh_base(named, seconds)
     except CodaError:
         return []
     return list({base.sha, repo.git.tip(base.branch) or base.sha})

@@ -1,11 +1,12 @@
 """How each action is carried out. Each is one journal entry, so the first to arrive wins."""
 
 import contextlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
 from codabot.loop.repo import Repo
+from codabot.loop.stacks.family import Family
 from codabot.service import access, cleanup, wording
 from codabot.service.access import Right
 from codabot.service.requests import Request, require_text, submit, task_made_from
@@ -21,6 +22,7 @@ from codabot.tasks.workflows import ENDED, Status, Step
 AFTER_TAKING = (
     "A person has worked in your worktree. Keep their edits, and finish whatever the plan still needs."
 )
+ABOUT_THE_WHOLE = "This was said about the whole feature. Act on it only where it concerns your part."
 
 
 class _FollowUpChanged(Exception):
@@ -142,6 +144,10 @@ class TaskActions:
             raise Stale(f"{task.id} {rules.describe(task)}, so there is nothing to retry.")
         if task.wait and task.wait.kind == "question":
             raise CodaError(f"{task.id} is waiting for an answer.", f"Give it with `answer {task.id} TEXT`.")
+        if task.wait and task.wait.kind == "lost_parent":
+            raise CodaError(task.wait.reason, f"`retry {task.id} --without` goes on without it.")
+        if task.wait and task.wait.kind in ("parents", "parts"):
+            return self.say(note) if note else task
         if task.wait and task.wait.kind == "taken":
             note, to_work = f"{AFTER_TAKING}\n\n{note}".strip(), task.step is not Step.PREPARE
             return self.record(events.TaskRetried(note=note, to_work=to_work), right)
@@ -151,6 +157,19 @@ class TaskActions:
             return self.say(note) if note else task
         needs_fixing = task.is_past_work and bool(note or (task.block and task.block.for_work))
         return self.record(events.TaskRetried(note=note, to_work=needs_fixing), right)
+
+    def go_on_without(self) -> Task:
+        """Stop waiting for the parents that were dropped. What those waited for, it now waits for."""
+        task, family = self.task, Family(self.repo.tasks)
+        if not (task.wait and task.wait.kind == "lost_parent"):
+            raise Stale(f"{task.id} doesn't wait for a task that was cancelled or rejected.")
+        dropped = family.standing(task).dropped
+        inherited = [
+            other for parent in dropped for other in parent.stack.after if other not in task.stack.parents
+        ]
+        after, without = [*task.stack.after, *dict.fromkeys(inherited)], [parent.id for parent in dropped]
+        stack = replace(task.stack, after=after, without=[*task.stack.without, *without])
+        return self.record(events.StackChanged(stack, resume=True), "approve")
 
     def skip(self) -> Task:
         return self.record(events.StepSkipped(), "approve")
@@ -163,6 +182,8 @@ class TaskActions:
             )
         if self.task.approved_hash is None:
             raise Stale(f"{self.task.id} has no approved plan, so there is no work to take over.")
+        if self.task.step is Step.PREPARE and self.task.change is None and self._starts_from_others:
+            raise Stale(f"{self.task.id} has no worktree until the tasks that it waits for are done.")
         return self.record(events.TaskTaken(wait=Wait("taken", f"{self.actor.name} has taken over.")), "own")
 
     def answer(self, text: str) -> Task:
@@ -216,7 +237,12 @@ class TaskActions:
                 raise Stale(f"{task.id} was approved meanwhile.", "Say it again if it still applies.")
 
         text = require_text(text, "Say what the agent should do.")
-        return self.repo.tasks.append(task.id, events.Steered(text=text), self.actor, same_side_of_approval)
+        task = self.repo.tasks.append(task.id, events.Steered(text=text), self.actor, same_side_of_approval)
+        passed_on = events.Steered(text=f"{ABOUT_THE_WHOLE}\n\n{text}")
+        for part in task.stack.parts if task.change is None else ():
+            with contextlib.suppress(Stale):  # it is not under way, and the whole's own Work sees to it
+                self.repo.tasks.append(part, passed_on, replace(self.actor, key=None))
+        return task
 
     def take_as_instruction(self) -> Task:
         """For a question about another task. Returns the task that it is passed on to."""
@@ -349,6 +375,10 @@ class TaskActions:
         """Whether it is completed, and is in the landing queue or was refused by it."""
         delivery = self.task.delivery
         return self.task.status is Status.COMPLETED and delivery.landing is not None and not delivery.merged
+
+    @property
+    def _starts_from_others(self) -> bool:
+        return bool(self.task.stack.parents or (self.task.plan and self.task.plan.parts))
 
     @property
     def _troubled(self) -> PullRequest:

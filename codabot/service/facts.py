@@ -34,12 +34,12 @@ class Fact:
     """A labelled fact.
 
     A `result` is what a finished change came to, and a `warning` is a reason to look twice. A surface with
-    little room leaves out an `aside`.
+    little room leaves out an `aside`. A `part` is one line of a plan in parts.
     """
 
     label: str
     values: list[Value]
-    kind: Literal["result", "warning", "detail", "aside"] = "detail"
+    kind: Literal["result", "warning", "detail", "aside", "part"] = "detail"
 
 
 def of(

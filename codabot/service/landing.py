@@ -48,12 +48,12 @@ def land(service: Service, actor: Actor, wishes: Sequence[Wish], *, anyway: bool
 
 
 def ready_to_land(repos: Sequence[Repo]) -> list[Wish]:
-    """Each verified task with no open P1, oldest first. Not one that is queued or was refused."""
+    """Each verified task with no open P1, oldest first. Not a part, or one that is queued or was refused."""
     wishes = []
     for repo in repos:
         with repo.git.lookups.batched():
             for task in queries.unmerged(repo.tasks):
-                is_free = task.step is None and task.delivery.landing is None
+                is_free = task.step is None and task.delivery.landing is None and not task.stack.parent
                 if is_free and not goes_by_pull_request(repo, task) and not what_is_wrong(repo, task):
                     wishes.append(Wish(repo, task, repo.git.tip(task.branch) or ""))
     return sorted(wishes, key=lambda wish: wish.task.created_at)
@@ -128,9 +128,10 @@ def _request(wish: Wish, actor: Actor, landing: Landing) -> Task:
     """Asking again changes nothing, unless the task waits: then it is tried at once."""
     present = wish.task.delivery.landing
     if present and present.in_queue and present.commit == landing.commit:
-        if present.state != "waiting" or present.pushing:
+        if (present.state != "waiting" and not present.with_whole) or present.pushing:
             return wish.task
         landing = replace(present, state="queued", reason="", detail="", red_base="")
+        landing = replace(landing, with_whole=False, parts_queued=False)
 
     def as_seen(now: Task) -> None:
         if (now.state_position, now.delivery.landing) != (wish.task.state_position, present):

@@ -13,11 +13,12 @@ from typing import Literal, NamedTuple
 from codabot.loop.repo import Repo
 from codabot.loop.task_settings import settings_for
 from codabot.loop.verdict import Judgement, judge
-from codabot.service import choices, facts, review_facts, wording
+from codabot.service import choices, facts, review_facts, ties, wording
 from codabot.service.actions import QueueFacts, State
 from codabot.service.choices import Choice
 from codabot.service.facts import Fact, Value
 from codabot.service.service import Service
+from codabot.service.ties import Ties
 from codabot.state import queries
 from codabot.tasks.basics import Actor, Json, Usage
 from codabot.tasks.errors import CodaError
@@ -105,6 +106,7 @@ class TaskView:
     judgement: Judgement | None = None
     tonight: bool = False
     queue: QueueFacts = field(default_factory=QueueFacts)
+    ties: Ties = field(default_factory=Ties)
 
     # Where it stands.
 
@@ -144,7 +146,8 @@ class TaskView:
     @property
     def goes_with_land_all(self) -> bool:
         """Whether it is verified with no open P1, and the queue has not had it yet."""
-        return self._state.can_land and not self._state.doubt and self.landing is None
+        is_ready = self._state.can_land and not self._state.doubt and self.landing is None
+        return is_ready and not self.task.stack.parent
 
     @property
     def is_in_queue(self) -> bool:
@@ -167,7 +170,7 @@ class TaskView:
         if task.needs_person:
             return "asking"
         if task.wait:
-            return "paused"
+            return "working" if task.wait.kind == "parts" else "paused"
         if self.is_going:
             return "working"
         if self.landing:
@@ -285,6 +288,8 @@ class TaskView:
             return Situation(task.block.reason, task.block.fix, output=task.block.detail)
         if task.wait and task.wait.question:
             return _asking(task.wait.question)
+        if task.wait and task.wait.kind == "lost_parent":
+            return Situation(task.wait.reason, "Go on without it, or cancel this task too.")
         if task.wait:
             return Situation(task.wait.reason, until=task.wait.until)
         if self.was_dropped:
@@ -376,7 +381,7 @@ class TaskView:
             with_conflicts=self._tells_verdict and bool(self._state.doubt),
             reverted_by=self.queue.reverted_by,
         )
-        return [*found, *review_facts.of(self.task)]
+        return [*ties.facts(self.task, self.ties), *found, *review_facts.of(self.task)]
 
     @property
     def proof(self) -> tuple[str, str]:
@@ -541,7 +546,14 @@ def view_of(service: Service, task: Task, viewer: Actor | None = None) -> TaskVi
     with repo.git.lookups.batched():
         places = _places(repo) if is_in_queue(task) else {}
         queue = _queue_facts(repo, task, places, with_revert=True)
-        return TaskView(task, _progress(repo, task), judge(repo, task), tonight, queue)
+        return TaskView(
+            task,
+            _progress(repo, task),
+            judge(repo, task),
+            tonight,
+            queue,
+            ties.of(repo, task, with_same_files=True),
+        )
 
 
 def views_of(found: Iterable[tuple[Repo, Task]], *, judge_merged: bool = False) -> list[TaskView]:
@@ -555,7 +567,9 @@ def views_of(found: Iterable[tuple[Repo, Task]], *, judge_merged: bool = False) 
                 batches.enter_context(repo.git.lookups.batched())
             judgement = judge(repo, task) if judge_merged or not task.delivery.merged else None
             queue = QueueFacts() if task.delivery.merged else _queue_facts(repo, task, places[repo])
-            views.append(TaskView(task, _progress(repo, task), judgement, queue=queue))
+            views.append(
+                TaskView(task, _progress(repo, task), judgement, queue=queue, ties=ties.of(repo, task))
+            )
     return views
 
 

@@ -160,9 +160,13 @@ def decision(happened: events.Event) -> str:
     """What a person decided by an event, or nothing if it is no decision."""
     if isinstance(happened, events.TaskResumed) and happened.answer:
         return "Answered"
+    if isinstance(happened, events.StackChanged) and happened.resume:
+        return "Going on without it"
+    if isinstance(happened, events.VerifyRequested) and happened.onto is not None:
+        return ""
     if isinstance(happened, events.PlanApproved) and happened.land:
         return "Approved to land"
-    if isinstance(happened, events.FollowUpRequested) and happened.landing:
+    if isinstance(happened, events.FollowUpRequested) and (happened.landing or happened.to_move):
         return ""
     if isinstance(happened, events.FollowUpRequested) and (happened.causes or happened.findings):
         return "Fix requested"
@@ -172,7 +176,7 @@ def decision(happened: events.Event) -> str:
 def own_words(happened: events.Event) -> str:
     """What a person wrote with their decision. The prompts of Fix and of the queue are codabot's own."""
     match happened:
-        case events.FollowUpRequested() if happened.landing:
+        case events.FollowUpRequested() if happened.landing or happened.to_move:
             return ""
         case events.FollowUpRequested() if happened.causes or happened.findings:
             return happened.note or happened.summary
@@ -196,6 +200,8 @@ def _landing_gist(happened: events.Event) -> str:
     match happened:
         case events.FollowUpRequested() if happened.landing:
             return f"The landing queue sent it back to Work. {happened.summary}"
+        case events.FollowUpRequested() if happened.to_move:
+            return f"{happened.summary} An agent settles that."
         case events.LandingChanged():
             return happened.landing.reason
         case events.LandingWithdrawn():

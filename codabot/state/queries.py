@@ -18,6 +18,10 @@ from codabot.tasks.workflows import ENDED, Status
 
 ALL = -1
 REVIEWS_WATCHED_FOR = timedelta(days=7)
+_UNLANDED = (
+    "SELECT id FROM tasks WHERE unmerged UNION ALL "
+    "SELECT id FROM tasks WHERE status IN ('draft', 'review', 'approved', 'executing', 'blocked')"
+)
 _decode_task = msgspec.json.Decoder(Task).decode
 
 
@@ -104,6 +108,26 @@ def recent_reviews(tasks: Tasks, now: datetime) -> list[Task]:
     recent = "status = 'completed' AND updated_at >= ? AND instr(id, '-review')"
     clause = f"WHERE {recent} AND json_extract(state, '$.kind') = 'review'"
     return _tasks(tasks, clause, stamp(now - REVIEWS_WATCHED_FOR))
+
+
+def parts_of(tasks: Tasks, task_id: str) -> list[Task]:
+    named = "id > ?1 AND id < ?1 || '~'"  # a part's id begins with that of its whole
+    return _tasks(tasks, f"WHERE {named} AND json_extract(state, '$.stack.parent') = ?1", task_id)
+
+
+def sharing_files(tasks: Tasks, task: Task, *, only_to_land: bool = False, limit: int = ALL) -> list[Task]:
+    """The other open or unmerged tasks whose plan names a file that this one's does, newest first."""
+    files = msgspec.json.encode(task.plan.files if task.plan else []).decode()
+    shares = "json_each(state, '$.plan.files') WHERE value IN (SELECT value FROM json_each(?))"
+    to_land = f"json_extract(state, '$.delivery.land_when_done') OR {IN_QUEUE}" if only_to_land else "1"
+    chosen = f"WHERE id IN ({_UNLANDED}) AND id != ? AND ({to_land}) AND EXISTS (SELECT 1 FROM {shares})"
+    newest = "ORDER BY json_extract(state, '$.created_at') DESC LIMIT ?"
+    return _tasks(tasks, f"{chosen} {newest}", task.id, files, limit)
+
+
+def unlanded(tasks: Tasks, limit: int) -> list[Task]:
+    """The open and the unmerged tasks, most recently changed first."""
+    return _tasks(tasks, f"WHERE id IN ({_UNLANDED}) ORDER BY updated_at DESC LIMIT ?", limit)
 
 
 def reverting(tasks: Tasks, task_id: str) -> list[Task]:

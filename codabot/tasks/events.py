@@ -163,6 +163,8 @@ class FollowUpRequested(Event, tag="follow_up_requested"):
     summary: str = ""
     note: str = ""
     merge_base: bool = False
+    to_move: bool = False
+    """codabot asks for it, since the task conflicts with its parents' newest work. `summary` says where."""
     landing: Landing | None = None
     """Set when the landing queue asks for it. Any other follow-up takes the task out of the queue."""
 

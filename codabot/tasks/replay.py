@@ -156,6 +156,7 @@ def _question_passed_on(task: Task, event: events.QuestionPassedOn, entry: Entry
 def _task_cancelled(task: Task, event: events.TaskCancelled, entry: Entry) -> None:
     task.decision = Decision("cancelled", entry.by, entry.at, event.reason)
     task.steering, task.before_follow_up, task.delivery.landing = [], None, None
+    task.delivery.land_when_done = False
     _move(task, Status.CANCELLED, Step.RELEASE)
 
 
@@ -327,6 +328,8 @@ def _plan_created(task: Task, event: events.PlanCreated, entry: Entry) -> None:
     task.plan = event.plan
     task.approved_hash = task.decision = None
     task.delivery.land_when_done = False
+    # Any parts of an earlier revision were approved, and go on. This revision builds on them.
+    task.stack = replace(task.stack, after=[*task.stack.after, *task.stack.parts], parts=[], follows=[])
     # With an issue, only a planner who changes its mind renames the task, and with it the issue.
     tracker = task.tracker
     first_for_their_issue = not tracker.plan_title and tracker.sync is not None and not tracker.sync.own_issue

@@ -13,6 +13,8 @@ class Stack:
     """Earlier tasks that change the same files. It goes ahead without one that is held up."""
     parts: list[str] = field(default_factory=list)
     """The tasks that carry out its plan's parts, in the plan's order."""
+    without: list[str] = field(default_factory=list)
+    """Those of them that were cancelled or rejected, and that a person said to go on without."""
     parent: str | None = None
     """The task that it is a part of. `number` is its place among that task's parts, from 1."""
     number: int = 0
@@ -28,9 +30,9 @@ class Stack:
 
     @property
     def parents(self) -> list[str]:
-        return [*self.after, *self.follows, *self.parts]
+        return [*self.needs, *self.follows]
 
     @property
     def needs(self) -> list[str]:
         """The parents that must land first."""
-        return [*self.after, *self.parts]
+        return [task_id for task_id in (*self.after, *self.parts) if task_id not in self.without]

@@ -11,8 +11,8 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.landing.conftest import CHECK, Lander
 from tests.landing.test_random_nights import settle
+from tests.support.lander import CHECK, Lander
 from tests.support.world import World
 
 

@@ -8,8 +8,8 @@ from codabot.knowledge import document
 from codabot.service import branch_changes, landing
 from codabot.service.landing import NeedsConfirmation, Wish
 from codabot.tasks.errors import Stale
-from tests.landing.conftest import CHECK
 from tests.support import answers
+from tests.support.lander import CHECK
 from tests.support.scripted import writes
 
 

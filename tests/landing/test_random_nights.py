@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from tests.landing.conftest import CHECK
 from tests.support import answers
+from tests.support.lander import CHECK
 from tests.support.scripted import Crash
 
 SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.thorough) for seed in range(1, 5))]

@@ -4,7 +4,7 @@ import pytest
 
 from codabot.alerts import triggers
 from codabot.tasks.errors import Stale
-from tests.landing.conftest import CHECK
+from tests.support.lander import CHECK
 from tests.support.scripted import writes
 
 

@@ -9,8 +9,8 @@ from codabot.service.landing import NeedsConfirmation
 from codabot.service.verbs.verb import VERBS, Call
 from codabot.service.view import view_of
 from codabot.tasks.errors import CodaError, Stale
-from tests.landing.conftest import CHECK
 from tests.support import answers
+from tests.support.lander import CHECK
 from tests.support.scripted import writes
 
 

@@ -57,7 +57,10 @@ def build(request: AgentRequest, policy: SandboxPolicy, folder: Path) -> tuple[l
         # Codex merges this table with the user's, so each domain that theirs allows is denied by name.
         domains = dict.fromkeys(user_config.proxy_domains(config), "deny")
         settings["features.network_proxy"] = {"enabled": bool(allowed.writable), "domains": domains}
-    (folder / "schema.json").write_text(json.dumps(request.schema))
+    strict = request.schema | {
+        "required": list(request.schema["properties"])
+    }  # its API has no optional field
+    (folder / "schema.json").write_text(json.dumps(strict))
     argv = ["exec", "--json", "--output-schema", str(folder / "schema.json")]
     argv += [word for key, value in settings.items() for word in ("-c", f"{key}={_toml(value)}")]
     if request.model:

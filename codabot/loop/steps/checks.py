@@ -17,6 +17,7 @@ from codabot.loop import (
 )
 from codabot.loop.context import StepContext
 from codabot.loop.shell import CommandFailed
+from codabot.loop.stacks import moving
 from codabot.tasks import events
 from codabot.tasks.records import Block, Check, Verification
 from codabot.tasks.workflows import Step
@@ -61,8 +62,10 @@ def run_checks(context: StepContext) -> None:
 def verify(context: StepContext) -> None:
     """Run the checks on a finished task's branch again. No agent runs.
 
-    The branch is changed only to move it off a base that was rewritten.
+    The branch is changed only to move it off a base that was rewritten, or onto its parents' newest work.
     """
+    if not moving.move_finished(context):
+        return
     rewritten_base.move_to(context, rewritten_base.newest(context))
     task = context.task
     assert task.change is not None

@@ -2,16 +2,20 @@
 
 from codabot.agents.agent import AgentOutput
 from codabot.knowledge import document
-from codabot.loop import base, commit_messages, prompting, task_files
+from codabot.loop import base, commit_messages, prompting, recovery, task_files
 from codabot.loop.agent_step import ReadingStep
 from codabot.loop.answers import PlanAnswer, clean
 from codabot.loop.context import StepContext
+from codabot.loop.stacks import parts, waits
+from codabot.loop.stacks.family import Family, head_of
 from codabot.state import queries
 from codabot.tasks import events
 from codabot.tasks.errors import CodaError
 from codabot.tasks.records import NoteRef, Plan
+from codabot.tasks.task import Task
 
 LESSONS = 12
+OPEN_TASKS = 30
 FEEDBACK = ("plan_rejected", "rejection_explained", "changes_requested")
 
 
@@ -26,11 +30,16 @@ class PlanStep(ReadingStep[PlanAnswer]):
             _propose(
                 context, task_files.one_line(written.title), task_files.plan_from_markdown(written.body, 1)
             )
+        elif task.run is None and (wait := waits.wait_for(Family(context.repo.tasks), task)):
+            context.record(events.TaskWaiting(wait))
         else:
             super().__call__(context)
 
     def commit(self, context: StepContext) -> str:
-        """What would keep the plan from being committed is found now, before the plan is paid for."""
+        """The base, or its last parent's work if that is finished.
+
+        What would keep the plan from being committed is found now, before the plan is paid for.
+        """
         task, git, sha = context.task, context.git, base.ensure(context)
         git.filters.require_key(sha, context.repo.plan_paths(task)[0])
         if not context.branch.tip and git.possible_branch(task.branch) != task.branch:
@@ -38,12 +47,29 @@ class PlanStep(ReadingStep[PlanAnswer]):
                 f"A branch was made since this task began, whose name keeps git from making `{task.branch}`.",
                 "Rename that branch and retry, or cancel and ask again.",
             )
-        return sha
+        finished = Family(context.repo.tasks).standing(task).finished
+        return head_of(finished[-1]) if finished else sha
 
     def prompt(self, context: StepContext) -> str:
-        return prompting.prompt(context, recall=prompting.recalled(context), lessons=_past_feedback(context))
+        task, family = context.task, Family(context.repo.tasks)
+        parents = [parent for parent in family.parents(task) if parent.plan and not parent.delivery.merged]
+        others = [other for other in queries.unlanded(context.repo.tasks, OPEN_TASKS) if other.id != task.id]
+        return prompting.prompt(
+            context,
+            recall=prompting.recalled(context),
+            lessons=_past_feedback(context),
+            parents=parents,
+            present=[parent.id for parent in family.standing(task).finished[-1:]],
+            open_tasks=[_line(other) for other in others if other.plan and other.id not in task.stack.after],
+            most_parts=0 if task.stack.parent else parts.MOST_PARTS,
+        )
 
     def conclude(self, context: StepContext, answer: PlanAnswer, report: AgentOutput) -> None:
+        assert context.task.run is not None
+        is_split_again = answer.parts and context.task.stack.parent
+        if fault := "a part can't be split again" if is_split_again else parts.fault_in(answer):
+            recovery.ask_again(context, context.task.run, fault)
+            return
         title = task_files.one_line(answer.title) or context.task.title
         notes = _notes(context, answer.notes_used)
         _propose(context, title, task_files.plan_from_answer(answer, title, _next_revision(context), notes))
@@ -54,6 +80,11 @@ class PlanStep(ReadingStep[PlanAnswer]):
                 context, context.task.title, task_files.plan_from_markdown(body, _next_revision(context))
             )
         return bool(body)
+
+
+def _line(task: Task) -> str:
+    files = ", ".join(task.plan.files[:15]) if task.plan else ""
+    return task_files.one_line(f"- {task.title} ({task.id}, {task.status}): {files}", 600)
 
 
 def _next_revision(context: StepContext) -> int:

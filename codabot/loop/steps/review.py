@@ -12,7 +12,6 @@ from codabot.loop.answers import ReviewAnswer
 from codabot.loop.context import StepContext
 from codabot.loop.steps.checks import rounds
 from codabot.tasks import events
-from codabot.tasks.landing import Landing
 from codabot.tasks.records import Block, Finding
 
 DIFF_CHARACTERS = 120_000
@@ -116,7 +115,7 @@ def _said_since_approval(context: StepContext) -> list[str]:
         match entry.event:
             case events.PlanApproved():
                 said = []
-            case events.FollowUpRequested(landing=Landing(), text=text):
+            case events.FollowUpRequested(text=text) if entry.event.landing or entry.event.to_move:
                 said += [
                     text,
                     "Review above all what was done for this, in the latest commits of the branch.",

@@ -55,12 +55,14 @@ def _by_word(actions: Sequence[Action], state: State, text: str) -> Action | Non
 VERBS.update({action.verb: verb_for(action.verb) for action in ACTIONS.values()})
 
 
-def _for_several(name: str, *more: Param, required: bool) -> Callable[[Callable[..., Reply]], Verb]:
+def _for_several(
+    name: str, *more: Param, required: bool, about_ids: str = ""
+) -> Callable[[Callable[..., Reply]], Verb]:
     """Replace an action's verb by one that takes several tasks. Its help and its flags stay."""
 
     def register(function: Callable[..., Reply]) -> Verb:
         single = VERBS[name]
-        ids = Param("ID", "words", "The tasks: any unique part of each id.", required)
+        ids = Param("ID", "words", f"The tasks: any unique part of each id.{about_ids}", required)
         flags = [param for param in single.params if not param.positional]
         VERBS[name] = Verb(name, single.help, function, [ids, *more, *flags], right="approve")
         return VERBS[name]
@@ -73,25 +75,21 @@ def _named(call: Call, ids: str) -> list[tuple[Repo, Task]]:
     return list({task.reference: (repo, task) for repo, task in map(call.find, ids.split())}.values())
 
 
-@_for_several("approve", required=True)
+@_for_several("approve", required=True, about_ids=" `ID@2` approves only revision 2 of that plan.")
 def approve(call: Call, id_: str, land: bool, tonight: bool) -> Reply:
-    from codabot.service.decisions import TaskActions
+    from codabot.service import approvals
 
-    named, approved, refusals = _named(call, id_), [], []
-    for repo, task in named:
-        decide = TaskActions(call.service, call.actor, repo, task)
-        try:
-            approved.append(decide.approve_tonight(land=land) if tonight else decide.approve(land=land))
-        except CodaError as error:
-            if len(named) == 1:
-                raise
-            refusals.append(f"{task.id} was not approved. {error}")
-    text = "\n".join(map(ACTIONS["approve_and_land" if land else "approve"].outcome, approved))
-    if len(named) == 1:
-        return Reply(text, moved=approved[0])
-    if not approved:
-        raise CodaError("\n".join(refusals))
-    return Reply(text, batch=approved, footer="\n".join(refusals), failed=bool(refusals))
+    plans = approvals.named(call.service, id_.split(), call.repo_name)
+    outcome = approvals.approve(call.service, call.actor, plans, land=land, tonight=tonight)
+    if not outcome.approved:
+        raise outcome.refused[0][1] if len(plans) == 1 else CodaError(outcome.refusals)
+    said = ACTIONS["approve_and_land" if land else "approve"].outcome
+    if len(plans) == 1:
+        return Reply(said(outcome.approved[0]), moved=outcome.approved[0])
+    lines = (f"{said(task)} That is revision {task.plan.revision}." for task in outcome.approved if task.plan)
+    return Reply(
+        "\n".join(lines), batch=outcome.approved, footer=outcome.refusals, failed=bool(outcome.refused)
+    )
 
 
 @_for_several("land", Param("all", "flag", "Land every verified task, oldest first."), required=False)
