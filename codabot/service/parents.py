@@ -56,11 +56,12 @@ def _parent(service: Service, repo: Repo, name: str) -> Task:
     try:
         home, task = service.find(name, repo.key)
     except NotFound:
-        if not any(queries.ids_containing(r.tasks, name.lower()) for r in service.repos if r is not repo):
+        part = name.rpartition("/")[2].lower()
+        homes = (other for other in service.all_repos() if part and queries.ids_containing(other.tasks, part))
+        if (home := next(homes, repo)) is repo:
             raise
-        home, task = service.find(name)
     if home is not repo:
-        raise CodaError(f"{task.id} is in {home.name}, not {repo.name}.", "Name a task of the same repo.")
+        raise CodaError(f"`{name[:100]}` is in {home.name}, not {repo.name}.", "Name a task of this repo.")
     if task.status in (Status.REJECTED, Status.CANCELLED):
         raise CodaError(f"{task.id} was {task.status}, so nothing can wait for it.", "Leave it out.")
     is_empty = task.status is Status.COMPLETED and task.change is None and not task.delivery.merged

@@ -73,7 +73,7 @@ class Service:
     @property
     def repos(self) -> list[Repo]:
         if self._listed:
-            return self._all_repos()
+            return self.all_repos()
         return [home] if (home := self.home) else []
 
     @property
@@ -89,7 +89,8 @@ class Service:
         listed = [served.path for served in self.settings.repos]
         return [self._home_path, *listed] if self._home_path else listed
 
-    def _all_repos(self) -> list[Repo]:
+    def all_repos(self) -> list[Repo]:
+        """Also those that the settings list, which a command in one repo doesn't serve."""
         return list(dict.fromkeys(filter(None, map(self._open.at, self._paths()))))
 
     @cached_property
@@ -105,7 +106,7 @@ class Service:
             else LocalHost(file, served=served)
         )
         # The day's budget counts every listed repo, even for a command.
-        return LoopContext(file, host, self._all_repos)
+        return LoopContext(file, host, self.all_repos)
 
     @property
     def has_forges(self) -> bool:

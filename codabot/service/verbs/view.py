@@ -1,11 +1,12 @@
 """Verbs that show things, and change nothing."""
 
+import contextlib
 from collections import deque
 from dataclasses import asdict
 from datetime import datetime
 
 from codabot.config.values import parse_duration
-from codabot.service import bot_status, task_queries, wording
+from codabot.service import bot_status, branch_changes, task_queries, wording
 from codabot.service.verbs.verb import ID, Call, Param, Reply, verb
 from codabot.service.view import TaskView, view_of, views_of
 from codabot.state import queries
@@ -79,6 +80,9 @@ def _troubles(call: Call) -> str:
 )
 def status(call: Call, id_: str, all_: bool) -> Reply:
     """List tasks, with those that wait for you first, or show where one stands."""
+    for repo in call.repos:
+        with contextlib.suppress(CodaError, OSError):  # the verdicts say what can't be read
+            branch_changes.catch_up(repo)
     if id_:
         view = view_of(call.service, call.find(id_)[1], call.actor)
         return Reply(rows=[_row(call, view)], shown=view, footer=_troubles(call))
