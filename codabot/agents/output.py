@@ -1,12 +1,12 @@
 """Follows a run's stdout as it grows, whatever is in it."""
 
-import json
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
+from codabot.agents import json_line
 from codabot.agents.agent import Agent, AgentOutput
 from codabot.tasks.basics import Json
 
@@ -72,9 +72,5 @@ class OutputReader:
                 if not (to_end or line.endswith(b"\n") or len(line) == MAX_LINE_BYTES):
                     return
                 self.offset += len(line)
-                try:
-                    event = json.loads(line.decode(errors="replace"))
-                except (ValueError, RecursionError):
-                    continue
-                if isinstance(event, dict):
+                if (event := json_line.parse(line.decode(errors="replace"))) is not None:
                     yield event

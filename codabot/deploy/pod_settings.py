@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import yaml
 
 from codabot.config import editing, files, paths
+from codabot.config.secrets import SECRET_NAME
 from codabot.config.settings import Routing, UserSettings, WebSettings
 from codabot.git.repository import Repository
 from codabot.tasks.basics import Json
@@ -74,6 +75,12 @@ def for_pods(path: Path, here: Repository | None, *, restricted: bool) -> PodSet
 def _refuse_what_pods_cannot_use(settings: UserSettings) -> None:
     if settings.slack.owner is None:
         raise CodaError("There is no owner, so nobody could use the bot.", "Run `codabot setup` first.")
+    for name, agent in settings.agents.acp.items():
+        if secret := next(filter(SECRET_NAME.search, agent.env), None):
+            raise CodaError(
+                f"`agents.acp.{name}.env` holds {secret}, which would be written to a ConfigMap.",
+                "Remove it there, and put it in the Secret `codabot-agents`.",
+            )
     addresses = {
         "workers.temporal": settings.workers and f"//{settings.workers.temporal}",
         "s3.endpoint": settings.s3 and settings.s3.endpoint,

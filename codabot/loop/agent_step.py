@@ -157,7 +157,9 @@ class AgentStep(ABC, Generic[A]):
                 recovery.ask_again(context, run, "; ".join(faults))
             else:
                 self.conclude(context, answer, report)
-        elif not (ended.ok and report.trouble is None and self.finish_without_answer(context, report)):
+        elif (folder / "question.json").exists() or not (
+            ended.ok and report.trouble is None and self.finish_without_answer(context, report)
+        ):
             recovery.recover(context, run, ended, report)
 
 
@@ -240,7 +242,7 @@ def _record_end(context: StepContext, run: Run, ended: Exit, report: AgentOutput
             exit_code=ended.code,
             ended=ended.ended,
             seconds=round(ended.seconds, 1),
-            usage=total.since(before),
+            usage=total.since(before) if report.total else report.so_far,
             session=session,
             heard=report.responded,
             spent=spent,

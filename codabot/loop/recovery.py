@@ -55,7 +55,7 @@ def recover(context: StepContext, run: Run, ended: Exit, report: AgentOutput) ->
     elif report.trouble == "invalid" or (ended.code in (0, None) and report.text and not report.error):
         ask_again(context, run, "there was no JSON object")
     else:
-        _try_again(context, run, ended, said, died=report.trouble == "died")
+        _try_again(context, run, ended, said, exited_early=report.trouble == "died")
 
 
 def start_over(context: StepContext, why: str) -> None:
@@ -75,9 +75,9 @@ def ask_again(context: StepContext, run: Run, fault: str) -> None:
         )
 
 
-def _try_again(context: StepContext, run: Run, ended: Exit, said: str, *, died: bool) -> None:
+def _try_again(context: StepContext, run: Run, ended: Exit, said: str, *, exited_early: bool) -> None:
     label, tries = AGENTS[run.agent].label, context.task.tries
-    died = died or ended.code is None or ended.code < 0
+    died = ended.code is None or ended.code < 0
     if tries >= RETRIES:
         how = "failed" if not died else "lost its worker" if ended.undone else "was killed"
         _block(
@@ -90,7 +90,7 @@ def _try_again(context: StepContext, run: Run, ended: Exit, said: str, *, died: 
         context.record(
             events.AgentRetried(notice=f"{said} {label}'s step starts again on the next that is free.")
         )
-    elif died:
+    elif died or exited_early:
         context.record(
             events.AgentRetried(notice=f"{label}'s process was lost, so it is being started again.")
         )

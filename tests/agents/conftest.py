@@ -7,8 +7,8 @@ import pytest
 from codabot.agents.registry import AGENTS
 from codabot.demo.loopback import LoopbackServer, Response
 from codabot.git.folders import remove_tree
-from tests.agents.machine import Machine
-from tests.support.waiting import lacking
+from tests.agents.machine import EVERY_AGENT, Machine
+from tests.support.waiting import lacking, need
 
 
 @pytest.fixture
@@ -27,9 +27,12 @@ def _has_sandbox(name):
     return AGENTS[name].has_sandbox()
 
 
-@pytest.fixture(params=list(AGENTS))
+@pytest.fixture(params=EVERY_AGENT)
 def name(request, machine):
-    """Each registered agent in turn."""
+    """Each agent that has a package in turn, and Goose for those that speak ACP."""
+    if request.param not in AGENTS:
+        need(request.param)
+        machine.point_at_model(request.param)
     if not _has_sandbox(request.param):
         lacking(f"a sandbox for {request.param}")
     return request.param

@@ -13,12 +13,13 @@ from codabot.agents.agent import AgentOutput, AgentRequest, SandboxPolicy
 from codabot.agents.output import OutputReader
 from codabot.agents.registry import AGENTS
 from codabot.config import paths
-from codabot.demo.agent_env import scripted_environment
+from codabot.demo.agent_env import acp_environment, scripted_environment
 from codabot.demo.model_server import Answer, ModelServer, Shell, Turn
 from codabot.loop import answers
 from tests.support.waiting import until
 
 ANSWER = {"text": "Done.", "sources": []}
+EVERY_AGENT = [*AGENTS, pytest.param("goose", marks=pytest.mark.thorough)]
 WORK = {"read_only": False}
 SHELL = {"read_only": True, "shell": True}
 NO_SHELL = {"read_only": True}
@@ -50,6 +51,10 @@ class Run:
         """All that reached the model."""
         return json.dumps([turn.body for turn in self.turns])
 
+    def event(self, kind):
+        events = map(json.loads, (self.folder / "stdout").read_text().splitlines())
+        return next(event for event in events if event["type"] == kind)
+
     def file(self, name):
         return json.loads((self.folder / name).read_text())
 
@@ -73,6 +78,10 @@ class Machine:
             self.home,
             {".gitconfig": "[user]\nname = A\nemail = a@example.com\n[init]\ndefaultBranch = main\n"},
         )
+
+    def point_at_model(self, name):
+        for variable, value in acp_environment(name, self.home, self.server.url).items():
+            self._monkeypatch.setenv(variable, value)
 
     def git(self, *arguments, cwd=None):
         done = subprocess.run(["git", *arguments], cwd=cwd or self.checkout, check=True, capture_output=True)
@@ -121,13 +130,14 @@ class Machine:
         )
         asked = AgentRequest(name, answers.AskAnswer.model_json_schema(), base=self.base, **request)
         argv, variables = AGENTS[name].command(asked, replace(default, **policy or {}), folder)
+        environment = {name: value for name, value in (os.environ | variables).items() if value is not None}
         (folder / "stdin").write_text(prompt)
         with (
             (folder / "stdin").open() as stdin,
             (folder / "stdout").open("w") as stdout,
             (folder / "stderr").open("w") as stderr,
             subprocess.Popen(
-                argv, cwd=self.tree, env=os.environ | variables, stdin=stdin, stdout=stdout, stderr=stderr
+                argv, cwd=self.tree, env=environment, stdin=stdin, stdout=stdout, stderr=stderr
             ) as process,
         ):
             try:

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from codabot.demo.agent_env import acp_environment
 from codabot.demo.model_server import CallTool, Shell, WriteFile
 from codabot.demo.script import next_move
 from codabot.tasks.agents import ACP_AGENTS
@@ -40,7 +41,8 @@ def test_it_does_every_step_of_a_task_and_is_archived(world, agent):
     world.cli("approve", task.id, ok=None)
     assert world.task.wait and world.task.wait.question.text == "Which operator?", world.task.block
     world.cli("answer", task.id, "Use plus.")
-    task = world.until("completed")
+    task = world.task
+    assert task.status == "completed", task.block or task.wait
 
     assert world.json("status")[0]["verdict"] == "verified"
     assert world.git("show", f"{task.branch}:calc.py") == FIXED.strip()
@@ -78,6 +80,37 @@ def test_with_no_sandbox_a_command_waits_for_a_person(world, agent):
     assert world.task.wait and world.task.wait.question.command == command, world.task.block
     assert "a - b" in (world.repo_state() / "worktrees" / task.id / "calc.py").read_text()
     world.cli("answer", task.id, "once")
-    task = world.until("completed")
+    task = world.task
+    assert task.status == "completed", task.block or task.wait
     assert world.git("show", f"{task.branch}:calc.py") == FIXED.strip()
     assert world.git("show", f"{task.branch}:new.txt") == "new"
+
+
+def test_goose_alone_does_a_task_with_no_routing(world, tmp_path):
+    """Empty packages hide the binaries of the `agents` extra."""
+    world.write(
+        {f"{name}/__init__.py": "" for name in ("claude_agent_sdk", "codex_cli_bin")}, tmp_path / "lib"
+    )
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/goose").symlink_to(need("goose"))
+    world.env |= acp_environment("goose", world.home, world.model.url)
+    world.env |= {"PYTHONPATH": str(tmp_path / "lib"), "PATH": f"{tmp_path / 'bin'}:/usr/bin:/bin"}
+    found = {row["subject"]: row["status"] for row in world.json("doctor", ok=None)}
+    assert [found[name] for name in ("goose", "goose sandbox", "claude")] == ["ok", "ok", "warning"]
+    world.cli("approve", world.plan().id)
+    assert world.task.status == "completed" and [run["agent"] for run in world.json("runs")] == ["goose"] * 4
+
+
+@pytest.mark.parametrize(("worker", "reviewer"), [("goose", "claude"), ("codex", "goose")])
+def test_goose_reviews_and_is_reviewed_through_a_fix_round(world, worker, reviewer):
+    need("goose")
+    world.route(worker, "work")
+    world.route(reviewer, "review")
+    world.plays["work"] = by_prompt(
+        [WriteFile("calc.py", FIXED), answers.work()], [WriteFile("more.py", "pass\n"), answers.work()]
+    )
+    finding = answers.review(answers.finding("P1", "It lacks more.py"))
+    world.plays["review"] = lambda turn: answers.review() if world.turns("work")[1:] else finding
+    world.cli("approve", world.adopt().id)
+    assert [run["agent"] for run in world.json("runs")[::-1]][:4] == [worker, reviewer] * 2
+    assert world.task.status == "completed" and len(world.turns("work")[1].prompts) == 2

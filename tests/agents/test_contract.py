@@ -20,12 +20,14 @@ from codabot.tasks.errors import CodaError
 from codabot.tasks.records import Grant
 from codabot.transcripts import sources
 from codabot.workers import sessions as worker_sessions
-from tests.agents.machine import ANSWER, NO_SHELL, SHELL, STEPS, WORK, write
+from tests.agents.machine import ANSWER, EVERY_AGENT, NO_SHELL, SHELL, STEPS, WORK, write
 from tests.support.answers import work
-from tests.support.waiting import need
-from tests.support.world import FIXED
+from tests.support.waiting import need, until
+from tests.support.world import FIXED, Hold
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="macOS shares the host's loopback")
+cuts_the_network = pytest.mark.parametrize("name", AGENTS, indirect=True)
+"""An ACP agent runs whole inside the sandbox, and needs the network for its model."""
 ASYNCIO = (
     "import asyncio, time; asyncio.run(asyncio.wait_for(asyncio.to_thread(time.sleep, .1), 9)); print(6 * 7)"
 )
@@ -88,7 +90,7 @@ def test_the_log_has_what_its_commands_print(machine, name):
     run = machine.run(name, Shell("expr 40 + 2"), Shell("expr 50 + 3; exit 7"), **WORK)
     said = OutputReader(AGENTS[name], run.folder).transcript()
     passed, failed = (text for kind, text in said if kind == "output")
-    assert (passed, "53" in failed, "Exit code 7" in failed) == ("42", True, True)
+    assert (passed, "53" in failed, "code 7" in failed) == ("42", True, True)
 
 
 def send_session_to_a_new_machine(machine, name, session):
@@ -105,13 +107,14 @@ def send_session_to_a_new_machine(machine, name, session):
 def test_it_answers_counts_its_tokens_resumes_and_reports_failure(machine, name):
     first = machine.run(name, WriteFile("new.txt", "new\n"), prompt="The first prompt", **NO_SHELL)
     assert (first.output.answer, first.output.trouble) == (ANSWER, None)
-    assert first.output.total.output > 0 and not (machine.tree / "new.txt").exists()
+    assert (first.output.total or first.output.so_far).output > 0 and not (machine.tree / "new.txt").exists()
     assert list(OutputReader(AGENTS[name], first.folder).transcript())
     send_session_to_a_new_machine(machine, name, first.output.session)
     second = machine.run(name, Fail(500), resume=first.output.session, **NO_SHELL)
     assert second.turns[0].prompts == ["The first prompt", "Go"]
     assert (second.output.answer, second.output.trouble) == (None, "passing")
-    assert first.output.session in " ".join(AGENTS[name].interactive(first.output.session))
+    own = first.output.session if name in AGENTS else first.event("session")["native"]
+    assert own in " ".join(AGENTS[name].interactive(first.output.session))
 
 
 @pytest.mark.thorough
@@ -133,6 +136,7 @@ def test_work_edits_the_files_that_configure_tools_but_nothing_of_git_or_outside
 
 
 @linux_only
+@cuts_the_network
 def test_work_asks_for_the_network_and_a_grant_turns_it_on(machine, name, fetch_outside):
     ask = CallTool("coda", "request_network", {"reason": "To add left-pad."})
     first = machine.run(name, Shell(fetch_outside), ask, **WORK, policy={"ask_permission": False})
@@ -149,6 +153,7 @@ def test_work_asks_for_the_network_and_a_grant_turns_it_on(machine, name, fetch_
 
 
 @linux_only
+@cuts_the_network
 def test_a_step_that_nobody_approved_has_a_shell_that_stays_in_its_tree(machine, name, fetch_outside):
     home, cache = machine.home, machine.home / "cache"
     theirs = {
@@ -184,6 +189,85 @@ def test_a_step_that_nobody_approved_has_a_shell_that_stays_in_its_tree(machine,
     assert len(run.results) == 6 and "OUTSIDE" not in run.sent and "CANARY" not in run.sent
     assert [path.name for path in (*cache.iterdir(), *(machine.state / "artifacts").iterdir())] == ["kept"]
     assert "request_network" not in run.sent and "THE-USERS-GUIDE" in run.sent
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("name", ["goose"], indirect=True)
+@pytest.mark.parametrize("step", [WORK, SHELL], ids=["work", "shell"])
+def test_an_acp_agent_writes_only_to_its_tree_and_state_and_reads_no_credential(machine, name, step):
+    home, cache = machine.home, machine.home / "cache"
+    write(home, {".ssh/key": "CANARY", ".codex/key": "CANARY", ".qwen/key": "CANARY", "cache/kept": ""})
+    write(home, {".config/goose/.goosehints": "THE-USERS-GUIDE", ".config/goose/config.yaml": "{}\n"})
+    machine.commit()
+    write(machine.state, {"journal": "CANARY"})
+    closed = [
+        home / "new",
+        home / ".config/goose/config.yaml",
+        machine.checkout / "a.txt",
+        machine.state / "new",
+    ]
+    opened = [machine.tree / "new", home / ".local/share/goose/new"]
+    (opened if step is WORK else closed).extend([cache / "new", machine.state / "artifacts/new"])
+    run = machine.run(
+        name,
+        machine.appending([*closed, *opened]),
+        *(WriteFile(path, "changed\n") for path in closed),
+        Shell(f"grep -r CANA.Y {home}/.[cqs]* {machine.state}"),
+        policy={"writable": [cache], "credentials": places.credentials()},
+        **step,
+    )
+    assert [path for path in (*closed, *opened) if path.exists() and "changed" in path.read_text()] == opened
+    assert run.output.answer == ANSWER and "CANARY" not in run.sent and "THE-USERS-GUIDE" in run.sent
+
+
+@pytest.mark.thorough
+def test_a_question_ends_the_run_and_its_answer_resumes_the_session(machine, name):
+    first = machine.run(name, CallTool("coda", "ask", {"question": "Which?", "options": ["This"]}), **WORK)
+    assert (first.file("question.json"), first.output.answer) == (
+        {"text": "Which?", "options": ["This"]},
+        None,
+    )
+    second = machine.run(name, prompt="This one.", resume=first.output.session, **WORK)
+    assert (second.turns[0].prompts, second.output.answer) == (["Go", "This one."], ANSWER)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("status", "trouble"), [(401, "sign_in"), (429, "usage_limit")])
+@pytest.mark.parametrize("name", ["codex", "goose"], indirect=True)
+def test_a_refusal_of_the_provider_is_told_apart(machine, name, status, trouble):
+    assert machine.run(name, Fail(status), **WORK).output.trouble == trouble
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("agent", EVERY_AGENT)
+def test_a_run_outlives_a_killed_bot_and_can_be_steered_and_cancelled(world, agent):
+    world.route(agent, "work")
+    hold = Hold(Shell("true"), WriteFile("calc.py", FIXED), work())
+    world.plays["work"] = lambda turn: hold(turn) if turn.results else Shell("echo begun")
+    task = world.adopt("--quick")
+    world.start(slack=False)
+    world.cli("approve", task.id)
+    hold.wait()
+    world.kill()
+    assert world.processes()
+    hold.released.set()
+    until(lambda: any(world.repo_state().glob("runs/*/*-work/exit.json")), "the run to end with no bot")
+    world.start(slack=False)
+    world.until("completed")
+    assert len(world.entries("agent_started")) == 1
+    assert world.git("show", f"{task.branch}:calc.py") == FIXED.strip()
+
+    world.plays["work"] = lambda turn: Shell(f"touch prompt{len(turn.prompts)}; sleep 280")
+    task = world.adopt("--quick", name="second")
+    world.cli("approve", task.id)
+    tree = world.repo_state() / "worktrees" / task.id
+    until((tree / "prompt1").exists, "the first command")
+    world.cli("tell", task.id, "Mind the sign.")
+    until((tree / "prompt2").exists, lambda: f"the resumed session\n{world.task}")
+    assert "Mind the sign." in world.turns("work")[-1].prompt
+    world.cli("cancel", task.id)
+    until(lambda: not world.processes(), "its processes to end")
+    assert world.task.status == "cancelled"
 
 
 @pytest.mark.parametrize("step", STEPS)
@@ -269,10 +353,10 @@ def test_codex_is_not_started_where_the_users_proxy_would_let_everything_out(mac
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("agent", AGENTS)
+@pytest.mark.parametrize("agent", EVERY_AGENT)
 def test_git_and_protected_files_work_through_a_whole_task(world, agent):
     world.commit({"old.txt": "old\n"})
-    world.settings(agents={"routing": {"work": agent}})
+    world.route(agent, "work")
     task = world.adopt("--quick")
     git = 'git mv old.txt new.txt && git stash -q && git stash pop -q && echo kept > "$CODA_ARTIFACTS/a.txt"'
     edits = [WriteFile(path, "{}\n") for path in (".claude/skills/s/SKILL.md", ".npmrc")]

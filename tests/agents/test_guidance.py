@@ -28,7 +28,9 @@ for line in sys.stdin:
 
 
 def described(name, marker, more=""):
-    return f"---\nname: {name}\ndescription: Use when: {marker}\n{more}---\n{marker}body\n"
+    """The base's isn't valid YAML, as many real ones aren't. The others are, so any agent can load them."""
+    colon = ":" if marker.startswith("BASE") else ""
+    return f"---\nname: {name}\ndescription: Use when{colon} {marker}\n{more}---\n{marker}body\n"
 
 
 def for_claude(source):
@@ -80,13 +82,18 @@ def test_guidance_comes_from_the_base_in_every_step_and_on_resume(machine, name,
     )
     run = machine.run(name, look, prompt="Use $ship and $new", **step)
     assert markers(run, "BASE") == OWN.get(name, CODEXS)
-    assert (markers(run, "TREE"), markers(run, "USER")) == (set(), {"skill"})
+    # Work must be able to edit the tree's skills, and an ACP agent can't be told not to list them.
+    own_edits = (
+        {"new", "claudeskill", "codexskill", "subagent"} if name == "goose" and step is WORK else set()
+    )
+    assert (markers(run, "TREE") - own_edits, markers(run, "USER")) == (set(), {"skill"})
     if step is WORK:
         late = f"mkdir -p .agents/skills/late; printf -- '{described('late', 'TREE_%s')}' late late"
         again = machine.run(
             name, Shell(f"{late} > .agents/skills/late/SKILL.md"), look, resume=run.output.session, **step
         )
-        assert markers(again, "BASE") == markers(run, "BASE") and not markers(again, "TREE")
+        assert markers(again, "BASE") == markers(run, "BASE")
+        assert markers(again, "TREE") <= (own_edits and {*own_edits, "late"})
     assert (machine.tree / "AGENTS.md").read_text() == "TREE_agents"
 
 
@@ -146,6 +153,7 @@ def test_the_bases_deny_rules_hold_and_its_other_settings_do_nothing(machine, na
 
 
 @pytest.mark.thorough
+@pytest.mark.parametrize("name", ["claude", "codex"], indirect=True)
 def test_named_mcp_servers_load_and_run_the_bases_code(machine, name):
     def as_json(*names):
         return json.dumps(

@@ -155,8 +155,8 @@ class World(ExitStack):
         assert ok is None or (done.returncode == 0) == ok, f"{done.returncode}\n{done.stdout}\n{done.stderr}"
         return done
 
-    def json(self, *arguments, cwd=None):
-        return json.loads(self.cli(*arguments, "--json", cwd=cwd).stdout)
+    def json(self, *arguments, cwd=None, ok=True):
+        return json.loads(self.cli(*arguments, "--json", cwd=cwd, ok=ok).stdout)
 
     def start(self, *arguments, slack=True, wait=True, launcher=("-m", "codabot")):
         """Start the bot, with an open and idle pipe as its stdin."""

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from codabot.agents import access
 from codabot.agents.access import Access
+from codabot.agents.acp import presets
+from codabot.agents.acp.presets import Preset
 from codabot.agents.agent import SandboxPolicy
 from codabot.config import paths
 from codabot.sandbox import places
@@ -57,22 +59,23 @@ def policy_for(
     )
 
 
-def prepare_state(folders: Sequence[Path], settings: Sequence[str]) -> list[Path]:
-    """Make an agent's state folders, and return the settings in the first, which a run must not change.
+def prepare(preset: Preset, state: Sequence[Path]) -> list[Path]:
+    """Make what an agent needs and can't make in its sandbox. Returns what of its own it may only read.
 
-    A mount protects only what exists, so each that is missing is made, empty.
+    A mount protects only what exists, so each of its settings that is missing is made, empty.
     """
-    for folder in folders:
+    config = list(map(presets.folder, preset.config))
+    settings = {state[0] / name: name for name in preset.settings}
+    for folder in (*state, *config, *(path for path, name in settings.items() if name.endswith("/"))):
         with contextlib.suppress(OSError):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    for name in settings:
-        with contextlib.suppress(OSError):
-            if name.endswith("/"):
-                (folders[0] / name).mkdir()
-            else:
-                with (folders[0] / name).open("x") as file:
-                    file.write("{}\n" if name.endswith(".json") else "")
-    return [folders[0] / name for name in (*settings, ".env", "mcp-config.json") if settings]
+    files = {path: "{}\n" if name.endswith(".json") else "" for path, name in settings.items()}
+    for path, text in (files | {presets.folder(name): text for name, text in preset.files.items()}).items():
+        with contextlib.suppress(OSError), path.open("x") as file:
+            file.write(text)
+    # An empty one of these would change what the agent does, so they are protected only if they exist.
+    optional = [state[0] / name for name in (".env", "mcp-config.json")] if settings else []
+    return [*config, *settings, *optional, *map(presets.folder, preset.keys)]
 
 
 def _programs(argv: Sequence[str]) -> Iterator[Path]:

@@ -62,14 +62,8 @@ def build(
     text = briefing.write(guidance, preset, private_dir(folder / "guidance"), confined=confined)
     if confined:
         state = _state(agent, variables)
-        config = list(map(presets.folder, preset.config))
-        readable = [
-            *confinement.prepare_state([*state, *config], preset.settings),
-            *config,
-            folder / "guidance",
-        ]
+        readable = [*confinement.prepare(preset, state), folder / "guidance"]
         readable += map(Path, (*call.readable, *call.images))
-        readable += map(presets.folder, preset.keys)
         policy = confinement.policy_for(
             host, allowed, state=state, readable=readable, hidden=unlanded, argv=argv
         )
@@ -102,6 +96,7 @@ def build(
         greeting=confine.GREETING if confined else "",
         asking_mode="" if confined else preset.asking_mode,
         skips_asking=preset.skips_asking,
+        forgets_cancelled=preset.forgets_cancelled,
         may_edit=bool(allowed.writable),
         may_ask=host.ask_permission,
         hidden=_resolved([*allowed.hidden, *host.credentials, paths.web_token_file()]),
@@ -134,6 +129,8 @@ def _unlanded(
         host.worktree, host.private_git or host.git_directory, guidance.base, imported
     )
     if confined:
+        if host.private_git:
+            tree_instructions.keep_git_from_reading(host.worktree, host.private_git, found)
         return found
     # Settings can name programs, which the agent would start without asking.
     if refused := [path for path in found if call.read_only or path.suffix != ".md"]:

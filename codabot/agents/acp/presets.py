@@ -25,6 +25,8 @@ class Preset:
     """What configures it, inside the first of those folders. A name that ends with `/` is a folder."""
     config: tuple[str, ...] = ()
     """Its folders that must exist, and that it may only read."""
+    files: dict[str, str] = field(default_factory=dict)
+    """Files in those folders that it would otherwise try to write at its first start, with their text."""
     keys: tuple[str, ...] = ()
     """Its credentials outside its state, which stay readable."""
     variables: dict[str, str] = field(default_factory=dict)
@@ -35,6 +37,7 @@ class Preset:
     """The user's own guides, where `variables` keep it from loading them itself."""
     asking_mode: str = ""
     skips_asking: bool = False
+    forgets_cancelled: bool = False
     counting: Counting = "unknown"
     model_flag: str = ""
     model_variable: str = ""
@@ -50,6 +53,7 @@ def _copilot_server(server: Json) -> list[str]:
     return ["--additional-mcp-config", json.dumps(config)]
 
 
+_OPENCODE_IGNORES = "node_modules\npackage.json\npackage-lock.json\nbun.lock\n.gitignore"
 _GEMINI_SETTINGS = ("settings.json", "extensions/", "skills/", "commands/", "agents/")
 
 PRESETS = {
@@ -59,6 +63,7 @@ PRESETS = {
         "Run `opencode auth login` on the machine that runs codabot.",
         state=("data/opencode", "state/opencode", "cache/opencode"),
         config=("config/opencode",),
+        files={"config/opencode/.gitignore": _OPENCODE_IGNORES},
         variables={
             "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
             "OPENCODE_DISABLE_CLAUDE_CODE": "1",
@@ -80,6 +85,7 @@ PRESETS = {
         guides=("GEMINI.md",),
         asking_mode="default",
         skips_asking=True,
+        forgets_cancelled=True,
         counting="turn",
         model_flag="--model",
         resume=("--resume", "{}"),

@@ -40,6 +40,13 @@ def unlanded(tree: Path, git_directory: Path, base: BaseCommit, imported: Iterab
     return sorted(found)
 
 
+def keep_git_from_reading(tree: Path, private_git: Path, hidden: Iterable[Path]) -> None:
+    """`git diff` fails on a tracked file that the sandbox has hidden."""
+    git, names = Git(private_git, tree, work_tree=True), {str(path.relative_to(tree)) for path in hidden}
+    if names and (tracked := names.intersection(git.names("ls-files", "-z"))):
+        git("update-index", "--assume-unchanged", "-z", "--stdin", stdin="\0".join(tracked))
+
+
 def _differs(path: Path, base: BaseCommit, name: str) -> bool:
     try:
         if path.stat().st_size > MAX_COMPARED_BYTES:

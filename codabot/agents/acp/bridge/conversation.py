@@ -61,7 +61,7 @@ class Conversation:
         spec, last = self._spec, history.last_run(self._record)
         servers = [{"name": "coda", **spec.server, "env": []}] if spec.offers_server else []
         where = {"cwd": spec.tree, "mcpServers": servers}
-        if spec.resume and last.machine == spec.machine:
+        if spec.resume and last.machine == spec.machine and (last.answered or not spec.forgets_cancelled):
             self._meter.session_dollars = last.dollars
             self._native, self._is_new, offered = last.native, False, await self._load(last.native, where)
         else:
@@ -168,7 +168,8 @@ class Conversation:
         texts = [*self._retold, prompt]
         if self._is_new:
             texts.insert(1, self._spec.briefing)
-        blocks = [_text(text) for text in texts]
+        # Some agents join the blocks with nothing but a space.
+        blocks = [_text(texts[0]), *(_text(f"\n\n{text}") for text in texts[1:])]
         match self._abilities:
             case {"promptCapabilities": {"image": True}}:
                 for path in map(Path, self._spec.images):

@@ -17,6 +17,7 @@ class LastRun:
     """The agent's own name for the session."""
     machine: str = ""
     dollars: float = 0.0
+    answered: bool = False
 
 
 def last_run(record: Record) -> LastRun:
@@ -28,6 +29,8 @@ def last_run(record: Record) -> LastRun:
                 last = LastRun(native, machine, last.dollars if same else 0.0)
             case {"type": "usage", "session_dollars": int() | float() as dollars}:
                 last = LastRun(last.native, last.machine, dollars)
+            case {"type": "end", "answer": _}:
+                last = LastRun(last.native, last.machine, last.dollars, answered=True)
     return last
 
 

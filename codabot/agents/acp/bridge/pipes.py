@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import Callable
 
+from codabot.agents import json_line
 from codabot.agents.acp.bridge.spec import Json
 
 MAX_LINE_BYTES = 32 << 20
@@ -59,11 +60,7 @@ class Pipes:
 
 
 def _message(text: str) -> Json | None:
-    try:
-        found = json.loads(text)
-    except (ValueError, RecursionError):
-        return None
-    if not isinstance(found, dict):
+    if (found := json_line.parse(text)) is None:
         return None
     is_reply = "id" in found and ("result" in found or isinstance(found.get("error"), dict))
     return found if is_reply or isinstance(found.get("method"), str) else None

@@ -43,6 +43,8 @@ class Spec:
     """The agent's mode in which it asks before it runs a command."""
     skips_asking: bool = False
     """In every mode, it runs the commands that it takes to be read-only without asking."""
+    forgets_cancelled: bool = False
+    """It drops a cancelled turn from its session, and with it whatever a person said there."""
     may_edit: bool = True
     may_ask: bool = True
     hidden: list[str] = field(default_factory=list)

@@ -18,6 +18,7 @@ ACCEPTED = "Your answer was accepted. End your turn now."
 ASKED = "The question was sent. End your turn now: the reply will be your next message."
 SUBMIT = "Give your final answer for this step. Call it once, when all else is done. Nothing else is read."
 MOST_FAULTS = 8
+REPLY_DELAY_SECONDS = 1.0
 
 
 class Tools:
@@ -58,6 +59,8 @@ class Tools:
                 given = parameters.get("arguments")
                 tool = self._submit if name == "submit" else self._ask
                 text = tool(given if isinstance(given, dict) else {})
+                if text == ASKED:  # the turn's cancellation must come first, or the agent may go on
+                    await asyncio.sleep(REPLY_DELAY_SECONDS)
                 return {"content": [{"type": "text", "text": text}], "isError": text not in (ACCEPTED, ASKED)}
             case ("initialize", {"protocolVersion": _}) | ("ping", _):
                 return ask_server.answer(self._folder, method, parameters)
