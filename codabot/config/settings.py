@@ -25,6 +25,7 @@ from codabot.config.values import (
     Words,
 )
 from codabot.config.workers import WorkerSettings
+from codabot.tasks.agent_choice import MODEL_NAME, why_no_effort
 from codabot.tasks.agents import ACP_AGENTS, BUILT_IN_AGENTS, PACKAGED_AGENTS, RESERVED_NAMES
 
 
@@ -51,8 +52,18 @@ class SlackSettings(Section):
 class Route(Section):
     agent: WrittenAgentName
     """An agent's name, such as `claude`, `codex` or `goose`; or `other`: one that doesn't do Work."""
-    model: str | None = Field(default=None, pattern=r"^\w[^\s]*$")
+    model: str | None = Field(default=None, pattern=MODEL_NAME)
     """The model to ask that agent for. The default is the agent's own."""
+    effort: Annotated[str, AnyCase] | None = None
+    """How hard it thinks: `low`, `medium`, `high`, `xhigh` or `max`, and for Codex `minimal` or `ultra`.
+    The default is the agent's own."""
+
+    @model_validator(mode="after")
+    def _known_effort(self) -> Self:
+        agent = None if self.agent == "other" else self.agent
+        if self.effort is not None and (why := why_no_effort(self.effort, agent)):
+            raise error_at(("effort",), why)
+        return self
 
     @model_validator(mode="before")
     @classmethod
@@ -120,8 +131,9 @@ class AgentSettings(Section):
     """The names of the MCP servers, yours or a project's, that agents get."""
     retry_delay: Duration = timedelta(seconds=30)
     """The pause before a run that hit a passing error is tried again."""
-    on_usage_limit: Annotated[Literal["wait", "switch"], AnyCase] = "wait"
-    """`wait` for the limit to reset, or `switch` to the other agent."""
+    on_usage_limit: Literal["wait", "switch"] | list[str] = "wait"
+    """`wait` for the limit to reset, `switch` to another agent, or a list of the agents that take over in
+    turn, such as `[claude, codex, goose]`."""
     acp: dict[WrittenAgentName, AcpAgentSettings] = Field(default_factory=dict)
     """Agents that speak the Agent Client Protocol, by name: your own, or changes to a built-in one."""
 
@@ -133,7 +145,17 @@ class AgentSettings(Section):
             if not agent.command and name not in ACP_AGENTS:
                 raise error_at(("acp", name), "it needs a `command`, such as [my-agent, --acp]")
         self.routing.check_names(self.acp)
+        for name in self.on_usage_limit if isinstance(self.on_usage_limit, list) else ():
+            if why := why_unknown(name, self.acp):
+                raise error_at(("on_usage_limit",), f"write `wait`, `switch` or a list of agents: {why}")
         return self
+
+    @field_validator("on_usage_limit", mode="before")
+    @classmethod
+    def _word_or_agents(cls, value: Any) -> Any:
+        written = value if isinstance(value, list) else str(value).split(",")
+        words = [str(word).strip().lower() for word in written]
+        return words[0] if words in (["wait"], ["switch"]) else words
 
 
 class Budget(Section):

@@ -3,19 +3,18 @@
 import contextlib
 import json
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from codabot.agents import registry
 from codabot.agents.agent import AgentOutput, AgentRequest
 from codabot.agents.output import OutputReader
 from codabot.agents.registry import AGENTS
 from codabot.config.secrets import redact
 from codabot.git.worktree import Worktree, remove_tree
-from codabot.loop import artifacts, base, budget, kept_work, prompting, recovery, routing, trees, untrusted
+from codabot.loop import artifacts, base, budget, kept_work, prompting, recovery, routing, trees
 from codabot.loop.context import StepContext
 from codabot.loop.host import Job
 from codabot.loop.shell import Outcome
@@ -23,7 +22,7 @@ from codabot.runner import process
 from codabot.runner.process import Exit
 from codabot.state.disk import private_dir
 from codabot.tasks import events
-from codabot.tasks.basics import CODABOT, AgentName, Usage
+from codabot.tasks.basics import CODABOT, Usage
 from codabot.tasks.errors import CodaError
 from codabot.tasks.records import Progress, Run, RunStatus, Session
 from codabot.transcripts import inbox
@@ -78,7 +77,9 @@ class AgentStep(ABC, Generic[A]):
         if wait := budget.reached(allowances, Usage()):
             context.record(events.TaskWaiting(wait=wait))
             return
-        agent, model = self._choose(context)
+        usable = routing.usable_for(context)
+        chosen = routing.choose(context, usable)
+        agent = chosen.agent
         place = self.enter(context)
         task, worktree = context.task, place.worktree
         assert task.step is not None
@@ -92,7 +93,8 @@ class AgentStep(ABC, Generic[A]):
             shell=self.read_only and self.has_shell and not task.is_untrusted,
             untrusted=task.is_untrusted,
             base=base.trusted_commit(context),
-            model=model,
+            model=chosen.model,
+            effort=chosen.effort,
             resume=resume,
             checks=context.settings.check_commands,
             grants=[] if self.read_only and not AGENTS[agent].asks_in_every_step else task.grants,
@@ -109,6 +111,9 @@ class AgentStep(ABC, Generic[A]):
             tree=place.files,
             messages=len(task.inbox),
             resumed=resume is not None,
+            model=chosen.model,
+            effort=chosen.effort,
+            usable=usable,
             folder=str(worktree.path.relative_to(context.repo.folder.resolve())) if self.read_only else "",
         )
         folder = context.repo.run_folder(run.id)
@@ -128,18 +133,6 @@ class AgentStep(ABC, Generic[A]):
             prompt += "\n\n" + prompting.fill("setup_failed", failure=place.setup_failure)
         job.write(folder, prompt)
         context.record(events.AgentStarted(run))
-
-    def _choose(self, context: StepContext) -> tuple[AgentName, str | None]:
-        task, usable = context.task, context.engine.host.agents(context.git)
-        routings = (context.user.agents.routing, context.settings.agents.routing)
-        if task.is_untrusted:
-            usable = untrusted.readers(usable)
-        elif route := next(filter(None, (getattr(one, str(context.step.role)) for one in routings)), None):
-            registry.require(route.agent, usable, context.user.agents, here=context.engine.host.runs_here)
-        usable = registry.volunteers(usable, context.user.agents, routings[1].names)
-        usable = [name for name in usable if name != task.exhausted] or usable
-        work = task.sessions.get("work")
-        return routing.choose(str(context.step.role), routings, usable, work.agent if work else None)
 
     def _judge(self, context: StepContext, run: Run) -> None:
         folder = context.repo.run_folder(run.id)
@@ -220,7 +213,7 @@ def _report(output: OutputReader, ended: Exit) -> AgentOutput:
 def _record_end(context: StepContext, run: Run, ended: Exit, report: AgentOutput, folder: Path) -> None:
     earlier = context.task.sessions.get(run.step) if run.resumed else None
     before = earlier.total if earlier else Usage()
-    total = report.total or before + report.so_far
+    total = report.total or _uncounted(run, report, before) or before + report.so_far
     session = None
     if report.session and (report.responded or earlier):
         session = Session(run.agent, report.session, str(_tree_of(context, run).path), total)
@@ -250,6 +243,16 @@ def _record_end(context: StepContext, run: Run, ended: Exit, report: AgentOutput
         CODABOT,
     )
     context.doing("")
+
+
+def _uncounted(run: Run, report: AgentOutput, before: Usage) -> Usage | None:
+    """The session's total after a run that ended with no count, as Codex's does when it is stopped."""
+    if not report.session or report.so_far.tokens or report.so_far.partial:
+        return None
+    from codabot.agents.transcript.totals import used_by
+
+    used = used_by(run.agent, report.session)
+    return replace(used, dollars=before.dollars) if used and used.tokens > before.tokens else None
 
 
 def _images(context: StepContext, *, resumed: bool) -> list[str]:

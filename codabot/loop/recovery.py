@@ -10,7 +10,7 @@ from codabot.agents import registry
 from codabot.agents.agent import AgentOutput
 from codabot.agents.registry import AGENTS
 from codabot.config.secrets import redact
-from codabot.loop import budget
+from codabot.loop import budget, routing
 from codabot.loop.answers import clean
 from codabot.loop.context import StepContext
 from codabot.runner import process
@@ -68,7 +68,7 @@ def start_over(context: StepContext, why: str) -> None:
 def ask_again(context: StepContext, run: Run, fault: str) -> None:
     if context.task.tries >= RETRIES:
         reason = f"{AGENTS[run.agent].label} gave no valid answer in {RETRIES + 1} tries."
-        _block(context, reason, "Retry, or route this step to the other agent.", clean(fault))
+        _block(context, reason, "Retry, perhaps with another agent.", clean(fault))
     else:
         context.record(
             events.AgentRetried(message=f"Your answer could not be used: {clean(fault)}. Answer again.")
@@ -135,13 +135,16 @@ def _refuse_unseen(context: StepContext, run: Run) -> None:
 
 def _wait_for_reset(context: StepContext, run: Run, report: AgentOutput) -> None:
     label, now = AGENTS[run.agent].label, context.engine.clock()
-    if context.user.agents.on_usage_limit == "switch" and context.task.exhausted is None:
-        others = [AGENTS[name].label for name in context.engine.host.agents(context.git) if name != run.agent]
-        if others:
-            notice = f"{label} reached its usage limit, so {others[0]} takes over."
-            context.record(events.AgentRetried(counts=False, exhausted=run.agent, notice=notice))
-            return
-    until = max(report.resets_at or now + UNKNOWN_RESET, now + context.user.agents.retry_delay)
+    resets_at = report.resets_at or now + UNKNOWN_RESET
+    may_move = context.user.agents.on_usage_limit != "wait"
+    if may_move and (others := routing.successors(context, routing.usable_for(context), run.agent)):
+        notice = f"{label} reached its usage limit, so {AGENTS[others[0]].label} takes over."
+        context.record(
+            events.AgentRetried(counts=False, exhausted=run.agent, resets_at=resets_at, notice=notice)
+        )
+        return
+    earliest = min([resets_at, *context.task.at_limit.values()])
+    until = max(earliest, now + context.user.agents.retry_delay)
     context.record(events.TaskWaiting(wait=Wait("usage_limit", f"{label} reached its usage limit.", until)))
 
 

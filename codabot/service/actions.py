@@ -19,6 +19,7 @@ from codabot.tasks.workflows import ENDED, Status, Step
 if TYPE_CHECKING:
     from codabot.service.decisions import TaskActions
 
+MOST_OTHER_AGENTS = 3
 Style = Literal["primary", "danger"]
 Place = Literal["task", "finding", "conflict", "message"]
 
@@ -197,6 +198,22 @@ def _options(state: State) -> list[Offer]:
         Offer(text, str(index), shlex.quote(text) if str(index + 1) in options else str(index + 1))
         for index, text in enumerate(options)
     ]
+
+
+def _other_agents(state: State) -> list[Offer]:
+    task = state.task
+    if (role := task.stuck_role) is None:
+        return []
+    chosen = task.choice_for(role)
+    tried = {task.last_agents.get(role) or (chosen and chosen.agent), *task.at_limit}
+    others = [name for name in task.usable_agents if name not in tried]
+    return [Offer(f"Retry with {wording.AGENT_LABELS[name]}", name) for name in others[:MOST_OTHER_AGENTS]]
+
+
+def _retry_with(decide: "TaskActions", agent: str) -> Task:
+    from codabot.service.agent_choices import retry_with
+
+    return retry_with(decide, agent)
 
 
 def _open_findings(state: State) -> list[Offer]:
@@ -450,6 +467,14 @@ _DECLARED = [
         right="approve",
         offered=lambda state: bool(state.task.block and state.task.block.skippable),
         run=lambda decide, _: decide.skip(),
+        done=_GOING_ON,
+    ),
+    Action(
+        name="retry_with",
+        label="Retry with another agent",
+        command="retry --agent",
+        offered=_other_agents,
+        run=_retry_with,
         done=_GOING_ON,
     ),
     Action(

@@ -112,6 +112,8 @@ def _landing(task: Task, reverted_by: str) -> Iterator[Fact]:
 
 
 def _details(task: Task) -> Iterator[Fact]:
+    for role, chosen in {"work": task.worker, **task.stand_ins}.items():
+        yield Fact(f"{role.capitalize()} by", [Value(chosen.label)] if chosen else [])
     if task.quick and not task.delivery.reverts:
         yield Fact("Mode", [Value(wording.QUICK)])
     if task.plan and task.status is Status.REVIEW:

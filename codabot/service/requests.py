@@ -17,6 +17,7 @@ from codabot.service.task_request import LARGEST_PLAN_BYTES, Request
 from codabot.state import queries
 from codabot.state.disk import write_whole
 from codabot.tasks import events
+from codabot.tasks.agent_choice import AgentChoice
 from codabot.tasks.basics import Actor, utcnow
 from codabot.tasks.errors import CodaError
 from codabot.tasks.records import Adopted, SlackLocation
@@ -49,6 +50,7 @@ def submit(service: Service, actor: Actor, repo: Repo, request: Request) -> Task
         raise CodaError("A review is started with `review PULL_REQUEST_OR_BRANCH`.")
     text = require_text(request.text, NO_REQUEST)
     require_room(repo)
+    worker = worker_for(service, repo, request)
     may_name_issue = repo.settings.tracker and not request.title
     if may_name_issue and service.plan_issue and (task := service.plan_issue(service, actor, repo, request)):
         return task
@@ -70,10 +72,21 @@ def submit(service: Service, actor: Actor, repo: Repo, request: Request) -> Task
         "sync": request.sync,
         "links": list(request.links),
         "about": request.about,
+        "worker": worker,
     }
     if request.about:  # its words would make parts of the other task's id ambiguous
         return create(repo, actor, name_for("question"), fields)
     return create(repo, actor, name_for(f"{request.issue.key} {about}" if request.issue else about), fields)
+
+
+def worker_for(service: Service, repo: Repo, request: Request) -> AgentChoice | None:
+    if not (request.agent or request.model or request.effort):
+        return None
+    if request.kind != "change":
+        raise CodaError("An agent, model or effort is chosen for Work, and this has none.", "Use `plan`.")
+    from codabot.service.agent_choices import checked
+
+    return checked(service, repo, request.agent, request.model, request.effort)
 
 
 def task_made_from(repo: Repo, request: Request, since: datetime) -> Task | None:
@@ -85,7 +98,14 @@ def task_made_from(repo: Repo, request: Request, since: datetime) -> Task | None
 
 
 def adopt(
-    service: Service, actor: Actor, repo: Repo, file: Path, place: SlackLocation | None, *, quick: bool
+    service: Service,
+    actor: Actor,
+    repo: Repo,
+    file: Path,
+    place: SlackLocation | None,
+    *,
+    quick: bool,
+    worker: AgentChoice | None = None,
 ) -> Task:
     """Make a task of a hand-written plan. Whatever its frontmatter says, it still needs approval."""
     access.require(service, actor)
@@ -108,12 +128,15 @@ def adopt(
     for known in queries.with_status(repo.tasks, [Status.REVIEW]):
         if path and known.adopted and known.adopted.path == path:
             return repo.tasks.append(
-                known.id, events.PlanAdopted(adopted=adopted, place=place, quick=quick), actor
+                known.id, events.PlanAdopted(adopted=adopted, place=place, quick=quick, worker=worker), actor
             )
     fields = {"kind": "change", "title": title, "request": title, "adopted": adopted, "place": place}
     dated = re.match(r"\d{4}-\d\d-\d\d-", file.stem)
     return create(
-        repo, actor, document.slug(file.stem, 70) if dated else name_for(title), fields | {"quick": quick}
+        repo,
+        actor,
+        document.slug(file.stem, 70) if dated else name_for(title),
+        fields | {"quick": quick, "worker": worker},
     )
 
 

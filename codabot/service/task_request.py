@@ -33,3 +33,7 @@ class Request:
     """The tasks that it waits for and starts from, each as a person names one."""
     base: str | None = None
     """The branch to build on and land on, if not the repo's base."""
+    agent: str = ""
+    """Who does Work, with what model and effort, each as a person typed it. Empty leaves it to `routing`."""
+    model: str = ""
+    effort: str = ""

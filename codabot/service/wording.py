@@ -164,6 +164,8 @@ def decision(happened: events.Event) -> str:
         return "Going on without it"
     if isinstance(happened, events.VerifyRequested) and happened.onto is not None:
         return ""
+    if isinstance(happened, events.TaskRetried) and happened.chosen:
+        return f"Retried with {happened.chosen.label}"
     if isinstance(happened, events.PlanApproved) and happened.land:
         return "Approved to land"
     if isinstance(happened, events.FollowUpRequested) and (happened.landing or happened.to_move):

@@ -5,6 +5,7 @@ from typing import Literal
 
 import msgspec
 
+from codabot.tasks.agent_choice import AgentChoice
 from codabot.tasks.basics import AgentName, Json, Usage
 from codabot.tasks.issues import Issue, Sync
 from codabot.tasks.landing import Landing
@@ -74,6 +75,8 @@ class TaskCreated(Event, tag="task_created"):
     subject: Subject | None = None
     """What a review is about. A review is made with its base and its `change`."""
     offline: bool = False
+    worker: AgentChoice | None = None
+    """Who does its Work, if a person chose."""
     found: bool = False
     """It is made from a plan in the repo's files, which gives the three fields below."""
     status: Status = Status.DRAFT
@@ -94,6 +97,7 @@ class PlanAdopted(Event, tag="plan_adopted"):
     adopted: Adopted
     quick: bool = False
     place: SlackLocation | None = None
+    worker: AgentChoice | None = None
 
 
 class ChangesRequested(Event, tag="changes_requested"):
@@ -136,6 +140,9 @@ class Steered(Event, tag="steered"):
 class TaskRetried(Event, tag="task_retried"):
     note: str = ""
     to_work: bool = False
+    chosen: AgentChoice | None = None
+    """Who does the steps of `role` from now on."""
+    role: str = ""
 
 
 class StepSkipped(Event, tag="step_skipped"):
@@ -218,6 +225,8 @@ class AgentRetried(Event, tag="agent_retried"):
     notice: str = ""
     error: str = ""
     exhausted: AgentName | None = None
+    """It has reached its usage limit, until `resets_at`."""
+    resets_at: datetime | None = None
     wait: Wait | None = None
 
 

@@ -108,6 +108,11 @@ class Run:
     status: RunStatus = "running"
     folder: str = ""
     """The tree that it runs in, within the repo's state folder, if that isn't the task's own worktree."""
+    model: str | None = None
+    """The model and effort that were asked for, if any."""
+    effort: str | None = None
+    usable: list[AgentName] = field(default_factory=list)
+    """The agents that could have run."""
 
 
 @dataclass(frozen=True)

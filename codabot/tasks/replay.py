@@ -66,7 +66,7 @@ def _end_step(task: Task) -> None:
     """Forget the present step's run, and its session unless the task may come back to that."""
     if task.step and not STEPS[task.step].keeps_session:
         task.sessions.pop(task.step, None)
-    task.run, task.inbox, task.exhausted = None, [], None
+    task.run, task.inbox, task.exhausted, task.at_limit = None, [], None, {}
 
 
 def _advance(task: Task, done: Step | None) -> None:
@@ -113,7 +113,7 @@ def _task_created(task: Task, event: events.TaskCreated, entry: Entry) -> None:
 @_on(events.PlanAdopted)
 def _plan_adopted(task: Task, event: events.PlanAdopted, entry: Entry) -> None:
     task.adopted, task.quick, task.place = event.adopted, event.quick, task.place or event.place
-    task.plan, task.inbox = None, []
+    task.plan, task.inbox, task.worker = None, [], event.worker or task.worker
     _begin(task, Step.PLAN)
 
 
@@ -167,7 +167,13 @@ def _steered(task: Task, event: events.Steered, entry: Entry) -> None:
 
 @_on(events.TaskRetried)
 def _task_retried(task: Task, event: events.TaskRetried, entry: Entry) -> None:
-    task.review.rounds, task.exhausted = 0, None
+    task.review.rounds, task.exhausted, task.at_limit = 0, None, {}
+    if event.chosen:
+        task.run = None
+        if event.role == "work":
+            task.worker = event.chosen
+        else:
+            task.stand_ins[event.role] = event.chosen
     if event.note:
         task.run = None
         _tell_agent(task, event.note)
@@ -193,7 +199,7 @@ def _task_resumed(task: Task, event: events.TaskResumed, entry: Entry) -> None:
     if waited_for == "budget" and entry.by.source != "orchestrator":
         task.budget_from, task.budget_renewed_at = task.usage, entry.at
     if waited_for == "usage_limit":
-        task.exhausted = None
+        task.exhausted, task.at_limit = None, {}
     if event.grant:
         task.grants = [*task.grants, event.grant]
     _tell_agent(task, event.message)
@@ -272,7 +278,8 @@ def _verify_requested(task: Task, event: events.VerifyRequested, entry: Entry) -
 
 @_on(events.AgentStarted)
 def _agent_started(task: Task, event: events.AgentStarted, entry: Entry) -> None:
-    task.run = event.run
+    task.run, task.usable_agents = event.run, event.run.usable
+    task.last_agents[str(STEPS[event.run.step].role)] = event.run.agent
 
 
 @_on(events.AgentFinished)
@@ -294,6 +301,8 @@ def _agent_finished(task: Task, event: events.AgentFinished, entry: Entry) -> No
 @_on(events.AgentRetried)
 def _agent_retried(task: Task, event: events.AgentRetried, entry: Entry) -> None:
     task.run, task.exhausted, task.wait = None, event.exhausted or task.exhausted, event.wait or task.wait
+    if event.exhausted:
+        task.at_limit[event.exhausted] = event.resets_at or entry.at
     if event.counts:
         task.tries += 1
     if event.fresh:

@@ -5,6 +5,7 @@ from datetime import datetime
 
 import msgspec
 
+from codabot.tasks.agent_choice import AgentChoice
 from codabot.tasks.basics import Actor, AgentName, Json, Usage
 from codabot.tasks.issues import Issue, Sync
 from codabot.tasks.landing import Landing
@@ -32,7 +33,7 @@ from codabot.tasks.records import (
 )
 from codabot.tasks.reviews import Feedback, Link, Subject
 from codabot.tasks.stack import Stack
-from codabot.tasks.workflows import WORKFLOWS, Kind, Status, Step, Workflow
+from codabot.tasks.workflows import STEPS, WORKFLOWS, Kind, Status, Step, Workflow
 
 
 @dataclass
@@ -159,6 +160,15 @@ class Task:
     steering: list[str] = field(default_factory=list)
     """What people said while the task ran. It stops the present step, then joins the inbox."""
     grants: list[Grant] = field(default_factory=list)
+    worker: AgentChoice | None = None
+    """Who does its Work, if a person chose. `stand_ins` are their choices for other steps, by role."""
+    stand_ins: dict[str, AgentChoice] = field(default_factory=dict)
+    last_agents: dict[str, AgentName] = field(default_factory=dict)
+    """By role, the agent that ran last."""
+    usable_agents: list[AgentName] = field(default_factory=list)
+    """The agents that could run when one last started."""
+    at_limit: dict[AgentName, datetime] = field(default_factory=dict)
+    """The agents that have reached a usage limit in this step, and until when. `exhausted` is the latest."""
     exhausted: AgentName | None = None
     tries: int = 0
     usage: Usage = Usage()
@@ -234,6 +244,21 @@ class Task:
     @property
     def open_p1(self) -> list[Finding]:
         return [f for f in self.review.findings if f.severity == "P1" and f.state == "open"]
+
+    @property
+    def is_stuck(self) -> bool:
+        """Whether it is blocked, or waits for a usage limit."""
+        return self.status is Status.BLOCKED or (self.wait is not None and self.wait.kind == "usage_limit")
+
+    @property
+    def stuck_role(self) -> str | None:
+        """The role of the agent that Retry would start. None if it isn't stuck, or no agent comes next."""
+        if not self.is_stuck or self.step is None:
+            return None
+        return "work" if self.block and self.block.for_work else STEPS[self.step].role
+
+    def choice_for(self, role: str) -> AgentChoice | None:
+        return self.worker if role == "work" else self.stand_ins.get(role)
 
     def as_json(self) -> Json:
         """Every field in one flat object, which is the shape that `show --json` promises."""

@@ -69,6 +69,10 @@ class Transcripts:
         """Those of these sessions whose tokens `usage` counts."""
         return self._ask(queries.archived, ids)
 
+    def models(self, ids: Sequence[str]) -> dict[str, str]:
+        """The model that each of these sessions used last, where that is known."""
+        return self._ask(queries.models, ids)
+
     def agents(self) -> list[str]:
         """The agents that have a session here."""
         return self._ask(queries.agents)

@@ -82,6 +82,11 @@ def archived(sql: sqlite3.Connection, ids: Sequence[str]) -> set[str]:
     return {row[0] for row in rows}
 
 
+def models(sql: sqlite3.Connection, ids: Sequence[str]) -> dict[str, str]:
+    query = "SELECT name, model FROM sessions WHERE model != '' AND name IN (SELECT value FROM json_each(?))"
+    return dict(sql.execute(query, [json.dumps(list(ids))]))
+
+
 def agents(sql: sqlite3.Connection) -> list[str]:
     return [row[0] for row in sql.execute("SELECT DISTINCT agent FROM sessions ORDER BY 1")]
 

@@ -142,7 +142,7 @@ def test_only_the_owner_is_told_of_everyday_sessions(stage):
 
     def inputs(user, **options):
         call = Call(stage.service, Actor("slack", user))
-        return sum(row["input"] for row in VERBS["usage"](call, since="7d", **options).rows)
+        return sum(row["input"] for row in VERBS["usage"](call, since="7d", scorecard=False, **options).rows)
 
     assert (inputs("U0000OWNER", all_=False), inputs("U0000OTHER", all_=False)) == (15, 5)
     with pytest.raises(NotAllowed):

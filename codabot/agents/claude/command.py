@@ -92,13 +92,13 @@ def build(
     else:
         argv += ["--tools", f"{READ_TOOLS},Task,Skill" if has_plugin else READ_TOOLS]
         argv += ["--permission-mode", "dontAsk"]
-    if request.model:
-        argv.append(f"--model={request.model}")
-    if request.resume:
-        argv.append(f"--resume={request.resume}")
+    given = {"model": request.model, "effort": request.effort, "resume": request.resume}
+    argv += [f"--{name}={value}" for name, value in given.items() if value]
     if request.max_dollars:
         argv += ["--max-budget-usd", f"{max(request.max_dollars, 0.0001):.4f}"]
-    return argv, VARIABLES | allowed.variables
+    # This variable wins over the flag, and the user's environment may have it.
+    effort = {"CLAUDE_CODE_EFFORT_LEVEL": request.effort} if request.effort else {}
+    return argv, VARIABLES | allowed.variables | effort
 
 
 def _ask_server(

@@ -60,6 +60,8 @@ def build(request: AgentRequest, policy: SandboxPolicy, folder: Path) -> tuple[l
     strict = request.schema | {
         "required": list(request.schema["properties"])
     }  # its API has no optional field
+    if request.effort:
+        settings["model_reasoning_effort"] = request.effort
     (folder / "schema.json").write_text(json.dumps(strict))
     argv = ["exec", "--json", "--output-schema", str(folder / "schema.json")]
     argv += [word for key, value in settings.items() for word in ("-c", f"{key}={_toml(value)}")]

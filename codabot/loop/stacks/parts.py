@@ -64,6 +64,7 @@ def _create(context: StepContext, part: Part, stack: Stack) -> Task:
             context=whole.context,
             attachments=whole.attachments,
             quick=whole.quick,
+            worker=whole.worker,
             from_branch=whole.from_branch,
             named_base=whole.named_base,
             stack=stack,

@@ -11,6 +11,15 @@ from codabot.tasks.errors import CodaError
 
 TEXT = Param("TEXT", "text", "What you want, in your own words.", required=True)
 QUICK = Param("quick", "flag", "Skip Review and the solution note.")
+WORKER = (
+    Param("agent", "option", "Who does the Work, such as claude or codex. The default is from `routing`."),
+    Param("model", "option", "The model to ask that agent for."),
+    Param("effort", "option", "How hard it thinks, such as low, medium or high."),
+)
+
+
+def _chosen(options: dict[str, str | None]) -> dict[str, Any]:
+    return {param.name: options.get(param.name) or "" for param in WORKER}
 
 
 def _request(call: Call, text: str, **details: Any) -> Request:
@@ -52,6 +61,7 @@ def _file(call: Call, name: str) -> Path:
     Param("from", "option", "Build on this branch of unmerged work, or on this task."),
     Param("base", "option", "Build on this branch and land on it, instead of the repo's base."),
     Param("each", "flag", "Make a task of each item in a list. TEXT is the list, or a file that has it."),
+    *WORKER,
     TEXT,
 )
 def plan(
@@ -62,13 +72,14 @@ def plan(
     from_: str | None,
     base: str | None,
     each: bool,
+    **worker: str | None,
 ) -> Reply:
     """Plan a change. Nothing is changed until you approve the plan."""
     from codabot.service.lists import is_only_a_list
 
     is_list = each or (call.actor.source == "slack" and is_only_a_list(text))
     submit = _submit_each if is_list and text.strip() else _submit
-    return submit(call, text, quick=quick, after=after or (), from_branch=from_, base=base)
+    return submit(call, text, quick=quick, after=after or (), from_branch=from_, base=base, **_chosen(worker))
 
 
 @verb("brainstorm", TEXT)
@@ -88,10 +99,13 @@ def ask(call: Call, text: str, about: str | None) -> Reply:
     return Reply(f"Started {question.id}.", moved=question)
 
 
-@verb("work", QUICK, Param("PLAN_FILE", "text", "A markdown file.", required=True))
-def work(call: Call, plan_file: str, quick: bool) -> Reply:
+@verb("work", QUICK, *WORKER, Param("PLAN_FILE", "text", "A markdown file.", required=True))
+def work(call: Call, plan_file: str, quick: bool, **worker: str | None) -> Reply:
     """Adopt a plan that you wrote yourself. Approve it to start the work."""
-    from codabot.service.requests import adopt
+    from codabot.service.requests import adopt, worker_for
 
-    task = adopt(call.service, call.actor, call.repo, _file(call, plan_file), call.place, quick=quick)
+    chosen = worker_for(call.service, call.repo, Request("", **_chosen(worker)))
+    task = adopt(
+        call.service, call.actor, call.repo, _file(call, plan_file), call.place, quick=quick, worker=chosen
+    )
     return Reply(f"Adopted as {task.id}.", moved=task)

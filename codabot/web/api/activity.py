@@ -10,7 +10,7 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from codabot.config.secrets import redact_values
 from codabot.loop.repo import Repo
-from codabot.service import wording
+from codabot.service import scorecard, wording
 from codabot.state import queries
 from codabot.tasks.basics import Actor, Json, Source, utcnow
 from codabot.tasks.entry import Entry
@@ -150,3 +150,9 @@ def list_usage(
     today = utcnow().astimezone().date()
     rows = history.spent(archive(service), repos, days, today, everywhere=not repo)
     return window.of(history.days(repos, days, today, rows)[::-1])
+
+
+@router.get("/scorecard")
+def list_scores(service: ServiceDep, repos: Repos, window: Paged) -> Page[scorecard.Score]:
+    """For each agent and model, how its Work turned out in the latest tasks. The most used come first."""
+    return window.of(scorecard.scores(archive(service), repos))

@@ -18,6 +18,7 @@ from codabot.service.view import TaskView, Tone, view_of, views_of
 from codabot.state import queries
 from codabot.tasks import records
 from codabot.tasks import task as model
+from codabot.tasks.agent_choice import AgentChoice
 from codabot.tasks.basics import Actor, Usage
 from codabot.tasks.errors import CodaError
 from codabot.tasks.issues import Issue
@@ -80,6 +81,8 @@ class Task(TaskSummary):
     progress: records.Progress
     base_branch: str
     quick: bool
+    worker: AgentChoice | None
+    """Who does its Work, if a person chose."""
     plan: records.Plan | None
     decision: records.Decision | None
     wait: records.Wait | None
@@ -116,6 +119,12 @@ class NewTask(Input):
     """The ids of tasks to wait for and to start from."""
     base: str = Field("", max_length=250)
     """Build on this branch and land on it, instead of the repo's base."""
+    agent: str = ""
+    """Who does the Work. The default is from `routing`."""
+    model: str = ""
+    """The model to ask that agent for."""
+    effort: str = ""
+    """How hard it thinks, such as `low`, `medium` or `high`."""
 
 
 class NewDecision(Input):
@@ -180,6 +189,9 @@ def create_task(service: ServiceDep, new: NewTask) -> Task:
         from_branch=new.from_branch or None,
         after=new.after,
         base=new.base or None,
+        agent=new.agent,
+        model=new.model,
+        effort=new.effort,
     )
     return _whole(service, requests.submit(service, service.local_actor("ui"), repo, request))
 

@@ -6,7 +6,7 @@ from datetime import date
 from fastapi import APIRouter, Request
 from fastapi.responses import Response
 
-from codabot.service import spending, wording
+from codabot.service import scorecard, spending, wording
 from codabot.tasks.basics import Usage, utcnow
 from codabot.web import history
 from codabot.web.charts import stacked
@@ -55,6 +55,7 @@ def usage(
         charts=[chart for chart in charts if any(bar.parts for bar in chart.bars)],
         colours={agent: f"other-{number % COLOURS}" for number, agent in enumerate(others)},
         zone="UTC" + now.isoformat()[-6:].removesuffix("+00:00"),
+        scores=scorecard.scores(archive(service), repos),
         figure=_figure,
         price=_price,
     )
