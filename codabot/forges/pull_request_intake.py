@@ -26,7 +26,9 @@ def fetch(site: Site, repo: Repo, name: str, seconds: float) -> Found:
     _fetch_head(repo, number, proposal.head, seconds)
     default, base = git.fresh_base(repo.settings.base_branch, seconds), git.fresh_base(proposal.base, seconds)
     if base.offline:  # with an old base, other people's commits would be reviewed as part of it
-        raise CodaError(f"`git fetch {git.remote}` fails.", "See that it works here with no prompt.")
+        raise CodaError(
+            f"`git fetch {git.parent or git.remote}` fails.", "See that it works here with no prompt."
+        )
     subject = Subject(
         name=f"#{number}",
         head=proposal.head,
@@ -74,14 +76,14 @@ def _open_proposal(site: Site, number: int) -> Proposal:
 
 def _fetch_head(repo: Repo, number: int, head: str, seconds: float) -> None:
     """From this repo's own remote, and into no branch. A fork's address is never used."""
-    git = repo.git
+    git, remote = repo.git, str(repo.git.parent or repo.git.remote)
     if git.resolve(f"{head}^{{commit}}"):
         return
     options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=")
     try:
-        git.git("fetch", *options, str(git.remote), f"refs/pull/{number}/head", seconds=seconds)
+        git.git("fetch", *options, remote, f"refs/pull/{number}/head", seconds=seconds)
     except GitError as error:
-        raise CodaError(error.cause, f"See that `git fetch {git.remote}` works with no prompt.") from None
+        raise CodaError(error.cause, f"See that `git fetch {remote}` works with no prompt.") from None
     if not git.git.succeeds("cat-file", "-e", f"{head}^{{commit}}"):
         raise CodaError(f"Pull request #{number} is being pushed to.", "Ask again in a moment.")
 

@@ -3,12 +3,13 @@
 import re
 from dataclasses import replace
 
-from codabot.git.repository import Base, Repository
+from codabot.git.repository import Repository
 from codabot.loop import changes
 from codabot.loop.answers import clean
 from codabot.loop.repo import Repo
 from codabot.loop.task_files import one_line
 from codabot.service import access, links, requests
+from codabot.service.branch_trust import UNTRUSTED_REFS, why_untrusted
 from codabot.service.service import Service
 from codabot.service.task_request import Request
 from codabot.state import queries
@@ -22,8 +23,8 @@ from codabot.tasks.task import Task
 MOST_FILES, MOST_LINES = 300, 20_000
 """Past these, GitHub shows no diff either."""
 LONGEST_DESCRIPTION = 20_000
-TRUSTED_REFS, UNTRUSTED_REFS = "refs/coda/reviewed/", "refs/coda/untrusted/"
-"""Each reviewed commit has a ref under one of these, so that git keeps it."""
+TRUSTED_REFS = "refs/coda/reviewed/"
+"""Each reviewed commit has a ref under this or UNTRUSTED_REFS, so that git keeps it."""
 USAGE = "Name a branch or a pull request, as in `review feature/login` or `review 12`."
 
 
@@ -102,7 +103,7 @@ def _branch(repo: Repo, name: str, base_name: str | None, seconds: float) -> Fou
     remote, _, rest = name.partition("/")
     branch, ref, online = name, "", True
     if rest and not git.tip(name) and remote in git.git("remote").split():
-        branch, ref = rest if remote == git.remote else "", f"refs/remotes/{name}"
+        branch, ref = rest if remote in (git.remote, git.parent) else "", f"refs/remotes/{name}"
     if branch:
         online = git.fetch(branch, seconds)
     head = git.resolve(ref) if ref else git.base_tip(branch, is_local=True)
@@ -112,23 +113,11 @@ def _branch(repo: Repo, name: str, base_name: str | None, seconds: float) -> Fou
         raise NotFound(f"There is no branch `{name[:100]}`.{reach}", fix)
     default = git.fresh_base(repo.settings.base_branch, seconds)
     base = git.fresh_branch(base_name, seconds) if base_name else default
-    subject = Subject(name, head, default.sha, branch, ref, untrusted=_distrust(git, branch, head, default))
+    subject = Subject(
+        name, head, default.sha, branch, ref, untrusted=why_untrusted(git, branch, head, default.sha)
+    )
     log = git.git("log", "--no-merges", "-30", "--reverse", "--format=%s%n%b", head, f"^{base.sha}", "--")
     return Found(subject, log.partition("\n")[0], log, base.branch, base.sha, base.offline or not online)
-
-
-def _distrust(git: Repository, branch: str, head: str, base: Base) -> str:
-    """Only people with write access can push to the repo. A local branch may be a copy of anyone's."""
-    pushed = [base.sha, *([f"--remotes={git.remote}"] if git.remote else [])]
-    if not (unpushed := set(git.git("rev-list", head, "--not", *pushed, "--").split())):
-        return ""
-    if not branch:
-        return "It is on another remote."
-    source, merged = (git.setting(f"branch.{branch}.{key}") for key in ("remote", "merge"))
-    if merged.startswith(("refs/pull/", "refs/merge-requests/")) or source not in ("", ".", git.remote):
-        return "It was checked out from a pull request or another remote."
-    distrusted = git.git("rev-list", f"--glob={UNTRUSTED_REFS}*", "--not", *pushed, "--").split()
-    return "" if unpushed.isdisjoint(distrusted) else "It holds the commits of an untrusted change."
 
 
 def _measure(git: Repository, found: Found, fork: str) -> Change:

@@ -1,5 +1,7 @@
 """What people do on a forge, and what they see there, in the same terms for a real Gitea and the stand-in."""
 
+import itertools
+
 from tests.support.gitea import REPO
 from tests.support.waiting import until
 
@@ -50,8 +52,10 @@ class OnGitea:
     def reviews(self, number):
         """Each submitted review, as its state, its body, and its comments by path and line."""
         found = []
-        for page in (1, 2, 3):
-            found += self.api("GET", f"{REPO}/pulls/{number}/reviews?page={page}")
+        for page in itertools.count(1):
+            if not (more := self.api("GET", f"{REPO}/pulls/{number}/reviews?page={page}")):
+                break
+            found += more
         return [
             (r["state"].replace("COMMENT", "COMMENTED"), r["body"], self._comments(number, r))
             for r in found

@@ -11,6 +11,7 @@ from codabot.demo.model_server import RawTool
 from codabot.sandbox import confine
 from codabot.service import side_questions
 from codabot.service.requests import Request
+from codabot.tasks.errors import CodaError
 from tests.reviews.conftest import CHANGE, RUN_TESTS, branch
 from tests.support import answers
 from tests.support.waiting import lacking
@@ -166,9 +167,8 @@ def test_nothing_else_runs_it_until_a_person_pushes_it_to_the_repo(local):
     assert "would run its code" in local.cli("fix", review.id, ok=False).stderr
 
     service = local.service
-    asked = side_questions.ask(service, service.local_actor(), service.repo(), review, Request("Why?"))
-    local.agents["ask"] = lambda run: answers.reply(text=(run.tree / "calc.py").read_text())
-    assert "a - b" in local.drive(asked).answer.text
+    with pytest.raises(CodaError, match="untrusted"):
+        side_questions.ask(service, service.local_actor(), service.repo(), review, Request("Why?"))
 
     branch(local, "copy", {"more.txt": "mine\n"}, start="theirs")
     local.cli("review", "copy")
@@ -176,6 +176,26 @@ def test_nothing_else_runs_it_until_a_person_pushes_it_to_the_repo(local):
     local.git("push", "-q", "origin", "copy")
     local.cli("review", "copy")
     assert not local.task.is_untrusted
+
+
+@pytest.mark.parametrize("how", ["into a branch", "by a refspec", "from another remote"])
+def test_a_pull_request_that_the_user_has_fetched_is_still_untrusted(local, how):
+    local.repo_settings()
+    remote = local.add_remote()
+    branch(local, "gone", CHANGE)
+    local.git("push", "-q", "origin", "gone:refs/pull/7/head")
+    if how == "into a branch":
+        local.git("fetch", "-q", "origin", "pull/7/head:theirs")
+    elif how == "by a refspec":
+        local.git("config", "--add", "remote.origin.fetch", "+refs/pull/*/head:refs/remotes/origin/pr/*")
+        local.git("fetch", "-q", "origin")
+    else:
+        local.git("remote", "add", "stranger", str(remote))
+        local.git("update-ref", "refs/remotes/stranger/add", "gone")
+    names = {"into a branch": ["theirs"], "by a refspec": ["origin/pr/7", "pr/7", "gone"]}
+    for name in names.get(how, ["stranger/add", "gone"]):
+        local.cli("review", name)
+        assert local.task.is_untrusted, name
 
 
 @pytest.mark.thorough
