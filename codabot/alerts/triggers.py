@@ -45,6 +45,8 @@ def news(task: Task, entry: Entry) -> tuple[str, str] | None:
     at_the_terminal = not task.workflow.changes_code and task.place is None
     if kind is None or task.found or at_the_terminal or not still_holds(task, kind, 0):
         return None
+    if task.stack.parent and kind != "pull_request":  # the whole is told of
+        return None
     if task.about or (isinstance(entry.event, events.TaskCompleted) and entry.event.landing):
         return None
     request = task.delivery.pull_request if kind == "pull_request" else None

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from codabot.alerts import triggers
 from codabot.alerts.store import AlertStore
-from codabot.service import task_queries, view
+from codabot.service import task_queries, view, wholes
 from codabot.service.service import Service
 from codabot.state import queries
 from codabot.tasks.basics import Usage
@@ -69,8 +69,9 @@ def concerns(service: Service, person: str, *, everyone: bool = False) -> Callab
     passed_on = {alert.task for alert in AlertStore(service.store).open() if alert.person == person}
 
     def theirs(task: Task) -> bool:
-        private = task.place is not None and task.place.channel.startswith("D")
-        own = task.reference in passed_on or service.people.asker_of(task) == person
+        whole = wholes.whole_of(service.repo(task.repo), task) if task.stack.parent else task
+        private = whole.place is not None and whole.place.channel.startswith("D")
+        own = task.reference in passed_on or service.people.asker_of(whole) == person
         return not task.found and (own or (everyone and not private))
 
     return theirs
@@ -119,6 +120,8 @@ def _place(task: Task) -> datetime:
 
 def _file(found: Report, task: Task, just_ended: bool) -> None:
     found.waiting += asked_of(task)
+    if task.stack.parent:  # its whole stands for it
+        return
     group = view.group_of(task)
     if group == "going":
         found.add_news(task)

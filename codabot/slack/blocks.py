@@ -12,6 +12,7 @@ from codabot.tasks.task import Task
 MESSAGE_BLOCKS = 45
 MESSAGE_WEIGHT = 11_000
 """Slack refuses a message's blocks from about 13,000 characters of JSON, which it doesn't document."""
+BUTTON_VALUE = 1990
 VIEW_BLOCKS = 100
 VIEW_WEIGHT = 200_000
 

@@ -3,13 +3,13 @@
 import json
 from dataclasses import replace
 
-from codabot.service import access, choices, landing, patches, task_queries, wording
+from codabot.service import access, approvals, choices, landing, patches, task_queries, wording
 from codabot.service.actions import ACTIONS
 from codabot.service.service import Service
 from codabot.service.view import TaskView
 from codabot.slack import blocks, thread
 from codabot.slack.interaction import Interaction
-from codabot.slack.text import fenced, line
+from codabot.slack.text import escape, fenced, line
 from codabot.tasks.basics import Json
 from codabot.tasks.errors import CodaError
 from codabot.tasks.records import SlackLocation
@@ -76,6 +76,15 @@ def on_land_all(service: Service, asker: Interaction, body: Json) -> None:
         asker.tell([blocks.Payload.of(told)])
     elif body.get("container", {}).get("is_ephemeral"):
         asker.tell([blocks.Payload.of(f"Queued {wording.count(len(queued), 'task')} to land.")])
+
+
+def on_approve_all(service: Service, asker: Interaction, body: Json) -> None:
+    access.require(service, asker.actor, "approve")
+    land, names = json.loads(body["actions"][0]["value"])
+    outcome = approvals.approve(service, asker.actor, approvals.named(service, names), land=land)
+    if outcome.refused or body.get("container", {}).get("is_ephemeral"):
+        told = f"Approved {wording.count(len(outcome.approved), 'plan')}.\n{escape(outcome.refusals)}"
+        asker.tell(blocks.payloads(told.partition("\n")[0], blocks.sections(told)))
 
 
 def on_read_plan(service: Service, asker: Interaction, body: Json) -> None:

@@ -42,6 +42,7 @@ def card(view: TaskView, now: datetime, repo_name: str = "") -> Payload:
     if view.is_working:
         body += [blocks.context(text) for text in (_strip(view), line(view.progress.activity, 150)) if text]
     body += [blocks.section(text) for text in (*situation(view), prose(view.summary, 900)) if text]
+    body += blocks.sections(parts(view))
     results = {fact.label: _values(fact) for fact in view.facts if fact.kind == "result"}
     if verdict := results.pop("Verdict", ""):  # a sentence, which is too long for half a phone's width
         body.append(blocks.section(verdict))
@@ -108,7 +109,7 @@ def buttons(view: TaskView) -> list[Json]:
 def situation(view: TaskView) -> list[str]:
     """The view's situation, as the texts of sections."""
     now = view.situation
-    if now.routine:
+    if now.routine or (view.task.wait and view.task.wait.kind == "parts" and view.ties.parts):
         return []
     reason = prose(now.reason, 2500 if view.waits and not now.output else 700)
     if view.is_ready and view.headline.startswith(now.reason):
@@ -126,6 +127,22 @@ def situation(view: TaskView) -> list[str]:
     if any(len(option) > LONGEST_BUTTON for option in now.options):
         texts.append("\n".join(f"{n}. {line(option)}" for n, option in enumerate(now.options, 1)))
     return texts
+
+
+def parts(view: TaskView) -> str:
+    """A plan's parts in their order, with how far each has come."""
+    lines = []
+    for row in view.ties.parts:
+        notes = " · ".join(filter(None, [row.order, row.state]))
+        sign = f"{_part_sign(row.task)} " if row.task else ""
+        lines.append(f"{sign}*{row.number}.* {line(row.title, 80)}{notes and f'  _{notes}_'}")
+    return "\n".join([f"*{len(lines)} parts*", *lines]) if lines else ""
+
+
+def _part_sign(part: Task) -> str:
+    """It says how far a part is, and nothing of its verdict, so it is never the green tick."""
+    sign = TaskView(part).sign
+    return ":heavy_check_mark:" if sign == "done" else SIGNS[sign]
 
 
 def _strip(view: TaskView) -> str:

@@ -41,7 +41,8 @@ def run(service: Service, asker: Interaction, text: str) -> None:
     verb = find_verb(name.removeprefix("--") or "help")
     values = parse(verb, rest)
     call = Call(service, asker.actor, asker.place, values.pop("repo") or asker.repo_name)
-    show(service, asker, verb(call, **values), stray_option(verb, values))
+    reply = verb(call, **values)
+    show(service, asker, reply, remark_on(verb, values, reply))
 
 
 def show(service: Service, asker: Interaction, reply: Reply, remark: str = "") -> None:
@@ -80,8 +81,10 @@ def option_in(verb: Verb, word: str) -> tuple[Param, str] | None:
     return None
 
 
-def stray_option(verb: Verb, values: dict[str, Any]) -> str:
-    """What to say if the free text begins with what looks like an option."""
+def remark_on(verb: Verb, values: dict[str, Any], reply: Reply) -> str:
+    """What to say if the free text was read in a way that may surprise: as a list, or not as an option."""
+    if verb.name == "plan" and reply.batch and not values["each"]:
+        return "To make one task of a list, put a sentence before it."
     text = next((values[param.dest] for param in verb.params if param.kind == "text"), "")
     if not (found := _OPTION.fullmatch(editor.next_word(text)[0])):
         return ""

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from codabot.loop.repo import Repo
-from codabot.service import access, links
+from codabot.service import access, links, lists, wholes
 from codabot.service.service import Service
 from codabot.service.verbs import VERBS
 from codabot.service.verbs.verb import Call
@@ -52,9 +52,8 @@ class Conversation:
         in_dm = event["channel"].startswith("D")
         place = SlackLocation(event["channel"], thread or (None if in_dm else event["ts"]))
         if about and verb in ONE_WORD and (options := _only_options(verb, rest)) is not None:
-            commands.run(
-                service, asker, f"{verb} {options} {'' if '--all' in options else about[1].reference}"
-            )
+            task = _part_meant(*about, any_wait=True) if verb in ("retry", "logs") else about[1]
+            commands.run(service, asker, f"{verb} {options} {'' if '--all' in options else task.reference}")
         elif is_command(verb, rest, about is not None and not task_messages.is_closed(about[1])):
             if verb == "review":
                 _request(service, asker, verb, rest, event, place)
@@ -62,7 +61,7 @@ class Conversation:
                 commands.run(service, asker, text)
         elif about and not _starts_afresh(about[1], verb) and task_messages.is_for(about[1], text):
             came = _gathered(asker, event, with_thread=False)
-            task_messages.respond(service, asker, *about, text, came)
+            task_messages.respond(service, asker, about[0], _part_meant(*about), text, came)
         elif not (text or thread or event.get("files") or event.get("attachments")):
             commands.run(service, asker, "help")
         elif verb in STARTING:
@@ -134,6 +133,13 @@ def _only_options(name: str, rest: str) -> str | None:
     return " ".join(flags)
 
 
+def _part_meant(repo: Repo, task: Task, *, any_wait: bool = False) -> Task:
+    """In the thread of a plan in parts, the one part that waits for a person's words, or else the whole."""
+    waiting = [] if task.needs_person else wholes.parts_needing_person(repo, task)
+    waiting = [part for part in waiting if any_wait or part.wait is None or part.wait.question]
+    return waiting[0] if len(waiting) == 1 else task
+
+
 def _starts_afresh(task: Task, verb: str) -> bool:
     """Under an answer, `plan …` asks for a change, which the agent that answered could not make."""
     if task_messages.is_closed(task):
@@ -165,6 +171,8 @@ def _request(
     words = next(param.dest for param in verb.params if param.kind == "text")
     if not (values[words] or came.quoted or came.files):
         raise CodaError("There is nothing to go on.", "Say what you want, or paste the text.")
+    if verb.name == "plan" and (values["each"] or lists.is_only_a_list(values[words])):
+        place = SlackLocation(place.channel)  # each card needs a thread of its own
     call = Call(
         service,
         asker.actor,
@@ -175,7 +183,7 @@ def _request(
         title="" if values[words] else came.subject,
     )
     reply = verb(call, **values | {words: values[words] or THE_THREAD})
-    commands.show(service, asker, reply, commands.stray_option(verb, values))
+    commands.show(service, asker, reply, commands.remark_on(verb, values, reply))
 
 
 def _gathered(asker: Interaction, message: Json, *, with_thread: bool, is_request: bool = True) -> Material:

@@ -44,6 +44,7 @@ class Listeners:
         self.add("action:read_plan", buttons.on_read_plan)
         self.add("action:view_diff", buttons.on_view_diff)
         self.add("action:view_resolution", buttons.on_view_resolution)
+        self.add(f"action:{summary.APPROVE_ALL}", buttons.on_approve_all)
         self.add(f"action:{summary.LAND_ALL}", buttons.on_land_all)
         self.add(f"action:{task_messages.AS_QUESTION}", task_messages.on_as_question)
         self.add(f"action:{task_messages.AS_INSTRUCTION}", task_messages.on_as_instruction)

@@ -5,11 +5,11 @@ from datetime import datetime
 
 from codabot.alerts import triggers
 from codabot.alerts.delivery import AlertBatch, AlertSender
-from codabot.alerts.policy import Alert
+from codabot.alerts.policy import DECISIONS, Alert
 from codabot.alerts.store import AlertStore
 from codabot.loop.repo import Repo
 from codabot.runtime.event_cursor import EventCursor
-from codabot.service import access, alert_summary, landing_reports
+from codabot.service import access, alert_summary, landing_reports, wholes
 from codabot.service.service import Service
 from codabot.slack import alert_messages, outbox
 from codabot.slack.api import PROFILE_SECONDS
@@ -86,11 +86,15 @@ class Notifier:
         """Whether the alert is needless, because the task's thread is in their DM and has told them."""
         if alert.reminder or alert.asker or (task := self._task(alert)) is None:
             return False
-        slack, over_budget = self._service.settings.slack, alert.kind == "blocked" and task.block is None
-        where = task.card or task.place
+        slack, whole = self._service.settings.slack, self._whole(task)
+        where = whole.card or whole.place
         in_dm = where.channel.startswith("D") if where else slack.channel is None
         in_thread = task.answer is not None if alert.kind == "finished" else alert.kind in IN_THREAD
-        return in_dm and in_thread and not over_budget and alert.person == self._service.people.asker_of(task)
+        if task.stack.parent:
+            in_thread = alert.kind in (*DECISIONS, "pull_request")
+        elif alert.kind == "blocked" and task.block is None:  # it waits, which only its card shows
+            in_thread = False
+        return in_dm and in_thread and alert.person == self._service.people.asker_of(whole)
 
     def send(self, batch: AlertBatch) -> None:
         if written := alert_messages.write(self._service, batch):
@@ -105,6 +109,9 @@ class Notifier:
         except CodaError:
             return None
 
+    def _whole(self, task: Task) -> Task:
+        return wholes.whole_of(self._service.repo(task.repo), task)
+
     def _follow(self) -> None:
         for repo in self._service.repos:
             if repo.key not in self._seen_repos:
@@ -117,6 +124,8 @@ class Notifier:
             history = entry.at < self._started and task.card is None
             if not history and (news := triggers.news(task, entry)):
                 self._raise(task, f"{news[0]}:{news[1]}", news[0], 0, entry.at)
+            if not history and wholes.failed_after_move(repo, entry):
+                self._raise(task, f"moved:{entry.position}", "finished", 0, entry.at)
             if not history and isinstance(entry.event, events.LandingReported):
                 self._raise_landing(repo, task, entry, entry.event)
             if entry.position == task.state_position or isinstance(entry.event, CHANGING_SUMMARIES):
@@ -129,12 +138,14 @@ class Notifier:
         self.ledger.settle(
             task.reference, lambda alert: triggers.still_holds(task, alert.kind, alert.position)
         )
+        if wholes.repeats_budget_wait(self._service.repo(task.repo), task):
+            return
         for kind, position in triggers.decisions(task):
             self._raise(task, f"{kind}:{position}", kind, position, at)
 
     def _raise(self, task: Task, key: str, kind: str, position: int, at: datetime) -> None:
         people = self._service.people
-        person = people.get(people.asker_of(task))
+        person = people.get(people.asker_of(self._whole(task)))
         to = person.rule(kind).to
         told = to if to and to in people.ids and person.priority(kind) != "off" else person.id
         self.ledger.add(

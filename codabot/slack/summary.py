@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from codabot.alerts import triggers
-from codabot.service import choices, wording
+from codabot.service import approvals, choices, wholes, wording
 from codabot.service.landing import shown_as
 from codabot.service.reports import Asked, Report
 from codabot.service.service import Service
@@ -23,6 +23,7 @@ from codabot.tasks.task import Task
 
 OPEN = "open_task"
 LAND_ALL = "land_all"
+APPROVE_ALL = "approve_all"
 TITLES_PER_LINE = 4
 """Land all lists bare titles, so it has room for more tasks than a list of news has."""
 PHONE_LINE = 42
@@ -238,10 +239,24 @@ class _Sheet:
                 body += self._open(one)
             elif len(done) <= SETTLED_SHOWN and not _is_open(one):
                 body.append(blocks.context(f":heavy_check_mark: {_name(one.task)}", self._settled(one)))
+        body += self._approve_all([one.task for one in waiting[:share] if one.kind == "approval"])
         if more := len(waiting) - share:
             then = "which move up as you decide these" if self.summary.is_live else "after these"
             body.append(blocks.context(f"And {more:,} more, {then}."))
         return body
+
+    def _approve_all(self, plans: list[Task]) -> list[Json]:
+        """The buttons name the revision of each plan that is shown above them."""
+        names = [f"{task.repo}/{approvals.name_of(task)}" for task in plans]
+        while blocks.weight([True, names]) > blocks.BUTTON_VALUE:
+            names.pop()
+        if len(names) < 2:
+            return []
+        which = "all" if len(names) == len(plans) else f"the first {len(names)}"
+        buttons = [blocks.button(f"Approve {which}", APPROVE_ALL, [False, names])]
+        if all(self.views[task.reference].queue.available for task in plans):
+            buttons.append(blocks.button(f"Approve and land {which}", APPROVE_ALL, [True, names]))
+        return [blocks.context(f"For the {len(plans)} plans above:"), *blocks.actions(buttons)]
 
     def _open(self, asked: Asked) -> list[Json]:
         task = asked.task
@@ -256,7 +271,8 @@ class _Sheet:
             texts = [line(gist, 1000)]
         elif view.awaits_approval:
             buttons.append(blocks.button("Read plan", "read_plan", task.reference))
-            gist, texts = view.summary, [linked(line(view.summary, 900))]
+            gist, texts = view.summary, [linked(line(view.summary, 900)), *filter(None, [card.parts(view)])]
+            state = f"{state}, in {len(view.ties.parts)} parts" if view.ties.parts else state
             state = f"{state} (quick: no review)" if task.quick else state
         is_question = asked.kind == "question"
         if blocks.weight(texts) > (max(self.words, 400) if is_question else self.words):
@@ -265,6 +281,9 @@ class _Sheet:
                 texts.append(card.value(view.situation.link))
             if is_question:  # nobody should answer, or allow, what they can't read in full
                 buttons = [blocks.button("Open", OPEN, task.reference, "primary")]
+        if task.stack.parent:
+            whole = wholes.whole_of(self.service.repo(task.repo), task)
+            texts.insert(0, f"Part {task.stack.number} of {_name(whole)}")
         repo = line(self.service.repo(task.repo).name, 40) if len(self.service.repos) > 1 else ""
         head = f"{card.SIGNS[view.sign]} *{_name(task)}*\n_{' · '.join(filter(None, [state, repo]))}_"
         if self.summary.with_ids:

@@ -19,8 +19,6 @@ from codabot.tasks.task import Task
 from codabot.tasks.workflows import ENDED, Status
 
 AS_QUESTION, AS_INSTRUCTION = "as_question", "as_instruction"
-AT_REST = (Status.REVIEW, Status.BLOCKED, *ENDED)
-"""In these, a question is answered beside the task. While an agent runs, that agent is given it."""
 GOING_AHEAD = (
     "approve",
     "approve_and_land",
@@ -53,7 +51,7 @@ def is_for(task: Task, text: str) -> bool:
 
 def respond(service: Service, asker: Interaction, repo: Repo, task: Task, text: str, came: Material) -> None:
     meant, asked = intent.of(text), task.wait.question if task.wait else None
-    can_be_asked = side_questions.can_be_asked_about(task) and task.status in AT_REST
+    can_be_asked = side_questions.can_be_asked_about(task) and _is_at_rest(task) and asked is None
     is_queued = task.delivery.landing is not None and task.delivery.landing.in_queue
     takes_any_reply = task.status is Status.BLOCKED or (asked is not None and asked.tool is None)
     if meant == "assent" and not (came.quoted or came.files or takes_any_reply):
@@ -66,7 +64,9 @@ def respond(service: Service, asker: Interaction, repo: Repo, task: Task, text: 
         if can_be_asked and meant == "unclear" and text:
             place = asker.place and [asker.place.channel, asker.place.thread]
             button = blocks.button("Just answer it", AS_QUESTION, [task.reference, moved.position, place])
-            told = TAKEN_AS[task.status]
+            told = TAKEN_AS.get(
+                task.status, "I took that as an instruction, which the agent gets when it goes on."
+            )
             asker.tell([Payload(told, [blocks.section(told), *blocks.actions([button])])])
 
 
@@ -82,11 +82,16 @@ def on_as_question(service: Service, asker: Interaction, body: Json) -> None:
     asker.tell([Payload.of(told)])
 
 
+def _is_at_rest(task: Task) -> bool:
+    """Then a question is answered beside the task. While an agent runs, that agent is given it."""
+    return task.status in (Status.REVIEW, Status.BLOCKED, *ENDED) or task.wait is not None
+
+
 def _instruction(repo: Repo, task: Task, text: str, came: Material) -> str:
     text = "\n".join([text, *(f"Attached: {path}" for path in keep_attachments(repo, came.files))])
     if text.strip() or came.quoted:
         text = side_questions.with_quote(text, wording.FORWARDED, came.context)
-    return side_questions.with_earlier_answers(repo, task, text) if task.status in AT_REST and text else text
+    return side_questions.with_earlier_answers(repo, task, text) if _is_at_rest(task) and text else text
 
 
 def _nothing_started(service: Service, asker: Interaction, task: Task, text: str) -> Payload:

@@ -3,16 +3,21 @@
 import contextlib
 from collections.abc import Callable
 from dataclasses import replace
+from datetime import datetime
 
 from codabot.loop.repo import Repo
 from codabot.runtime.event_cursor import EventCursor
+from codabot.service import reports, wholes
 from codabot.service.service import Service
 from codabot.service.view import TaskView
-from codabot.slack import thread, uploads
+from codabot.slack import alert_messages, summary, thread, uploads
 from codabot.slack.api import Api, SlackRefused, SlackUnavailable
+from codabot.slack.blocks import Payload
 from codabot.slack.live_messages import DECISION, PROGRESS, LiveMessages, View
 from codabot.slack.outbox import Message, NotYet, Outbox
 from codabot.slack.quiet_check import QuietCheck
+from codabot.slack.summary import Summary
+from codabot.slack.text import line, prose
 from codabot.state import queries
 from codabot.tasks import events
 from codabot.tasks.basics import CODABOT, utcnow
@@ -48,7 +53,9 @@ class TaskUpdates:
         for repo in self._service.repos:
             self._recheck_cards(repo)
             for task in queries.open_tasks(repo.tasks):
-                if task.card is None and repo.tasks.is_readable(task.id) and self._show(task):
+                if task.stack.parent:
+                    self._ask_for_part(repo, task, utcnow())
+                elif task.card is None and repo.tasks.is_readable(task.id) and self._show(task):
                     plans = [
                         e for e in repo.tasks.entries(task.id) if isinstance(e.event, events.PlanCreated)
                     ]
@@ -58,7 +65,9 @@ class TaskUpdates:
     def follow(self) -> None:
         for repo, entry in self._feed:
             task = repo.tasks.get(entry.task)
-            if self._show(task):
+            if task.stack.parent:
+                self._follow_part(repo, task, entry)
+            elif self._show(task):
                 if task.card is None and entry.position == task.state_position and task.status not in ENDED:
                     self.outbox.release(f"{task.reference}:card")  # held in quiet hours, until the task moves
                 self._tell(repo, task, entry)
@@ -71,6 +80,33 @@ class TaskUpdates:
         for repo in self._service.repos:
             for task_id in queries.due_ids(repo.tasks, utcnow()):
                 self._live.touch(f"{repo.key}/{task_id}", PROGRESS)
+
+    def _follow_part(self, repo: Repo, part: Task, entry: Entry) -> None:
+        """A part has no card and no thread. Those of its whole show it, and say what a person must know."""
+        whole = wholes.whole_of(repo, part)
+        self._ask_for_part(repo, part, entry.at)
+        if isinstance(entry.event, events.Notice | events.WorkKept) and entry.event.text:
+            payload = Payload.of(f"*Part {part.stack.number}:* {prose(entry.event.text, 2000)}")
+            key = f"{part.reference}:{entry.position}:thread:0"
+            self.outbox.add(Message(key, task=whole.reference, payload=payload, at=entry.at))
+        staleness = PROGRESS if TaskView(part).is_working and entry.by.source == "orchestrator" else DECISION
+        self._live.touch(part.reference, staleness)
+        self._live.touch(whole.reference, staleness)
+
+    def _ask_for_part(self, repo: Repo, part: Task, at: datetime) -> None:
+        whole, delivery = wholes.whole_of(repo, part), part.delivery
+        if wholes.repeats_budget_wait(repo, part) or whole is part:
+            return
+        for asked in reports.asked_of(part):
+            occasion: object = asked.position
+            if asked.kind == "refused" and delivery.landing:
+                occasion = delivery.landing.requested_at
+            elif asked.kind == "pull_request" and delivery.pull_request:
+                occasion = f"{delivery.pull_request.head}:{delivery.pull_request.trouble[:100]}"
+            text = f"Part {part.stack.number} of {line(whole.title, 100)} waits for you"
+            view = alert_messages.view_of(Summary(text, groups=[summary.decisions("", [asked])]))
+            key = f"{part.reference}:asks:{asked.kind}:{occasion}"
+            self.outbox.add(Message(key, task=whole.reference, view=view, at=at))
 
     def _recheck_cards(self, repo: Repo) -> None:
         """A verdict can change, and a journal be damaged, with no entry to say so while no bot runs."""

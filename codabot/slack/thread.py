@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from codabot.loop.repo import Repo
-from codabot.service import choices, task_queries, wording
+from codabot.service import choices, task_queries, wholes, wording
 from codabot.service.view import views_of
 from codabot.slack import blocks, card
 from codabot.slack.blocks import Payload
@@ -90,6 +90,8 @@ def _checks_passed(repo: Repo, task: Task, entry: Entry, event: events.ChecksPas
 @_on(events.VerifyDone)
 def _verified(repo: Repo, task: Task, entry: Entry, event: events.VerifyDone) -> list[Payload]:
     """The verdict is the present one. If the task has moved on since, only the results are told."""
+    if wholes.follows_a_move(repo, entry) and not (event.summary or _checks(event)):
+        return []  # the move itself has been told
     (view,) = views_of([(repo, task)])
     lines = [f"*The checks ran again:* {wording.checks(event.checks)}"] if event.checks is not None else []
     lines.append(escape(event.summary))
@@ -150,6 +152,8 @@ def _said(repo: Repo, task: Task, entry: Entry, event: events.Event) -> list[Pay
     """Words that came by a modal, a command or another surface. Those typed in the thread are there."""
     if isinstance(event, events.FollowUpRequested) and event.landing:
         return []  # the queue's own, which the card shows
+    if isinstance(event, events.FollowUpRequested) and event.to_move:
+        return [Payload.of(f"{prose(event.summary, 2000)} An agent settles that.")]
     verb, text = SAID[type(event)], wording.own_words(event)
     if isinstance(event, events.FollowUpRequested) and event.causes:
         verb, text = "asked for a fix", event.summary
@@ -167,6 +171,14 @@ def _follow_up_cancelled(repo: Repo, task: Task, entry: Entry, event: events.Eve
 def _withdrawn(repo: Repo, task: Task, entry: Entry, event: events.LandingWithdrawn) -> list[Payload]:
     """Only the queue gives a reason. A person who takes a task out knows why."""
     return [Payload.of(escape(event.reason))] if event.reason else []
+
+
+@_on(events.StackChanged, events.TaskMoved)
+def _stack(
+    repo: Repo, task: Task, entry: Entry, event: events.StackChanged | events.TaskMoved
+) -> list[Payload]:
+    text = event.text if isinstance(event, events.StackChanged) else event.summary
+    return [Payload.of(prose(text, 2000))] if text else []
 
 
 @_on(events.AgentRetried)
