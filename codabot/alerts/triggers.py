@@ -63,7 +63,7 @@ def still_holds(task: Task, kind: str, position: int) -> bool:
     landing = task.delivery.landing
     if kind == "refused":
         return landing is not None and landing.state == "refused"
-    if landing:  # the queue's report tells of it
+    if landing and kind != "pull_request":  # the queue's report tells of it
         return False
     if task.delivery.land_when_done and kind in ("work", "review"):
         return False

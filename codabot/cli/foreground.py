@@ -179,6 +179,8 @@ class _Batch:
         while not self._service.engine.exiting.is_set():
             with contextlib.suppress(BlockingIOError):  # another command is running the queue
                 queue.advance(self._service.engine, repo)
+                if _land_pull_requests(self._service, repo):
+                    queue.advance(self._service.engine, repo)  # which reports what became of them
                 return
             time.sleep(BATCH_REFRESH_SECONDS)
 
@@ -235,6 +237,15 @@ def _syncing(service: Service, repo: Repo, task: Task) -> Iterator[None]:
     sync = repo.tasks.get(task.id).tracker.sync
     if trouble := syncing.trouble or " ".join(sync.problems.values() if sync else ()):
         _say_tracker_is_behind(trouble)
+
+
+def _land_pull_requests(service: Service, repo: Repo) -> bool:
+    if not (queries.in_landing_queue(repo.tasks) and repo.git.remote):
+        return False
+    from codabot.forges.poller import land_now
+
+    land_now(service, repo)
+    return True
 
 
 def _ship(service: Service, repo: Repo, task: Task) -> None:

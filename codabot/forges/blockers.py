@@ -39,6 +39,8 @@ class BlockerScan:
         self._forge, self._repo, self._pull = forge, repo, pull
         self._round, self._handled = task.follow_ups, task.delivery.pull_request.handled
         ci = forge.ci_results(repo, pull.head)
+        self.head, self.checks = pull.head, ci.checks
+        self.reviews: list[RemoteReview] = []
         self.ci_running = any(check.state == "running" for check in ci.checks)
         self.unseen = list(ci.unseen)
         """What the token was not allowed to read."""
@@ -81,7 +83,9 @@ class BlockerScan:
     def _reviews(self) -> Iterator[Blocker]:
         """An approval withdraws its author's earlier reviews. Only people who may write count."""
         standing: list[RemoteReview] = []
-        for review in self._forge.reviews(self._repo, self._pull.number):
+        with self._forge.api.remembering_refusals():
+            self.reviews = self._forge.reviews(self._repo, self._pull.number)
+        for review in self.reviews:
             if review.state == "approved":
                 standing = [earlier for earlier in standing if earlier.author != review.author]
             else:

@@ -9,6 +9,7 @@ from codabot.forges.gitea.forge import Gitea
 from codabot.forges.github.forge import GitHub
 from codabot.forges.remote import Remote, remotes_of
 from codabot.git.repository import Repository
+from codabot.tasks.errors import CodaError
 
 FORGES: dict[Callable[[str], Forge], Callable[[UserSettings], str | None]] = {
     Gitea: lambda settings: settings.gitea.url,
@@ -23,8 +24,14 @@ class Hosting:
 
     remote: Remote
     forge: Forge | None
+    fork: Remote | None = None
+    """The fork that branches are pushed to, if `remote` is its parent."""
 
     def link(self, base: str, branch: str) -> str:
+        if self.fork and self.forge:
+            branch = f"{self.fork.path.partition('/')[0]}:{branch}"
+        elif self.fork:
+            return self.fork.link(base, branch)
         return self.remote.link(base, branch, self.forge.name if self.forge else "")
 
 
@@ -35,8 +42,25 @@ class Forges:
         self._clients: dict[tuple[object, str], Forge] = {}
 
     def hosting(self, settings: UserSettings, git: Repository) -> Hosting | None:
-        """None if the repo has no remote, or one that is a folder on this machine."""
-        remotes = remotes_of(git)
+        """Where the repo's pull requests are. None with no remote, or one that is a local folder."""
+        own = self.own_hosting(settings, git)
+        if own is None or git.parent is None:
+            return own
+        parent = self._hosting(settings, remotes_of(git, git.parent))
+        if parent is None or parent.forge is not own.forge:
+            raise CodaError(
+                f"`{git.parent}` is taken for the parent of the fork `{git.remote}`, but is on another site.",
+                f"If `{git.remote}` is a project of its own, run `git config coda.baseRemote {git.remote}`.",
+            )
+        return (
+            own if parent.remote.path.lower() == own.remote.path.lower() else replace(parent, fork=own.remote)
+        )
+
+    def own_hosting(self, settings: UserSettings, git: Repository) -> Hosting | None:
+        """Where its branches are pushed."""
+        return self._hosting(settings, remotes_of(git))
+
+    def _hosting(self, settings: UserSettings, remotes: list[Remote]) -> Hosting | None:
         for connect, address_in in FORGES.items():
             if not (address := address_in(settings)):
                 continue

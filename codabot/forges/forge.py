@@ -54,6 +54,8 @@ class MergeRules:
     approvals_missing: int
     held_by: str = ""
     """What the forge says that it waits for. That may be the checks and approvals above, or more."""
+    is_held_by_rule: bool = False
+    """That takes a person, and isn't only the forge catching up."""
     has_queue: bool = False
     """The base has the forge's own merge queue."""
     in_queue: bool = False

@@ -42,7 +42,7 @@ class Remote:
         """Where a person opens the pull request, or the repo's own page on a forge that isn't known."""
         name = forge_name.lower() or self.host
         page = next((page for part, page in NEW_REQUEST.items() if part in name), "")
-        return f"{self.site}/{self.path}{page.format(base=quote(base), branch=quote(branch))}"
+        return f"{self.site}/{self.path}{page.format(base=quote(base), branch=quote(branch, safe='/:'))}"
 
 
 def parse(address: str) -> Remote | None:
@@ -62,7 +62,8 @@ def remotes_of(git: Repository, name: str | None = None) -> list[Remote]:
     """What a remote's address may stand for, the likeliest first. It may be an alias of git's or SSH's."""
     if (name := name or git.remote) is None:
         return []
-    addresses = (git.git("remote", "get-url", "--push", name), git.setting(f"remote.{name}.url"))
+    use = ["--push"] if name == git.remote else []  # a fork's parent is only fetched from
+    addresses = (git.git("remote", "get-url", *use, name), git.setting(f"remote.{name}.url"))
     return [remote for address in dict.fromkeys(addresses) for remote in _meanings(git, address)]
 
 

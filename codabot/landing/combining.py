@@ -76,6 +76,11 @@ class Combiner:
         listing = ("rev-list", "--ignore-missing", "--no-merges", "--count", tip, "--not", onto)
         return self._git.git(*listing) != self._git.git(*listing, *task.stack.starts)
 
+    def message(self, onto: str, task: Task, tip: str, method: Method) -> str:
+        """What `combine` would say, for a forge that makes the commit."""
+        commits = self._commits(onto, tip, task.stack.starts)
+        return self._message(task, commits, method) if commits else task.title
+
     def merged_tree(self, old: str, ours: str, theirs: str, task: Task) -> str | Conflict:
         """The files of `ours`, with the difference from `old` to `theirs` applied."""
         git, worktree = self._git, self._worktree

@@ -18,6 +18,7 @@ from codabot.loop.context import Detached, Interrupted, LoopContext
 from codabot.loop.repo import Repo
 from codabot.loop.stacks.family import Family
 from codabot.loop.task_files import TRAILER
+from codabot.loop.task_settings import settings_for
 from codabot.state import queries
 from codabot.state.disk import locked
 from codabot.tasks import events
@@ -54,6 +55,7 @@ def advance(engine: LoopContext, repo: Repo) -> None:
                 queue = order.parents_first(queries.in_landing_queue(repo.tasks))
             ready = [task for task in queue if task.status is Status.COMPLETED and task.step is None]
             ready = [task for task in ready if task.named_base not in resting]
+            ready = [task for task in ready if not _goes_by_pull_request(repo, task)]
             if not ready or any(map(_is_settling_a_conflict, queue)):
                 break
             ready = [task for task in ready if task.named_base == ready[0].named_base]
@@ -131,8 +133,6 @@ class _Pass:
         elif git.tip(task.branch) != landing.commit or self._has_others_commits(task):
             text = "It left the landing queue, because its branch changed after you said to land it."
             record(self._repo, task, events.LandingWithdrawn(text))
-        elif self._context.settings.pull_request:
-            self._refuse(task, "`pull_request` is on, so it lands through its pull request.")
         elif not git.contains(base, task.base_commit):
             self._refuse(task, _why_off_base(task, self._target.branch))
         else:
@@ -245,6 +245,13 @@ class _Pass:
     def _refuse(self, task: Task, reason: str, detail: str = "") -> None:
         refused = replace(landing_of(task), state="refused", pushing="", landed_as="", reason=reason)
         record(self._repo, task, events.LandingRefused(replace(refused, detail=clean(detail))))
+
+
+def _goes_by_pull_request(repo: Repo, task: Task) -> bool:
+    """Those are landed from `forges/`. Settings that can't be read are reported by the pass."""
+    with contextlib.suppress(CodaError):
+        return settings_for(repo, task).pull_request
+    return False
 
 
 def _why_off_base(task: Task, branch: str) -> str:

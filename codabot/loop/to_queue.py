@@ -11,7 +11,7 @@ from codabot.tasks.landing import Landing
 def on_finish(context: StepContext, head: str) -> Landing | None:
     """Its place in the queue. Only a task that ends verified, with no open P1, gets one unasked."""
     task, earlier = context.task, context.task.delivery.landing
-    if not (earlier or task.delivery.land_when_done) or context.settings.pull_request:
+    if not (earlier or task.delivery.land_when_done):
         return None
     result, why = verdict.by_results(task)
     if result == "verified":

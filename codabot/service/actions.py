@@ -29,7 +29,7 @@ class QueueFacts:
     """What the landing queue means for a task, beyond what its own journal says."""
 
     available: bool = False
-    """The task can land through the queue, since its repo doesn't have `pull_request` on."""
+    """The task changes code, and its repo's settings can be read."""
     tip: str = ""
     """The commit that its branch is at."""
     place: int = 0

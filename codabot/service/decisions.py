@@ -40,10 +40,6 @@ class TaskActions:
 
     def approve(self, start_at: datetime | None = None, *, land: bool = False) -> Task:
         """Approve the very plan that was seen. With `start_at`, Work waits until then."""
-        if land and self.repo.settings.pull_request:
-            raise CodaError(
-                "This repo has `pull_request` on, so tasks land through those.", "Just approve it."
-            )
         wait = Wait("tonight", "Approved to run tonight.", start_at) if start_at else None
         return self.record(
             events.PlanApproved(hash=self.task.plan.hash if self.task.plan else "", wait=wait, land=land),
@@ -135,9 +131,7 @@ class TaskActions:
         if task.step is Step.VERIFY and not note:  # an interrupted `verify` goes on
             return task
         if task.status is Status.COMPLETED and task.delivery.ship and not task.delivery.merged:
-            if task.delivery.pull_request and task.delivery.pull_request.causes:
-                return self.fix_pull_request(note)
-            return self.follow_up(note) if note else self._ship_again()
+            return self._retry_pull_request(note)
         if self._has_landing_at_rest and not note:
             return self._land_again()
         if task.status in ENDED or task.status is Status.REVIEW:
@@ -291,11 +285,11 @@ class TaskActions:
 
     def fix_pull_request(self, note: str = "") -> Task:
         """Hand a failed CI run, a conflict or a review to the agent."""
-        return self.record(events.FollowUpRequested(**_fix_for(self._troubled, note)), "approve")
+        return self.record(events.FollowUpRequested(**_fix_for(self.task, self._troubled, note)), "approve")
 
     def fix_by_setting(self, request: PullRequest) -> Task:
         """The same, by codabot itself: the user's `auto_fix_rounds` stands in for the click."""
-        return self.record(events.FollowUpRequested(**_fix_for(request, "")), "use")
+        return self.record(events.FollowUpRequested(**_fix_for(self.task, request, "")), "use")
 
     def dismiss_trouble(self) -> Task:
         return self.record(events.TroubleDismissed(causes=self._troubled.causes), "use")
@@ -356,6 +350,13 @@ class TaskActions:
             return Stale(f"{self.task.id} has no open finding.", fix)
         return Stale(f"{self.task.id} has no open finding.", "To ask for a change, start with `plan`.")
 
+    def _retry_pull_request(self, note: str) -> Task:
+        if (request := self.task.delivery.pull_request) and request.causes:
+            return self.fix_pull_request(note)
+        if note:
+            return self.follow_up(note)
+        return self._land_again() if self._has_landing_at_rest else self._ship_again()
+
     def _ship_again(self) -> Task:
         """Whoever ships it, the bot or a terminal, tries at once when the trouble is taken off."""
         if (request := self.task.delivery.pull_request) and request.trouble:
@@ -414,11 +415,18 @@ def _verdict_for_agent(question: Question, once: bool | None) -> str:
     return f"{asked}That is now allowed. Make exactly the same call again, and go on."
 
 
-def _fix_for(request: PullRequest, note: str) -> dict[str, Any]:
+def _fix_for(task: Task, request: PullRequest, note: str) -> dict[str, Any]:
+    """A queued task returns to the queue afterwards, unless the fix takes in someone else's commits."""
     from codabot.loop.prompting import fill
 
     text = f"{fill('fix_pull_request', evidence=request.trouble_detail)}\n\n{note}".strip()
+    landing, is_diverged = task.delivery.landing, any(c.startswith("diverged:") for c in request.causes)
+    if landing and landing.in_queue and not (is_diverged or task.from_branch):
+        landing = replace(landing, state="landing", sent_back="checks", reason=request.trouble, detail="")
+    else:
+        landing = None
     return {
+        "landing": landing,
         "text": text,
         "note": note,
         "summary": request.trouble,

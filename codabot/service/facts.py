@@ -138,6 +138,8 @@ def _details(task: Task) -> Iterator[Fact]:
 def _elsewhere(task: Task) -> Iterator[Fact]:
     if (request := task.delivery.pull_request) and (link := link_to(request)):
         yield Fact("Review at", [link])
+        if request.ci and request.state == "open" and task.status is Status.COMPLETED:
+            yield Fact("CI", [Value("not started" if request.ci == "expected" else request.ci)], "result")
     elif request and request.head:
         yield Fact("Pushed as", _literals([task.branch]))
     if issue := task.tracker.issue:

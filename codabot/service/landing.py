@@ -54,7 +54,7 @@ def ready_to_land(repos: Sequence[Repo]) -> list[Wish]:
         with repo.git.lookups.batched():
             for task in queries.unmerged(repo.tasks):
                 is_free = task.step is None and task.delivery.landing is None and not task.stack.parent
-                if is_free and not goes_by_pull_request(repo, task) and not what_is_wrong(repo, task):
+                if is_free and not what_is_wrong(repo, task):
                     wishes.append(Wish(repo, task, repo.git.tip(task.branch) or ""))
     return sorted(wishes, key=lambda wish: wish.task.created_at)
 
@@ -81,10 +81,6 @@ def withdraw(service: Service, actor: Actor, repo: Repo, task: Task) -> Task:
 def revert(service: Service, actor: Actor, repo: Repo, task: Task) -> Task:
     """Returns the new task that undoes this one."""
     access.require(service, actor, "approve")
-    if goes_by_pull_request(repo, task):
-        raise CodaError(
-            "This repo has `pull_request` on, so codabot doesn't move its base.", "Revert it there."
-        )
     return reverting.revert(service.engine, repo, task, actor)
 
 
@@ -109,10 +105,6 @@ def _admit(wish: Wish, anyway: bool) -> tuple[str, bool]:
         raise CodaError(f"{task.id} is a review, and has no change of its own to land.")
     if task.status is not Status.COMPLETED or task.change is None:
         raise Stale(f"{task.id} has no finished change to land.", f"See `status {task.id}`.")
-    if goes_by_pull_request(repo, task):
-        raise CodaError(
-            f"{task.id} lands through its pull request, since `pull_request` is on.", "Merge it there."
-        )
     if (tip := repo.git.tip(task.branch)) is None:
         raise CodaError(f"The branch {task.branch} is gone.", "Restore it, and try again.")
     if not tip.startswith(wish.seen):

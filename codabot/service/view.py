@@ -582,7 +582,8 @@ def _queue_facts(repo: Repo, task: Task, places: dict[str, int], *, with_revert:
     available, tip, reverted_by = False, "", ""
     with suppress(CodaError):  # the settings or the repo can't be read, which the verdict reports
         if is_finished or (task.status is Status.REVIEW and task.workflow.changes_code):
-            available = not settings_for(repo, task).pull_request
+            settings_for(repo, task)  # it raises if they can't be read
+            available = True
         if available and is_finished and not task.delivery.merged:
             tip = repo.git.tip(task.branch) or ""
     if with_revert and task.delivery.merged:

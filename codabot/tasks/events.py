@@ -191,6 +191,8 @@ class TroubleDismissed(Event, tag="trouble_dismissed"):
 class VerifyRequested(Event, tag="verify_requested"):
     onto: dict[str, str] | None = None
     """Set when codabot asks for it, to move the task onto these commits of its parents."""
+    landing: Landing | None = None
+    """Set when the landing queue asks for it."""
 
 
 # Agent runs.

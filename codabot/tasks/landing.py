@@ -6,6 +6,27 @@ from typing import Literal
 
 LandingState = Literal["queued", "landing", "waiting", "refused", "landed"]
 IN_QUEUE = ("queued", "landing", "waiting")
+Awaited = Literal[
+    "ci", "ci_start", "failed_ci", "review", "rule", "parents", "turn", "base", "forge", "queue", "outage"
+]
+"""`rule` is any other of the base's rules, `forge` the forge catching up, and `queue` its merge queue."""
+
+
+@dataclass(frozen=True)
+class ForgeProgress:
+    """How far a task that lands through its pull request has got."""
+
+    waits_for: list[Awaited] = field(default_factory=list)
+    told: list[Awaited] = field(default_factory=list)
+    """The waits that have been reported."""
+    updated_from: str = ""
+    """The branch's last commit, while it is being moved to one that merges the base in."""
+    checked: str = ""
+    """The commit that the checks were last asked to run on."""
+    to_push: str = ""
+    """The commit to land, once it may be pushed."""
+    tries: int = 0
+    """How often in a row the forge has put the merge off."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +67,8 @@ class Landing:
     """The commit that the base is being moved to at this moment."""
     landed_as: str = ""
     """Its last commit on the base."""
+
+    forge: ForgeProgress = ForgeProgress()
 
     @property
     def in_queue(self) -> bool:

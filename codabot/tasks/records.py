@@ -259,6 +259,10 @@ class Answer:
     request: str = ""
 
 
+CiState = Literal["expected", "running", "passed", "failed"]
+"""`expected`: it ran on an earlier commit, and has yet to start on this one."""
+
+
 @dataclass(frozen=True)
 class PullRequest:
     """Where a branch is reviewed, once `head` is pushed. `url` is empty where the remote has no page."""
@@ -275,6 +279,11 @@ class PullRequest:
     handled: list[str] = field(default_factory=list)
     """The causes that have gone to the agent, or were dismissed."""
     auto_rounds: int = 0
+    ci: CiState | None = None
+    base: str = ""
+    """The branch that codabot last pointed it at."""
+    in_merge_queue: bool = False
+    """codabot may have put it in the forge's own merge queue."""
 
     @property
     def in_conflict(self) -> bool:

@@ -268,6 +268,7 @@ def _trouble_dismissed(task: Task, event: events.TroubleDismissed, entry: Entry)
 
 @_on(events.VerifyRequested)
 def _verify_requested(task: Task, event: events.VerifyRequested, entry: Entry) -> None:
+    task.delivery.landing = event.landing or task.delivery.landing
     if event.onto is not None:
         task.stack = replace(task.stack, tried=event.onto)
     _begin(task, Step.VERIFY)
@@ -491,6 +492,8 @@ def _parts_combined(task: Task, event: events.PartsCombined, entry: Entry) -> No
 @_on(events.LandingChanged, events.LandingRequested, events.LandingStarted, events.LandingWaiting)
 def _landing_changed(task: Task, event: events.LandingChanged, entry: Entry) -> None:
     task.delivery.landing = event.landing
+    if event.landing.forge.to_push == event.landing.commit:
+        task.delivery.ship, task.delivery.finished_head = True, event.landing.commit
 
 
 @_on(events.LandingRefused)

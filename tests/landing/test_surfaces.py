@@ -122,8 +122,8 @@ def test_a_land_button_lands_only_what_it_showed(lander):
     assert "has left the landing queue" in lander.cli("cancel", task.id).stdout
     assert (lander.get(task).status, lander.states()) == ("completed", [None, "queued"])
     lander.repo_settings(checks=[CHECK], pull_request=True)
-    assert "Land" not in labels(lander, task)
-    assert "Approve and land" not in labels(lander, lander.adopt(name="c"))
+    assert "Land" in labels(lander, task)
+    assert "Approve and land" in labels(lander, lander.adopt(name="c"))
 
 
 def test_a_terminal_asks_before_it_lands_what_is_not_ready(lander):

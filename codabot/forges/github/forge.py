@@ -14,7 +14,7 @@ from codabot.forges.forge import (
     ReviewState,
 )
 from codabot.forges.github.api import GitHubApi
-from codabot.forges.github.merging import DEQUEUE, ENQUEUE, MARK_READY, Merging
+from codabot.forges.github.merging import DEQUEUE, MARK_READY, Merging
 from codabot.forges.remote import Remote
 from codabot.forges.rest import plain_log
 from codabot.net.errors import ApiRefused
@@ -143,7 +143,7 @@ class GitHub:
 
     def enqueue(self, repo: str, pull: RemotePullRequest) -> None:
         with self.api.reading():
-            self._merging.change(ENQUEUE, pull, head=pull.head)
+            self._merging.enqueue(pull)
 
     def dequeue(self, repo: str, pull: RemotePullRequest) -> None:
         with self.api.reading():

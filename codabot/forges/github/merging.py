@@ -50,7 +50,8 @@ class Merging:
         reviews = list(self._api.paged(f"repos/{repo}/pulls/{pull.number}/reviews"))
         events = [event["id"] for event in self._optional(f"repos/{repo}/issues/{pull.number}/events")]
         state = shown["mergeable_state"]
-        standing = self._standing(pull, [pull.head, pull.base, state, protection, rules, reviews, events])
+        signs = [pull.head, pull.base, state, shown["updated_at"], protection, rules, reviews, events]
+        standing = self._standing(pull, signs)
         classic = (standing["baseRef"] or {}).get("refUpdateRule") or {}
 
         checks = list((protection.get("required_status_checks") or {}).get("contexts") or [])
@@ -71,6 +72,7 @@ class Merging:
                 approvals - _approvals(reviews), int(standing["reviewDecision"] == "REVIEW_REQUIRED")
             ),
             held_by="" if state in MERGEABLE else HELD.get(state, "GitHub to work out whether it can merge"),
+            is_held_by_rule=state == "blocked",
             has_queue=standing["isMergeQueueEnabled"],
             in_queue=standing["isInMergeQueue"],
             left_queue_because=(removals[-1]["reason"] or "") if removals else "",
@@ -89,6 +91,14 @@ class Merging:
                 raise NotYet(error.cause) from None
             fix = f"Give the token write access to the contents of {repo}, or merge it there."
             raise ApiRefused(error.cause, fix, error.status) from None
+
+    def enqueue(self, pull: RemotePullRequest) -> None:
+        try:
+            self.change(ENQUEUE, pull, head=pull.head)
+        except ApiRefused as error:
+            if error.status == 422:
+                raise NotYet(error.cause) from None
+            raise
 
     def change(self, mutation: str, pull: RemotePullRequest, **variables: str) -> None:
         self._standings.pop(pull.node_id, None)
