@@ -463,6 +463,8 @@ def _stack_changed(task: Task, event: events.StackChanged, entry: Entry) -> None
     task.stack = event.stack
     if event.base_branch:
         task.base_branch, task.from_branch = event.base_branch, None
+        if before := task.before_follow_up:
+            task.before_follow_up = replace(before, base_branch=event.base_branch, stack=event.stack)
     if event.resume:
         task.wait, task.step_position = None, task.position
 
