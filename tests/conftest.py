@@ -38,6 +38,24 @@ def local(tmp_path):
         yield local
 
 
+@pytest.fixture
+def lander(tmp_path):
+    """Like `local`, for the landing queue."""
+    from tests.support.lander import Lander
+
+    with Lander(tmp_path) as lander:
+        yield lander
+
+
+@pytest.fixture
+def stacker(tmp_path):
+    """Like `lander`, for tasks that build on each other."""
+    from tests.support.stacker import Stacker
+
+    with Stacker(tmp_path) as stacker:
+        yield stacker
+
+
 def pytest_addoption(parser):
     parser.addoption("--all-crashes", action="store_true", help="kill the bot at every point, not a subset")
 

@@ -32,6 +32,8 @@ USUAL_WRITES = 150
 
 
 class Story:
+    moves = MOVES
+
     def __init__(self, local, seed):
         self.local, self.random = local, Random(seed)
         self.told = [f"seed {seed}"]
@@ -59,11 +61,9 @@ class Story:
         try:
             self._make("new_task", None)
             for _ in range(moves):
-                task = self.local.get(
-                    self._tasks[-1] if self._chance(0.75) else self.random.choice(self._tasks)
-                )
+                task = self.local.get(self._next_task())
                 state = "any" if self._chance(0.15) else self._state(task)
-                self._make(self._pick(MOVES[state]), task)
+                self._make(self._pick(self.moves[state]), task)
                 self._check()
             for task in self._tasks:  # whatever a worktree still holds must outlast it
                 self._end(task)
@@ -72,6 +72,9 @@ class Story:
         except BaseException as error:
             error.add_note("\n".join(self.told))
             raise
+
+    def _next_task(self):
+        return self._tasks[-1] if self._chance(0.75) else self.random.choice(self._tasks)
 
     def _state(self, task):
         if task.wait and task.wait.kind == "taken":
@@ -199,9 +202,9 @@ class Story:
         self.local.restart()
         return True
 
-    def new_task(self, _):
+    def new_task(self, _, *options):
         name, quick = f"task {len(self._tasks)}", ["--quick"] if self._chance(0.5) else []
-        self._tasks.append(task := self.local.plan(*quick, name))
+        self._tasks.append(task := self.local.plan(*quick, *options, name))
         if self.person.settings or not self._settings_are_committed:
             self._settings_seen[task.id] = [self.person.settings] if self.person.settings else []
         else:

@@ -1,10 +1,12 @@
 """Runs the real bot, and kills it on each side of every durable write that it hasn't yet died at.
 
 CRASH_LOG lists the points so far. With CRASH_ONE_IN=N, a seeded one in N of them is taken.
+CRASH_ONLY is a pattern that they must match.
 """
 
 import contextlib
 import os
+import re
 import signal
 import threading
 import zlib
@@ -17,6 +19,7 @@ from tests.support.durable_writes import callers, intercepted, wrapped
 
 LOG = Path(os.environ["CRASH_LOG"])
 ONE_IN = int(os.environ["CRASH_ONE_IN"])
+ONLY = re.compile(os.environ.get("CRASH_ONLY", ""))
 done = set(LOG.read_text().splitlines())
 dying = threading.Lock()
 
@@ -24,7 +27,7 @@ dying = threading.Lock()
 @contextlib.contextmanager
 def around(label):
     def die(point):
-        if point not in done and zlib.crc32(point.encode()) % ONE_IN == 0:
+        if point not in done and ONLY.search(point) and zlib.crc32(point.encode()) % ONE_IN == 0:
             with dying:
                 with LOG.open("a") as file:
                     file.write(point + "\n")

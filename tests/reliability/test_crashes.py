@@ -15,6 +15,7 @@ from codabot.demo.model_server import WriteFile
 from codabot.demo.script import next_move
 from codabot.demo.slack import GENERAL
 from tests.support import answers
+from tests.support.lander import CHECK as LANDING_CHECK
 from tests.support.scripted import Crash, writes
 from tests.support.waiting import until
 from tests.support.world import CHECK, FIXED
@@ -95,6 +96,39 @@ def test_a_crash_on_each_side_of_every_durable_write(world, request):
     points = log.read_text().splitlines()
     print(f"{len(points)} crashes:", *points, sep="\n")
     assert len(points) >= (150 if everywhere else 4)
+
+
+def test_a_crash_on_each_side_of_the_landing_queues_writes(lander, request):
+    """Of three tasks, one lands, one conflicts with it and is settled by the real CLI, and one is refused."""
+    everywhere = request.config.getoption("--all-crashes")
+    lander.with_remote().repo_settings(checks=[LANDING_CHECK], fix_rounds=0)
+    lander.finished("first", {"list.txt": "first\n", "left.txt": "x\n"})
+    lander.finished("second", {"list.txt": "second\n"})
+    lander.finished("third", {"right.txt": "x\n"})
+    lander.plays["work"] = [WriteFile("list.txt", "first\nsecond\n"), answers.work()]
+    lander.request()
+    (log := lander.folder / "crashes").touch()
+    lander.env |= {"CRASH_LOG": str(log), "CRASH_ONE_IN": "1" if everywhere else "4"}
+    lander.env |= {"CRASH_ONLY": r"\bqueue\.|\btarget\.|landing|task_landed|git push"}
+    lander.env["PYTHONPATH"] = str(Path(__file__).parents[2])
+
+    def step():
+        if lander.bot is None or lander.bot.poll() is not None:
+            assert lander.bot is None or (lander.bot.communicate() and lander.bot.returncode == -9), (
+                lander.output
+            )
+            lander.start(wait=False, slack=False, launcher=["-m", "tests.reliability.crashing"])
+        return any(entry.type == "landing_reported" for entries in lander.journals() for entry in entries)
+
+    until(step, lambda: f"the queue to rest\n{log.read_text()[-1000:]}\n{lander.output}", 2900)
+
+    assert lander.states() == ["landed", "landed", "refused"]
+    assert lander.on_base("show", "main:list.txt").split() == ["first", "second"]
+    assert lander.on_base("rev-list", "--count", "main") == "3", "each landed once"
+    assert (lander.base_files(), len(lander.turns("work"))) == (["left.txt", "list.txt"], 1)
+    points = log.read_text().splitlines()
+    print(f"{len(points)} crashes:", *points, sep="\n")
+    assert len(points) >= (20 if everywhere else 3)
 
 
 def test_crashes_at_seeded_random_moments(world, request):

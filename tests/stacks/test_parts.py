@@ -2,8 +2,8 @@
 
 import pytest
 
-from codabot.demo.model_server import Answer
-from tests.support import answers
+from tests.support import answers, scripted
+from tests.support.scripted import Crash
 from tests.support.stacker import DIAMOND, part
 
 ALL = ["left1.txt", "right1.txt", "root.txt", "top.txt"]
@@ -163,9 +163,7 @@ def test_the_parts_leave_the_queue_with_their_whole(stacker):
 
 
 def test_the_whole_and_its_parts_have_one_budget(stacker, monkeypatch):
-    from tests.support import scripted
-
-    def costly(run, answer: Answer):
+    def costly(run, answer):
         *lines, last = scripted._codex_output(run, answer)
         return [*lines, last | {"usage": {"input_tokens": 600, "output_tokens": 0}}]
 
@@ -182,16 +180,12 @@ def test_the_whole_and_its_parts_have_one_budget(stacker, monkeypatch):
 
 @pytest.mark.parametrize("nth", [1, 3])
 def test_a_crash_while_the_parts_are_made_makes_none_twice(stacker, nth):
-    from tests.support.scripted import Crash
-
-    whole, made = whole_of(stacker), []
+    whole = whole_of(stacker)
     stacker.act(whole).approve()
 
     def crash(point):
-        if point.startswith("after") and "parts._create" in point and "journal" in point:
-            made.append(point)
-            if len(made) == nth:
-                raise Crash
+        if len(list(stacker.repo_state().glob("journals/*-part*.jsonl"))) == nth:
+            raise Crash
 
     with stacker.at_each_write(crash):
         stacker.drive(whole)

@@ -61,17 +61,18 @@ class Stacker(Lander):
         self.run_queue()
         return self.get(task)
 
-    def run_queue(self):
-        """Run all that is due, one thing at a time, until nothing is."""
+    def run_queue(self, dice=None):
+        """Run all that is due, one thing at a time, until nothing is. With `dice`, in a random order."""
         for _ in range(200):
             repo = self.service.repo()
             follower.settle(repo)
-            if due := [task for task in self.tasks() if task.due_at]:
-                self.drive(due[0])
+            due = [task for task in self.tasks() if task.due_at]
+            if due and (dice is None or dice.random() < 0.7):
+                self.drive(dice.choice(due) if dice else due[0])
                 continue
             head = repo.tasks.head
             queue.advance(self.service.engine, repo)
-            if repo.tasks.head == head:
+            if repo.tasks.head == head and not due:
                 return
         raise AssertionError("It never came to rest.")
 
