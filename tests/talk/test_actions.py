@@ -54,6 +54,7 @@ CASES = {
     "retry_note": (Surfaces.blocked, "task_retried"),
     "skip": (Surfaces.blocked, "step_skipped"),
     "go_on": (lambda s: s.waiting("budget"), "task_resumed"),
+    "go_on_without": (lambda s: s.waiting("lost_parent"), "stack_changed"),
     "start_now": (lambda s: s.waiting("tonight"), "task_resumed"),
     "fix": (lambda s: s.completed(findings=FINDINGS), "follow_up_requested"),
     "dismiss": (lambda s: s.completed(findings=FINDINGS), "finding_dismissed"),
