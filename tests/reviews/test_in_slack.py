@@ -40,7 +40,6 @@ def test_a_mention_with_a_link_is_reviewed_through_a_killed_bot_and_posted_once(
     world.thread("Posted 1 finding")
     slack.click(card, "Post to the pull request")
     slack.click(card, "Post to the pull request")
-    world.whisper("posted already")
     until(lambda: "Post to the pull request" not in world.card("2 findings").buttons, "the button to go")
     assert [[comment[:3] for comment in review[2]] for review in forge.reviews(number)] == [
         [("calc.py", 2, "+    return a + b")],

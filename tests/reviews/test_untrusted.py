@@ -1,8 +1,12 @@
 """What the code of an untrusted change can reach. Every target is a file or a listener of the test's own."""
 
+import base64
+import hashlib
+import io
 import json
 import os
 import sys
+import tarfile
 
 import pytest
 
@@ -14,7 +18,7 @@ from codabot.service.requests import Request
 from codabot.tasks.errors import CodaError
 from tests.reviews.conftest import CHANGE, RUN_TESTS, branch
 from tests.support import answers
-from tests.support.waiting import lacking
+from tests.support.waiting import lacking, need
 
 CANARY = "canary-4821"
 PYTHON = os.path.realpath(sys.executable)
@@ -119,6 +123,29 @@ def test_only_the_bases_setup_gets_the_network_and_what_it_downloads_serves_the_
     local.cli("review", "new-dependency")
     assert (local.judge().verdict, listener.heard) == ("unverified", ["/base", "/base"])
     assert "`sh install.sh` fails" in local.judge().reason and "no network" in local.judge().reason
+
+
+@pytest.mark.thorough
+def test_npm_installs_for_the_change_from_what_the_base_downloaded(local):
+    need("npm")
+    packed, manifest = io.BytesIO(), json.dumps({"name": "sum", "version": "1.0.0"}).encode()
+    with tarfile.open(fileobj=packed, mode="w:gz") as tar:
+        member = tarfile.TarInfo("package/package.json")
+        member.size = len(manifest)
+        tar.addfile(member, io.BytesIO(manifest))
+    downloads = []
+    registry = LoopbackServer(lambda request: downloads.append(request.path) or Response(packed.getvalue()))
+    local.callback(registry.stop)
+    digest = base64.b64encode(hashlib.sha512(packed.getvalue()).digest()).decode()
+    locked = {"version": "1.0.0", "resolved": f"{registry.url}/sum.tgz", "integrity": f"sha512-{digest}"}
+    package = {"name": "calc", "dependencies": {"sum": "1.0.0"}}
+    lock = {"name": "calc", "lockfileVersion": 3, "packages": {"": package, "node_modules/sum": locked}}
+    local.commit({"package.json": json.dumps(package), "package-lock.json": json.dumps(lock)})
+    setup = f"npm ci --registry {registry.url} --no-audit --no-fund --no-update-notifier"
+    local.repo_settings(setup=[setup], checks=["test -f node_modules/sum/package.json"], proof=False)
+    strangers(local, CHANGE)
+    local.cli("review", "theirs")
+    assert (local.judge().verdict, downloads) == ("verified", ["/sum.tgz"]), local.judge().reason
 
 
 @pytest.mark.parametrize("why", ["turned off", "unavailable"])
