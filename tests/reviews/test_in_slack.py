@@ -49,4 +49,3 @@ def test_a_mention_with_a_link_is_reviewed_through_a_killed_bot_and_posted_once(
     forge.push(number, {"more.txt": "more\n"})
     slack.click(world.card("Review again"), "Review again")
     assert world.until("completed", 1).change.files == 3
-    print(card.content, findings.content, [m.content for m in slack.messages()], sep="\n-----\n")
