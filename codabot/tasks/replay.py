@@ -75,8 +75,8 @@ def _advance(task: Task, done: Step | None) -> None:
     skipped = [step for step in task.review.skipped if step is not Step.CHECKS]
     wanted = [step for step in task.workflow.steps_for(quick=task.quick) if step not in skipped]
     later = [step for step in task.workflow.after(done) if step in wanted]
-    is_noted = task.lesson is not None and not task.review.unnoted
-    has_note = is_noted or task.stack.parent is not None  # a part leaves it to the whole
+    is_noted = task.lesson is not None or task.stack.parent is not None  # a part leaves it to the whole
+    has_note = is_noted and not task.review.unnoted
     _begin(task, next((step for step in later if not (step is Step.COMPOUND and has_note)), None))
 
 
@@ -520,7 +520,8 @@ def _landing_withdrawn(task: Task, event: events.LandingWithdrawn, entry: Entry)
 
 @_on(events.PostRequested)
 def _post_requested(task: Task, event: events.PostRequested, entry: Entry) -> None:
-    task.feedback.posting = list(dict.fromkeys([*task.feedback.posting, *event.findings]))
+    wanted = dict.fromkeys([*task.feedback.posting, *event.findings])
+    task.feedback.posting = [finding for finding in wanted if finding not in task.feedback.posted]
     task.feedback.problem = ""
 
 

@@ -27,9 +27,10 @@ class CompoundStep(ReadingStep[CompoundAnswer]):
     has_shell = False
 
     def __call__(self, context: StepContext) -> None:
-        lesson = context.task.lesson
-        if lesson and not _fix_after_comments(context):  # the comments were answered, and changed nothing
-            context.record(events.CompoundDone(lesson=lesson))
+        task = context.task
+        if task.review.unnoted and not _fix_after_comments(context):
+            nothing = NoteOutcome(skipped="The comments led to no change.")
+            context.record(events.CompoundDone(lesson=task.lesson or nothing))
         else:
             super().__call__(context)
 
