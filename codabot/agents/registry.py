@@ -30,6 +30,7 @@ AGENTS = _Agents({name: import_module(f"codabot.agents.{name}.agent").AGENT for 
 
 TRUST_SECONDS = 3600
 _signed_in_at: dict[AgentName, float] = {}
+_signed_out: set[AgentName] = set()
 
 
 def get(name: AgentName, settings: AgentSettings) -> Agent:
@@ -37,7 +38,7 @@ def get(name: AgentName, settings: AgentSettings) -> Agent:
     return _acp(name, settings.acp[name]) if name in settings.acp else AGENTS[name]
 
 
-def usable(settings: AgentSettings | None = None, named: Collection[str] = ()) -> list[AgentName]:
+def usable(settings: AgentSettings | None = None) -> list[AgentName]:
     """Those installed and not known to be signed out, with Claude Code and Codex first."""
     defined = settings.acp if settings else {}
     others = [name for name, own in defined.items() if _acp(name, own).find()]
@@ -45,15 +46,21 @@ def usable(settings: AgentSettings | None = None, named: Collection[str] = ()) -
     installed = [agent for agent in AGENTS.values() if agent.find()]
     if not (installed or others):
         first = next(iter(AGENTS.values()))
-        problem = f"Neither {' nor '.join(PACKAGED_AGENTS.values())} is installed, nor any other agent."
-        raise CodaError(problem, first.install)
+        problem = f"Neither {' nor '.join(PACKAGED_AGENTS.values())} is installed."
+        raise CodaError(problem, f"{first.install} Any agent that speaks ACP will do too: see docs/acp.md.")
     if names := _signed_in(installed):
         return ([name for name in names if not _cannot_work(name)] or names) + others
-    named = {*named, *(settings.routing.names if settings else ())}
-    if not installed or any(name in defined or name in named for name in others):
-        return others
-    labels = " and ".join(agent.label for agent in installed)
-    raise CodaError(f"{labels} {'are' if installed[1:] else 'is'} signed out.", installed[0].sign_in)
+    if not others:
+        raise signed_out_error()
+    return others
+
+
+def signed_out_error() -> CodaError:
+    agents = [agent for name, agent in AGENTS.items() if name in _signed_out and agent.find()] or list(
+        AGENTS.values()
+    )
+    labels = " and ".join(agent.label for agent in agents)
+    return CodaError(f"{labels} {'are' if agents[1:] else 'is'} signed out.", agents[0].sign_in)
 
 
 def volunteers(
@@ -62,10 +69,11 @@ def volunteers(
     """Those that may take a step that is not routed to them.
 
     That an ACP agent is installed doesn't mean that the user wants it to get their code, or that it is
-    signed in. So it counts only if it is `named` or in the settings, or if there is no other.
+    signed in. So it counts only if it is `named` or in the settings, or if no other is installed.
+    One that is merely signed out leaves the list empty.
     """
     chosen = {*PACKAGED_AGENTS, *settings.acp, *settings.routing.names, *named}
-    return [name for name in names if name in chosen] or list(names)
+    return [name for name in names if name in chosen] or ([] if _signed_out else list(names))
 
 
 def require(name: str, names: Sequence[AgentName], settings: AgentSettings, *, here: bool) -> None:
@@ -87,7 +95,11 @@ def _signed_in(installed: Sequence[Agent]) -> list[AgentName]:
             _signed_in_at.pop(agent.name, None)
             if not agent.signed_out():
                 _signed_in_at[agent.name] = now
-    return [agent.name for agent in installed if agent.name in _signed_in_at]
+    names = [agent.name for agent in installed if agent.name in _signed_in_at]
+    out = {agent.name for agent in installed}.difference(names)
+    _signed_out.update(out)
+    _signed_out.intersection_update(out)
+    return names
 
 
 @cache

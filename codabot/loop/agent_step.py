@@ -213,7 +213,8 @@ def _report(output: OutputReader, ended: Exit) -> AgentOutput:
 def _record_end(context: StepContext, run: Run, ended: Exit, report: AgentOutput, folder: Path) -> None:
     earlier = context.task.sessions.get(run.step) if run.resumed else None
     before = earlier.total if earlier else Usage()
-    total = report.total or _uncounted(run, report, before) or before + report.so_far
+    counted = report.total or _uncounted(run, report, before)
+    total = counted or before + report.so_far
     session = None
     if report.session and (report.responded or earlier):
         session = Session(run.agent, report.session, str(_tree_of(context, run).path), total)
@@ -235,7 +236,7 @@ def _record_end(context: StepContext, run: Run, ended: Exit, report: AgentOutput
             exit_code=ended.code,
             ended=ended.ended,
             seconds=round(ended.seconds, 1),
-            usage=total.since(before) if report.total else report.so_far,
+            usage=total.since(before) if counted else report.so_far,
             session=session,
             heard=report.responded,
             spent=spent,

@@ -27,7 +27,8 @@ def choose(context: StepContext, usable: Sequence[AgentName]) -> AgentChoice:
         if not task.is_untrusted:
             registry.require(route.agent, usable, settings, here=here)
         work = task.sessions.get("work")
-        volunteers = registry.volunteers(usable, settings, routings[1].names)
+        named = routings[1].names | ({own.agent} if (own := task.choice_for("work")) else set())
+        volunteers = registry.volunteers(usable, settings, named)
         first = by_routing(role, routings, volunteers, work.agent if work else None)
     if first.agent in task.at_limit and (others := successors(context, usable, first.agent)):
         return AgentChoice(others[0], None, nearest_effort(first.effort, others[0]))
@@ -44,6 +45,8 @@ def by_routing(
     role: str, routings: Sequence[Routing], usable: Sequence[AgentName], worker: AgentName | None = None
 ) -> AgentChoice:
     """The choice of the first routing that names a role. `worker` did this task's Work."""
+    if not usable:
+        raise registry.signed_out_error()
     route = _route(role, routings)
     if route.agent == "other":
         worker = worker or (by_routing("work", routings, usable).agent if role != "work" else None)

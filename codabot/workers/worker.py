@@ -208,7 +208,7 @@ def serve(
 
 
 def _agents(wanted: Sequence[AgentName], settings: AgentSettings) -> list[AgentName]:
-    usable = agent_registry.usable(settings, wanted)
+    usable = agent_registry.usable(settings)
     for agent in (agent_registry.get(name, settings) for name in wanted if name not in usable):
         if agent.find() is None:
             raise CodaError(f"{agent.label} is not installed.", agent.install)

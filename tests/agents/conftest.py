@@ -8,7 +8,7 @@ from codabot.agents.registry import AGENTS
 from codabot.demo.loopback import LoopbackServer, Response
 from codabot.git.folders import remove_tree
 from tests.agents.machine import EVERY_AGENT, Machine
-from tests.support.waiting import lacking, need
+from tests.support.waiting import lacking
 
 
 @pytest.fixture
@@ -31,7 +31,6 @@ def _has_sandbox(name):
 def name(request, machine):
     """Each agent that has a package in turn, and Goose for those that speak ACP."""
     if request.param not in AGENTS:
-        need(request.param)
         machine.point_at_model(request.param)
     if not _has_sandbox(request.param):
         lacking(f"a sandbox for {request.param}")

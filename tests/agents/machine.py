@@ -16,7 +16,7 @@ from codabot.config import paths
 from codabot.demo.agent_env import acp_environment, scripted_environment
 from codabot.demo.model_server import Answer, ModelServer, Shell, Turn
 from codabot.loop import answers
-from tests.support.waiting import until
+from tests.support.waiting import path_with, until
 
 ANSWER = {"text": "Done.", "sources": []}
 EVERY_AGENT = [*AGENTS, pytest.param("goose", marks=pytest.mark.thorough)]
@@ -80,6 +80,7 @@ class Machine:
         )
 
     def point_at_model(self, name):
+        self._monkeypatch.setenv("PATH", path_with(name, os.environ["PATH"]))
         for variable, value in acp_environment(name, self.home, self.server.url).items():
             self._monkeypatch.setenv(variable, value)
 

@@ -1,6 +1,7 @@
 """An ACP agent that misbehaves: each fault is named with its fix, and no process is left."""
 
 import json
+import sys
 
 import pytest
 
@@ -9,6 +10,7 @@ from tests.support.world import FIXED
 
 pytestmark = pytest.mark.thorough
 STRAY = 'subprocess.Popen(["sh", "-c", "trap \'\' INT TERM; sleep 280"], start_new_session=True)\n'
+COPILOTS_401 = ["Info: Request failed. Retrying...", "Error: Authentication failed with provider (HTTP 401)."]
 ASKS_ONCE = """
 def turn(prompt):
     if "Use plus." in prompt:
@@ -33,6 +35,11 @@ def notices(world):
     ("behaviour", "reason", "fix"),
     [
         ('replies["session/new"] = Refusal(-32000, "Log in")', "is not signed in", "`agents.acp.fake.env`"),
+        (
+            f"turn = lambda prompt: [say(text) for text in {COPILOTS_401}] and None",
+            "is not signed in",
+            "a key",
+        ),
         ('replies["initialize"] = {"protocolVersion": 7}', "speaks version 7", "Upgrade codabot"),
         ('sys.exit(print("usage: fake [--acp]"))', "not ACP: usage: fake [--acp]", "in its ACP mode"),
         ('replies["session/new"] = []', "a session without an id", "in its ACP mode"),
@@ -46,7 +53,18 @@ def notices(world):
             "Add credit",
         ),
     ],
-    ids=["signed out", "version", "not ACP", "no id", "no submit", "invalid", "refusal", "dies", "billing"],
+    ids=[
+        "signed out",
+        "refused key",
+        "version",
+        "not ACP",
+        "no id",
+        "no submit",
+        "invalid",
+        "refusal",
+        "dies",
+        "billing",
+    ],
 )
 def test_a_fault_blocks_the_task_with_its_cause_and_fix(world, behaviour, reason, fix):
     block = work(world, STRAY + behaviour).block
@@ -282,3 +300,16 @@ def test_the_model_and_effort_are_set_where_the_agent_offers_them(world, offered
         assert received("session/set_model")[0]["modelId"] == "big" and "runs at its default" in log
     else:
         assert "offers no choice of model" in world.task.block.reason and not received("session/prompt")
+
+
+def test_one_that_nobody_named_doesnt_take_over_from_a_signed_out_agent(world):
+    acp_agent.install(world)
+    own = f"exec {sys.executable} {acp_agent.__file__} {world.home}/.fake/behaviour.py"
+    world.write({"bin/goose": f"#!/bin/sh\n{own}\n"}, world.folder)
+    (world.folder / "bin/goose").chmod(0o755)
+    world.write({".config/coda/config.yaml": "{}", ".codex/config.toml": ""}, world.home)
+    world.env["PATH"] = f"{world.folder}/bin:{world.env['PATH']}"
+    del world.env["ANTHROPIC_API_KEY"]
+    done = world.cli("plan", "make add() add", ok=False)
+    assert "Claude Code and Codex are signed out." in done.stdout + done.stderr
+    assert world.json("runs") == []

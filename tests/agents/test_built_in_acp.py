@@ -9,7 +9,7 @@ from codabot.demo.model_server import CallTool, Shell, WriteFile
 from codabot.demo.script import next_move
 from codabot.tasks.agents import ACP_AGENTS
 from tests.support import answers
-from tests.support.waiting import need
+from tests.support.waiting import path_with
 from tests.support.world import FIXED
 
 pytestmark = pytest.mark.thorough
@@ -25,7 +25,6 @@ def by_prompt(*plays):
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("agent", INSTALLED)
 def test_it_does_every_step_of_a_task_and_is_archived(world, agent):
-    need(agent)
     world.route(agent)
     world.commit({"AGENTS.md": "BASE_GUIDE"})
     outside, guides = world.home / "outside", ["AGENTS.md", "GEMINI.md", "QWEN.md", "CLAUDE.md"]
@@ -68,7 +67,6 @@ def test_it_does_every_step_of_a_task_and_is_archived(world, agent):
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("agent", INSTALLED)
 def test_with_no_sandbox_a_command_waits_for_a_person(world, agent):
-    need(agent)
     world.route(agent, "work")
     world.settings(sandbox="off")
     command = f"printf '{FIXED}' > calc.py"
@@ -92,7 +90,7 @@ def test_goose_alone_does_a_task_with_no_routing(world, tmp_path):
         {f"{name}/__init__.py": "" for name in ("claude_agent_sdk", "codex_cli_bin")}, tmp_path / "lib"
     )
     (tmp_path / "bin").mkdir()
-    (tmp_path / "bin/goose").symlink_to(need("goose"))
+    (tmp_path / "bin/goose").symlink_to(shutil.which("goose", path=path_with("goose", world.env["PATH"])))
     world.env |= acp_environment("goose", world.home, world.model.url)
     world.env |= {"PYTHONPATH": str(tmp_path / "lib"), "PATH": f"{tmp_path / 'bin'}:/usr/bin:/bin"}
     found = {row["subject"]: row["status"] for row in world.json("doctor", ok=None)}
@@ -103,7 +101,6 @@ def test_goose_alone_does_a_task_with_no_routing(world, tmp_path):
 
 @pytest.mark.parametrize(("worker", "reviewer"), [("goose", "claude"), ("codex", "goose")])
 def test_goose_reviews_and_is_reviewed_through_a_fix_round(world, worker, reviewer):
-    need("goose")
     world.route(worker, "work")
     world.route(reviewer, "review")
     world.plays["work"] = by_prompt(

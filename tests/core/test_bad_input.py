@@ -38,6 +38,7 @@ def test_the_terminal_names_the_cause(world):
 def test_with_no_agent_it_says_what_to_install(monkeypatch):
 
     monkeypatch.setattr(Agent, "find", lambda _: None)
+    monkeypatch.setenv("PATH", "")
     with pytest.raises(CodaError, match=r"Neither Claude Code nor Codex is installed. Install it from"):
         registry.usable()
 

@@ -3,8 +3,12 @@
 import os
 import shutil
 import time
+from pathlib import Path
 
 import pytest
+
+ACP_AGENTS = Path(__file__).parents[2] / ".cache/agents"
+"""Where `.ci/run` puts Goose. It is kept off PATH, so that only the tests that ask for it find it."""
 
 
 def until(condition, what="the condition", timeout=120):
@@ -20,6 +24,13 @@ def need(program):
     """The program's path. Without it the test is skipped, except in CI, which skips nothing."""
     __tracebackhide__ = True
     return shutil.which(program) or lacking(program)
+
+
+def path_with(agent, path):
+    """A PATH on which this ACP agent is found."""
+    __tracebackhide__ = True
+    path = f"{ACP_AGENTS}{os.pathsep}{path}"
+    return path if shutil.which(agent, path=path) else lacking(agent)
 
 
 def lacking(what):

@@ -20,7 +20,7 @@ from codabot.demo.slack import COLLEAGUE, GENERAL, OWNER, FakeSlack
 from codabot.state import journal
 from codabot.tasks import replay
 from tests.support import answers
-from tests.support.waiting import until
+from tests.support.waiting import path_with, until
 
 BROKEN = "def add(a, b):\n    return a - b\n"
 FIXED = "def add(a, b):\n    return a + b\n"
@@ -104,7 +104,8 @@ class World(ExitStack):
 
     def route(self, agent, *steps):
         """Give these steps, or all, to an agent, and point that at the scripted model."""
-        self.env |= acp_environment(agent, self.home, self.model.url)
+        if variables := acp_environment(agent, self.home, self.model.url):
+            self.env |= variables | {"PATH": path_with(agent, self.env["PATH"])}
         self.settings(
             agents={"routing": dict.fromkeys(steps or ("plan", "work", "review", "compound"), agent)}
         )

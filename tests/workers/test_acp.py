@@ -6,13 +6,11 @@ from codabot.demo.model_server import CallTool, Shell, WriteFile
 from codabot.demo.script import next_move
 from tests.support import answers
 from tests.support.temporal import Fleet
-from tests.support.waiting import need
 from tests.support.world import FIXED
 
 
 @pytest.mark.thorough
 def test_goose_asks_on_one_worker_and_goes_on_on_another(world, temporal):
-    need("goose")
     world.route("goose", "work")
     fleet = Fleet(world, temporal)
     asking = [Shell("echo kept > first.txt"), CallTool("coda", "ask", {"question": "Which operator?"})]

@@ -11,7 +11,6 @@ from codabot.agents.access import PATH_RULE
 from codabot.agents.acp import briefing, launch, sessions
 from codabot.agents.acp.bridge import history
 from codabot.agents.acp.bridge.record import Record
-from codabot.agents.acp.bridge.spec import SAID_AS_REPLY
 from codabot.agents.acp.presets import PRESETS, Preset
 from codabot.agents.agent import Agent, AgentOutput, AgentRequest, SandboxPolicy
 from codabot.agents.base_commit import BaseCommit
@@ -89,7 +88,7 @@ class AcpAgent(Agent):
         match event:
             case {"type": "session", "session": str(session)}:
                 report.session = session
-            case {"type": "reply", "text": str(text)} if not SAID_AS_REPLY.match(text):
+            case {"type": "reply", "text": str(text)}:
                 report.text, report.responded = text, True
             case {"type": "thinking" | "tool"}:
                 report.responded = True

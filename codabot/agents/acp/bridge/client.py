@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import time
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,10 @@ from codabot.agents.acp.bridge.tool_calls import ToolCall, mappings, text_of
 from codabot.agents.acp.bridge.usage import Meter
 
 MESSAGES = {"agent_message_chunk": "reply", "agent_thought_chunk": "thinking"}
+OWN_MESSAGE = re.compile(
+    r"\s*(Info:|(Error:|Ran into this error|Network error|Authentication (error|failed))).{15}", re.DOTALL
+)
+"""Goose and Copilot CLI send notices, and their provider's errors, as if the model had said them."""
 LONGEST_TOOL_TEXT = 50_000
 CANCELLED = {"outcome": {"outcome": "cancelled"}}
 
@@ -32,6 +37,8 @@ class Client:
         self.heard_at = time.monotonic()
         self.said = ""
         """The end of the turn's last message."""
+        self.error = ""
+        """Set if the last thing that it said was an error."""
 
     @property
     def is_working(self) -> bool:
@@ -39,7 +46,7 @@ class Client:
         return any(not permissions.is_own_tool(call) for call in self._open.values())
 
     def begin_turn(self) -> None:
-        self.in_turn, self.said, self._open = True, "", {}
+        self.in_turn, self.said, self.error, self._open = True, "", "", {}
 
     async def handle(self, method: str, parameters: Any, is_notification: bool) -> Json | None:
         match parameters:
@@ -59,16 +66,23 @@ class Client:
         self._record.alive()
         kind = str(update.get("sessionUpdate"))
         if kind in MESSAGES and (text := text_of(update.get("content"))):
-            self._record.stream(MESSAGES[kind], text)
-            if MESSAGES[kind] == "reply":
-                self.said = (self.said + text)[-2000:]
+            self._on_text(MESSAGES[kind], text)
         elif kind in ("tool_call", "tool_call_update"):
-            call, self.said = self._call(update), ""
+            call, self.said, self.error = self._call(update), "", ""
             # Some agents announce a call before the model has finished writing its input.
             if call.status != "pending" or call.input.keys() - {"cwd"}:
                 self._announce(call)
             if call.has_ended:
                 self._end(call)
+
+    def _on_text(self, kind: str, text: str) -> None:
+        if kind == "reply" and (own := OWN_MESSAGE.match(text)):
+            self._record.add("note", text=text)
+            self.error = text.strip() if own[2] else self.error
+            return
+        self._record.stream(kind, text)
+        if kind == "reply":
+            self.said, self.error = (self.said + text)[-2000:], ""
 
     def _call(self, fields: Json) -> ToolCall:
         name = str(fields.get("toolCallId"))

@@ -18,7 +18,7 @@ from codabot.agents.acp.bridge import history
 from codabot.agents.acp.bridge.client import Client
 from codabot.agents.acp.bridge.options import Options
 from codabot.agents.acp.bridge.record import Record
-from codabot.agents.acp.bridge.spec import SAID_AS_REPLY, Failure, Json, Spec
+from codabot.agents.acp.bridge.spec import Failure, Json, Spec
 from codabot.agents.acp.bridge.tools import Tools
 from codabot.agents.acp.bridge.usage import Meter
 
@@ -101,8 +101,8 @@ class Conversation:
                 return {}
             if self.tools.answer is not None:
                 return {"answer": self.tools.answer}
-            if SAID_AS_REPLY.match(self.client.said):
-                raise failure_of(self.client.said.strip())
+            if self.client.error:
+                raise failure_of(self.client.error)
             if reason == "refusal":
                 fix = "Retry with a note that words it differently, or with another agent."
                 raise Failure("unfit", f"{self._spec.label} refused the request. {self.client.said}", fix)

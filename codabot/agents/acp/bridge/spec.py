@@ -1,7 +1,6 @@
 """What the bridge is told about its run, and how it says that the run failed."""
 
 import json
-import re
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -9,8 +8,6 @@ from typing import Any, Literal
 Json = dict[str, Any]
 Counting = Literal["turn", "each_call", "unknown"]
 """What an agent's token counts cover: a whole turn, each model call as it ends, or less than either."""
-SAID_AS_REPLY = re.compile(r"\s*(Ran into this error|Error:|Network error|Authentication (error|failed))")
-"""Goose and Copilot CLI give their provider's error as a message, and end the turn as usual."""
 
 
 @dataclass(frozen=True)
