@@ -1,5 +1,6 @@
 """What GitHub asks before a merge, the merge itself, and GitHub's own merge queue."""
 
+import time
 from collections.abc import Iterator
 from urllib.parse import quote
 
@@ -26,6 +27,8 @@ STANDING = """query($id: ID!) { node(id: $id) { ... on PullRequest {
     nodes { ... on RemovedFromMergeQueueEvent { reason } }
   }
 } } }"""
+QUEUE_SECONDS = 300
+"""A pull request in the merge queue is asked about this often, in case no REST answer shows that it left."""
 MARK_READY = (
     "mutation($id: ID!) { markPullRequestReadyForReview(input: {pullRequestId: $id}) { __typename } }"
 )
@@ -40,7 +43,7 @@ class Merging:
 
     def __init__(self, api: GitHubApi) -> None:
         self._api = api
-        self._standings: dict[str, tuple[object, Json]] = {}
+        self._standings: dict[str, tuple[object, Json, float]] = {}
 
     def rules(self, repo: str, pull: RemotePullRequest) -> MergeRules:
         base = quote(pull.base, safe="")
@@ -87,7 +90,7 @@ class Merging:
             self._api.write("PUT", f"repos/{repo}/pulls/{pull.number}/merge", wanted)
         except ApiRefused as error:
             for_good = any(words in error.cause for words in ("not allowed", "not authorized", "be rebased"))
-            if error.status in (405, 409) and not for_good:
+            if error.status in (405, 409, 422) and not for_good:
                 raise NotYet(error.cause) from None
             fix = f"Give the token write access to the contents of {repo}, or merge it there."
             raise ApiRefused(error.cause, fix, error.status) from None
@@ -106,8 +109,9 @@ class Merging:
 
     def _standing(self, pull: RemotePullRequest, signs: object) -> Json:
         known = self._standings.get(pull.node_id)
-        if known is None or known[0] != signs:
-            known = signs, self._api.graphql(STANDING, id=pull.node_id)["node"]
+        is_old = known and known[1]["isInMergeQueue"] and time.monotonic() > known[2] + QUEUE_SECONDS
+        if known is None or known[0] != signs or is_old:
+            known = signs, self._api.graphql(STANDING, id=pull.node_id)["node"], time.monotonic()
             self._standings[pull.node_id] = known
         return known[1]
 
