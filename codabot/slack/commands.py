@@ -21,6 +21,7 @@ from codabot.tasks.errors import CodaError
 
 REPO = Param("repo", "option")
 ROWS_SHOWN = 25
+LONGEST_FOOTER = 900
 MOST_MESSAGES = 5
 CODE_SHOWN = 9000
 LONGEST_LISTING = 20_000
@@ -157,7 +158,8 @@ def render(reply: Reply, opening: Sequence[Json] = ()) -> list[Payload]:
     if reply.rows and reply.columns:
         body += _rows(reply)
     if reply.footer:
-        body.append(blocks.context(escape(reply.footer)))
+        footer = escape(reply.footer)
+        body += [blocks.context(footer)] if len(footer) <= LONGEST_FOOTER else blocks.sections(footer)
     found = blocks.payloads(line(reply.text or reply.footer) or "Here it is.", body)
     if len(found) > MOST_MESSAGES:
         last, more = (

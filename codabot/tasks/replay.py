@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from codabot.tasks import events
+from codabot.tasks.agents import PACKAGED_AGENTS
 from codabot.tasks.entry import Entry
 from codabot.tasks.issues import Sync
 from codabot.tasks.records import Decision, PullRequest
@@ -279,7 +280,7 @@ def _verify_requested(task: Task, event: events.VerifyRequested, entry: Entry) -
 
 @_on(events.AgentStarted)
 def _agent_started(task: Task, event: events.AgentStarted, entry: Entry) -> None:
-    task.run, task.usable_agents = event.run, event.run.usable
+    task.run, task.usable_agents = event.run, event.run.usable or list(PACKAGED_AGENTS)
     task.last_agents[str(STEPS[event.run.step].role)] = event.run.agent
 
 

@@ -34,8 +34,8 @@ IDS = re.compile(
     rb"(?<![0-9a-f])[0-9a-f]{3}(?=[0-9a-f]{5}-[0-9a-f]{4}-[0-9a-f]{4}-)|(?<=msg_|req_)\w{3}|(?<=agent-)"
 )
 INDEXED = """\
-  codabot archives every byte, and can search messages, thinking, tool calls and tool results (the two ends of
-  long ones). agentsview can search messages and tool calls, and skips old subagent files."""
+  codabot archives every byte, and can search all of messages, thinking, tool calls and tool results.
+  agentsview can search messages and tool calls, and skips old subagent files."""
 
 
 class Run(NamedTuple):

@@ -161,8 +161,8 @@ def test_the_model_and_effort_reach_the_model_through_both_clis(world):
 
 @pytest.mark.thorough
 def test_a_cancelled_codex_run_keeps_its_tokens(world):
-    second_call = Hold()
-    world.plays["work"] = [Shell("cat calc.py"), second_call]
+    second_call = Hold(answers.work())
+    world.plays["work"] = lambda turn: second_call(turn) if turn.results else Shell("cat calc.py")
     task = world.adopt()
     world.start(slack=False)
     world.cli("approve", task.id)

@@ -4,6 +4,7 @@ import re
 import shlex
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 
@@ -17,7 +18,7 @@ from codabot.service.view import view_of
 from codabot.slack import conversation, thread_context
 from codabot.state import queries
 from codabot.tasks.errors import CodaError, Stale
-from codabot.tasks.records import Card, Finding, Question
+from codabot.tasks.records import Block, Card, Finding, Question
 from tests.support.waiting import until
 from tests.talk.surfaces import Surfaces
 from tests.web.stage import PERSON
@@ -30,6 +31,11 @@ NETWORK = Question("To fetch the wheels.", [], "network", "network")
 
 def rejected(s):
     return s.record(s.record(s.plan(), "plan_rejected", reason=""), "task_released")
+
+
+def blocked_in_work(s):
+    s.enter_context(mock.patch("codabot.loop.host.LocalHost.agents", return_value=["claude", "codex"]))
+    return s.record(s.run(s.working(), "codex"), "task_blocked", block=Block("It is stuck."))
 
 
 CASES = {
@@ -52,6 +58,7 @@ CASES = {
     "deny": (lambda s: s.waiting("question", PERMISSION), "task_resumed"),
     "retry": (Surfaces.blocked, "task_retried"),
     "retry_note": (Surfaces.blocked, "task_retried"),
+    "retry_with": (blocked_in_work, "task_retried"),
     "skip": (Surfaces.blocked, "step_skipped"),
     "go_on": (lambda s: s.waiting("budget"), "task_resumed"),
     "go_on_without": (lambda s: s.waiting("lost_parent"), "stack_changed"),

@@ -160,3 +160,19 @@ def test_what_was_not_reported_is_never_shown_as_zero(stage):
     assert "<td>≥ 1,200</td>" in page
     assert "Qwen Code 1k, Qwen Code reported only a part, Goose not reported" in page
     assert [row["cost"] for row in command(stage, "usage")] == ["1k tokens (partial)", "usage unknown"]
+
+
+def test_the_scorecard_averages_only_what_was_reported(stage):
+    for usage, seconds in ((Usage(3000, dollars=0.4), 60), (Usage(1000), 120), (Usage(partial=True), 180)):
+        stage.finish(stage.work(stage.approve(stage.plan()), usage=usage, seconds=seconds))
+    [score] = stage.http.get("/api/scorecard").json()["items"]
+    assert [score[key] for key in ("agent", "tasks", "first_try", "priced", "counted")] == [
+        "codex",
+        3,
+        3,
+        1,
+        2,
+    ]
+    page = stage.http.get("/ui/usage").text
+    for shown in ("100% <span>3 of 3", "<dd>2m</dd>", "$0.40 · 2k tokens (partial)", "none to count"):
+        assert shown in page

@@ -11,6 +11,8 @@ from pydantic import BaseModel
 from codabot.service import attachments, landing, requests, task_queries, task_search
 from codabot.service.view import TaskView, group_of, views_of
 from codabot.state import queries
+from codabot.tasks.agent_choice import EFFORTS
+from codabot.tasks.agents import BUILT_IN_AGENTS
 from codabot.tasks.workflows import Kind
 from codabot.web import live
 from codabot.web.context import ChangeSignalDep, Offset, RepoName, Repos, ServiceDep, Words
@@ -58,6 +60,8 @@ def board(
         q=q,
         only=only,
         paused=service.paused,
+        agents=dict.fromkeys([*BUILT_IN_AGENTS, *service.settings.agents.acp]),
+        efforts=EFFORTS,
         troubles=[*live.troubles(), *task_queries.damaged(repos)],
         stamp=stamp,
     )
@@ -81,6 +85,9 @@ class NewRequest(BaseModel):
     quick: bool = False
     base: str = ""
     after: list[str] = []
+    agent: str = ""
+    model: str = ""
+    effort: str = ""
     files: list[UploadFile | Literal[""]] = []
     """A browser sends one with no name if none was chosen."""
 
@@ -95,6 +102,9 @@ def submit(request: Request, service: ServiceDep, new: Annotated[NewRequest, For
         quick=new.quick and is_plan,
         base=new.base.strip() or None,
         after=new.after if is_plan else (),
+        agent=new.agent if is_plan else "",
+        model=new.model if is_plan else "",
+        effort=new.effort if is_plan else "",
     )
     task = requests.submit(service, service.local_actor("ui"), service.repo(new.repo), asked)
     return go_to(request, task_url(task.repo, task.id))
