@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -81,7 +82,8 @@ class ChangeView:
 
     def note_look(self) -> None:
         if self.between and self.all:
-            reading.note_look(self._repo, self._task, self.id, self.between)
+            with suppress(OSError):  # a full disk is no reason not to show the change
+                reading.note_look(self._repo, self._task, self.id, self.between)
 
     @property
     def key(self) -> str:

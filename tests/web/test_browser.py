@@ -37,7 +37,7 @@ def test_a_task_goes_from_request_to_completed_while_its_card_follows(world, tab
     expect(tab.locator(".diff .added")).to_contain_text("return a + b")
     expect(tab.locator("#results")).to_contain_text("sh check.sh passed")
     press(tab, "Dismiss")
-    expect(tab.locator(".dismissed")).to_contain_text("No test covers it")
+    expect(tab.locator(".diff .dismissed")).to_contain_text("No test covers it")
     assert [entry.type for entry in world.entries() if entry.by.source == "ui"] == [
         "task_created",
         "plan_approved",

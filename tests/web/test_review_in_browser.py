@@ -93,7 +93,7 @@ def test_on_a_phone_the_page_is_short_and_back_keeps_the_place(stage, visit, tab
     line = page.get_by_role("button", name="Comment on line 60", exact=True)
     line.scroll_into_view_if_needed()
     place = page.evaluate("scrollY")
-    press(page, "Next file")
+    page.get_by_role("button", name="Next file").dispatch_event("click")  # `click` would scroll first
     showing(page, paths[252])
     page.go_back()
     showing(page, paths[251])
