@@ -65,7 +65,8 @@ def _on_base(repo: Repo, task: Task, bases: list[str]) -> ChangeRange:
         )
     trailers = f"--format=%H %(trailers:key={TRAILER},valueonly,separator=%x20)"
     rows = git("log", "--first-parent", f"-{COMMITS_SEARCHED}", trailers, f"{last}^", "--").splitlines()
-    first = next((row for row in rows if task.id not in row.split()), rows[-1])
+    own = {task.id, *task.stack.parts}
+    first = next((row for row in rows if own.isdisjoint(row.split())), rows[-1])
     return ChangeRange(first.split()[0], last, from_base=True)
 
 

@@ -20,26 +20,32 @@ from codabot.tasks.workflows import ENDED
 UNMERGED_LOOKED_AT = 100
 
 
-def tasks(repos: Sequence[Repo], ended: int) -> list[tuple[Repo, Task]]:
-    """Every unfinished task, those that wait for a person first, and then the latest that have ended."""
+def tasks(repos: Sequence[Repo], ended: int, *, with_parts: bool = True) -> list[tuple[Repo, Task]]:
+    """Every unfinished task, those that wait for a person first, and then the latest that have ended.
+
+    Without `with_parts`, a part of another task is listed only while it waits for a person.
+    """
     going = [(repo, task) for repo in repos for task in unfinished(repo)]
+    going = [
+        pair for pair in going if with_parts or not pair[1].stack.parent or view.waits_for_person(pair[1])
+    ]
     listed = {task.reference for _, task in going}
     reach = ended if ended == queries.ALL else ended + sum(task.status in ENDED for _, task in going)
-    past = [(repo, task) for repo in repos for task in _ended(repo, reach)]
+    past = [(repo, task) for repo in repos for task in _ended(repo, reach, with_parts)]
     past = [pair for pair in past if pair[1].reference not in listed]
     going.sort(key=lambda pair: (pair[1].found, not view.waits_for_person(pair[1]), pair[1].created_at))
     past.sort(key=lambda pair: pair[1].updated_at, reverse=True)
     return going + (past if ended == queries.ALL else past[:ended])
 
 
-def _ended(repo: Repo, limit: int) -> list[Task]:
+def _ended(repo: Repo, limit: int, with_parts: bool) -> list[Task]:
     """The latest first. A question about another task is listed only with all the rest."""
     if limit == queries.ALL:
         return queries.with_status(repo.tasks, ENDED)
     found: list[Task] = []
     for offset in itertools.count(0, max(limit, 1)):
         page = queries.with_status(repo.tasks, ENDED, limit, offset)
-        found += [task for task in page if task.about is None]
+        found += [task for task in page if task.about is None and (with_parts or not task.stack.parent)]
         if len(found) >= limit or len(page) < limit:
             break
     return found

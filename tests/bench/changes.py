@@ -2,11 +2,13 @@
 
     python -m tests.bench.changes
 
-Each time runs from asking for the page until its script has run and the first diff is painted. Every opening is
-a first one: the bot has forgotten the list of files. The two kinds take turns, so that load affects both alike.
+Each time runs from asking for the page until its script has run and the first diff is painted. Every
+opening is a first one: the bot has forgotten the list of files. The two kinds take turns, so that load
+affects both alike. CPU time is that of the bot, git and the page's main thread, and depends less on load.
 """
 
 import os
+import resource
 import shutil
 import statistics
 import tempfile
@@ -23,16 +25,30 @@ from tests.web.stage import Stage
 ROUNDS = 15
 SIZES = {"desk": {"width": 1280, "height": 840}, "phone": {"width": 390, "height": 844}}
 PAINTED = """() => new Promise((done) => {
-    if (!document.querySelector('.diff .added') || !document.getElementById('position').textContent) throw 'not drawn';
+    if (!document.querySelector('.diff .added') || !position.textContent) throw 'It is not drawn.';
     requestAnimationFrame(() => setTimeout(() => done(performance.now())));
 })"""
 
 
 def opening(page, address):
+    """Milliseconds on the clock, and of CPU."""
     page.goto("about:blank")
     changed_files.between.cache_clear()
+    devtools = page.context.new_cdp_session(page)
+    devtools.send("Performance.enable", {"timeDomain": "threadTicks"})
+    before = cpu_seconds()
     page.goto(address)
-    return page.evaluate(PAINTED)
+    painted = page.evaluate(PAINTED)
+    used = cpu_seconds() - before
+    metrics = {one["name"]: one["value"] for one in devtools.send("Performance.getMetrics")["metrics"]}
+    devtools.detach()
+    return painted, (used + metrics["TaskDuration"]) * 1000
+
+
+def cpu_seconds():
+    """This thread only drives the browser, so it is left out."""
+    git = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() - time.thread_time() + git.ru_utime + git.ru_stime
 
 
 def next_file(page):
@@ -50,13 +66,14 @@ def measure(stage, page):
     for name, size in SIZES.items():
         page.set_viewport_size(size)
         rounds = [[opening(page, address) for address in addresses] for _ in range(ROUNDS + 1)][1:]
-        small, big = map(statistics.median, zip(*rounds, strict=True))
+        for column, what in enumerate(("time", "CPU")):
+            small, big = (statistics.median(pair[kind][column] for pair in rounds) for kind in (0, 1))
+            print(
+                f"{name}, {what}: {big:.0f} ms against {small:.0f} ms = {big / small:.2f}x (target: at most 2x)"
+            )
         screens = page.evaluate("document.documentElement.scrollHeight") / size["height"]
         step = statistics.median(next_file(page) for _ in range(ROUNDS))
-        print(
-            f"{name}: 300 files open in {big:.0f} ms, and 3 in {small:.0f} ms = {big / small:.2f}x (target: at most 2x)."
-            f" The page is {screens:.1f} screens long, and the next file takes {step:.0f} ms."
-        )
+        print(f"{name}: the page is {screens:.1f} screens long, and the next file takes {step:.0f} ms")
 
 
 def main():

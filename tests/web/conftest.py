@@ -55,3 +55,16 @@ def visit(stage, tab):
         return tab
 
     return visit
+
+
+@pytest.fixture(params=[{"width": 1280, "height": 840}, PHONE], ids=["desk", "phone"])
+def look(request, visit, tab):
+    """Opens a page at one of the two widths, which it must not outgrow."""
+
+    def look(path):
+        page = visit(path)
+        assert page.evaluate("document.documentElement.scrollWidth") == request.param["width"]
+        return page
+
+    tab.set_viewport_size(request.param)
+    return look

@@ -14,6 +14,7 @@ import httpx
 from codabot.agents.agent import AgentRequest
 from codabot.config import paths
 from codabot.git.repository import Repository
+from codabot.loop.driver import drive
 from codabot.loop.host import Job
 from codabot.loop.task_files import plan_of
 from codabot.loop.verdict import recipe
@@ -24,7 +25,7 @@ from codabot.service.service import Service
 from codabot.state.disk import write_whole
 from codabot.tasks import events
 from codabot.tasks.basics import CODABOT, Actor, Usage, utcnow
-from codabot.tasks.records import Change, Check, NoteOutcome, NoteRef, Run, Verification
+from codabot.tasks.records import Change, Check, NoteOutcome, NoteRef, Part, Run, Verification
 from codabot.tasks.workflows import Step
 from codabot.transcripts.api import Transcripts
 from codabot.web import server, tokens
@@ -167,6 +168,31 @@ class Stage(ExitStack):
         return self.record(
             task, "plan_created", plan=plan_of(body, revision, summary, [], cited), title=task.title
         )
+
+    def plan_in_parts(self, task):
+        """Four parts: the second and third need the first, and the last needs both."""
+        parts = [
+            Part("Store gift cards", "A table of cards, each with its balance.", "# One", [], []),
+            Part("Sell gift cards", "A product that mails a code once it is paid.", "# Two", [], [1]),
+            Part("Pay with a gift card", "Checkout takes a code, and charges the rest.", "# Three", [], [1]),
+            Part("Refund to a gift card", "A refund goes back to the card that paid.", "# Four", [], [2, 3]),
+        ]
+        plan = replace(
+            plan_of("# Plan\n\nSell and accept gift cards.", 1, "In four parts.", [], []), parts=parts
+        )
+        self.record(
+            task, "base_chosen", base_branch="main", base_sha=self.git("rev-parse", "main"), offline=False
+        )
+        return self.record(self.run(task), "plan_created", plan=plan, title=task.title)
+
+    def start_parts(self, whole):
+        """Have the real loop make the tasks for an approved plan's parts."""
+        whole = self.repo.tasks.get(whole.id)
+        self.git("switch", "-qc", whole.branch)
+        self.commit({self.repo.plan_paths(whole)[0]: whole.plan.body})
+        self.git("switch", "-q", "main")
+        drive(self.service.engine, self.repo, whole.id)
+        return [self.repo.tasks.get(part) for part in self.repo.tasks.get(whole.id).stack.parts]
 
     def approve(self, task, after=0):
         task = self.record(task, "plan_approved", PERSON, after, hash=task.plan.hash)

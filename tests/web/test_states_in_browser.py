@@ -7,23 +7,10 @@ from playwright.sync_api import expect
 
 from codabot.tasks.issues import Conflict, Issue, Sync
 from codabot.tasks.records import PullRequest, Question, Wait
-from tests.web.conftest import PHONE, press
+from tests.web.conftest import press
 from tests.web.stage import PERSON
 
 pytestmark = pytest.mark.thorough
-
-
-@pytest.fixture(params=[{"width": 1280, "height": 840}, PHONE], ids=["desk", "phone"])
-def look(request, visit, tab):
-    """Opens a page at one of the two widths, which it must not outgrow."""
-
-    def look(path):
-        page = visit(path)
-        assert page.evaluate("document.documentElement.scrollWidth") == request.param["width"]
-        return page
-
-    tab.set_viewport_size(request.param)
-    return look
 
 
 def last(stage, task):

@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import Depends, FastAPI
 from fastapi.security import HTTPBearer
 
-from codabot.web.api import activity, bot, knowledge, landing, tasks, transcripts
+from codabot.web.api import activity, approvals, bot, knowledge, landing, tasks, transcripts
 from codabot.web.api.shapes import Problem, Redacted
 
 _PROBLEM: dict[int | str, dict[str, Any]] = {
@@ -17,7 +17,7 @@ _TOKEN = HTTPBearer(scheme_name="token", description="`codabot open --token` pri
 
 def add_to(app: FastAPI) -> None:
     app.include_router(bot.open_router)
-    for module in (tasks, landing, activity, knowledge, transcripts, bot):
+    for module in (tasks, approvals, landing, activity, knowledge, transcripts, bot):
         app.include_router(
             module.router,
             prefix="/api",

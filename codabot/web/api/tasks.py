@@ -10,7 +10,7 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import Field
 
 from codabot.git.included import remember_secrets
-from codabot.service import choices, log, requests, task_queries, timeline
+from codabot.service import choices, intake, log, requests, task_queries, timeline
 from codabot.service.actions import ACTIONS
 from codabot.service.choices import Choice
 from codabot.service.service import Service
@@ -60,6 +60,8 @@ class TaskSummary(Shape):
     """The ids of the tasks that it waits for."""
     parent: str | None
     """The id of the task that it is a part of."""
+    parts: list[str]
+    """The ids of the tasks that carry out its plan's parts."""
     step: Step | None
     branch: str
     needs_person: bool
@@ -180,7 +182,7 @@ def list_tasks(
 
 @router.post("", status_code=201)
 def create_task(service: ServiceDep, new: NewTask) -> Task:
-    """Ask for a plan, a brainstorm or an answer. Nothing is changed until a plan is approved."""
+    """Ask for a plan, a brainstorm, an answer or a review. Nothing is changed until a plan is approved."""
     repo = service.repo(new.repo)
     request = requests.Request(
         new.text,
@@ -193,7 +195,7 @@ def create_task(service: ServiceDep, new: NewTask) -> Task:
         model=new.model,
         effort=new.effort,
     )
-    return _whole(service, requests.submit(service, service.local_actor("ui"), repo, request))
+    return _whole(service, intake.start(service, service.local_actor("ui"), repo, request))
 
 
 @router.get("/{id}")

@@ -8,7 +8,7 @@ from fastapi.responses import Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import BaseModel
 
-from codabot.service import attachments, landing, requests, task_queries, task_search
+from codabot.service import attachments, intake, landing, requests, task_queries, task_search
 from codabot.service.view import TaskView, group_of, views_of
 from codabot.state import queries
 from codabot.tasks.agent_choice import EFFORTS
@@ -35,8 +35,10 @@ def board(
     stamp, _ = live.stamp(service)
     ready = [view for view in task_queries.ready_to_land(repos) if view.group == "ended"]
     reach = offset + ENDED_SHOWN + 1 + len(ready)
-    listed = task_search.matching(repos, q, reach) if q.strip() else task_queries.tasks(repos, reach)
-    if q.strip():
+    if not q.strip():
+        listed = task_queries.tasks(repos, reach, with_parts=False)
+    else:
+        listed = task_search.matching(repos, q, reach)
         found = {task.reference for _, task in listed}
         ready = [view for view in ready if view.task.reference in found]
     apart = {view.task.reference for view in ready}
@@ -106,7 +108,7 @@ def submit(request: Request, service: ServiceDep, new: Annotated[NewRequest, For
         model=new.model if is_plan else "",
         effort=new.effort if is_plan else "",
     )
-    task = requests.submit(service, service.local_actor("ui"), service.repo(new.repo), asked)
+    task = intake.start(service, service.local_actor("ui"), service.repo(new.repo), asked)
     return go_to(request, task_url(task.repo, task.id))
 
 

@@ -16,7 +16,7 @@ from codabot.service.changed_files import digest
 from codabot.service.log import uncoloured
 from codabot.service.view import Sign
 from codabot.tasks.basics import utcnow
-from codabot.web import prose
+from codabot.web import part_graph, prose
 from codabot.web.guard import is_browsing
 from codabot.web.highlight import spelt_out
 
@@ -95,6 +95,7 @@ def _templates() -> jinja2.Environment:
     environment.globals |= {"wording": wording, "ICONS": ICONS, "image_type": artifacts.image_type}
     environment.globals |= {
         "attachments": attachments,
+        "part_rows": part_graph.rows,
         "way_to_send": reading.way_to_send,
         "note_link": lambda repo: partial(note_url, repo),
     }

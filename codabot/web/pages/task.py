@@ -14,6 +14,7 @@ from codabot.git.included import remember_secrets
 from codabot.loop.repo import Repo
 from codabot.service import artifacts, choices, log, task_queries, timeline
 from codabot.service.view import view_of
+from codabot.state import queries
 from codabot.tasks.basics import Actor
 from codabot.tasks.errors import NotFound
 from codabot.tasks.task import Task
@@ -99,6 +100,7 @@ def show(
     stamp, _ = live.stamp(service)
     repo = named[0]
     task = repo.tasks.get(named[1].id)  # read after the stamp, so that the stamp is never the newer
+    tab = "changes" if task.subject and tab == "plan" else tab  # a review has no plan
     with repo.git.lookups.batched():
         view = view_of(service, task, Actor("ui"))
         change = _opened(repo, task, wanted, by_person=not coda_shown) if tab == "changes" else None
@@ -126,6 +128,7 @@ def show(
         change=change,
         plan_in_view=tab == "plan" and task.plan is not None and revision in (0, task.plan.revision),
         stages=timeline.stages(repo, task),
+        questions=queries.questions_about(repo.tasks, task.id),
         link=partial(note_url, repo.key),
         paused=service.paused,
         stamp=stamp,

@@ -73,7 +73,10 @@ function countOptions() {
 }
 
 byId("options").addEventListener("toggle", loadOptions);
-composer.addEventListener("input", countOptions);
+composer.addEventListener("input", ({ target }) => {
+  if (target.dataset.hint) byId("request").placeholder = target.dataset.hint;
+  countOptions();
+});
 composer.elements.repo?.addEventListener("change", () => {
   byId("footing").replaceChildren();
   delete byId("footing").dataset.repo;

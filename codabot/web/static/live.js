@@ -89,7 +89,8 @@ async function fetchAgain() {
 }
 
 // One fetch at a time, and one more if it was asked for meanwhile.
-export function refresh() {
+export async function refresh() {
+  if (!document.body.dataset.stamp) return;
   again = true;
   refreshing ??= (async () => {
     try {
