@@ -68,9 +68,7 @@ def measure(stage, page):
         rounds = [[opening(page, address) for address in addresses] for _ in range(ROUNDS + 1)][1:]
         for column, what in enumerate(("time", "CPU")):
             small, big = (statistics.median(pair[kind][column] for pair in rounds) for kind in (0, 1))
-            print(
-                f"{name}, {what}: {big:.0f} ms against {small:.0f} ms = {big / small:.2f}x (target: at most 2x)"
-            )
+            print(f"{name}, {what}: {big:.0f} ms against {small:.0f} ms = {big / small:.2f}x (target: 2x)")
         screens = page.evaluate("document.documentElement.scrollHeight") / size["height"]
         step = statistics.median(next_file(page) for _ in range(ROUNDS))
         print(f"{name}: the page is {screens:.1f} screens long, and the next file takes {step:.0f} ms")

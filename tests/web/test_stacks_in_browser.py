@@ -74,6 +74,10 @@ def test_approve_all_takes_only_the_revisions_that_were_read(stage, look):
     now = [stage.repo.tasks.get(task.id) for task in tasks]
     assert [task.status for task in now] == ["approved", "review", "review"]
     assert now[0].delivery.land_when_done
+    page.get_by_label("Two").press("Enter")
+    press(page, "Approve all")
+    expect(page.locator("#going [data-item]")).to_have_count(3)
+    assert not stage.repo.tasks.get(tasks[1].id).delivery.land_when_done
 
 
 def test_the_api_approves_several_plans_by_their_revisions(stage):

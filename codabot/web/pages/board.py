@@ -74,7 +74,7 @@ def request_options(request: Request, service: ServiceDep, repo: RepoName = "") 
     """What a new task in a repo can build on: its branches, and its tasks that have yet to land."""
     home = service.repo(repo)
     tasks = [*queries.open_tasks(home.tasks), *queries.unmerged(home.tasks)]
-    tasks = [task for task in tasks if task.workflow.changes_code and not task.found]
+    tasks = [task for task in tasks if task.workflow.changes_code and not (task.found or task.stack.parent)]
     branches = home.git.branches().keys() - {"HEAD", *(task.branch for task in tasks)}
     tasks.sort(key=lambda task: task.created_at, reverse=True)
     return page(request, "request_options.html", branches=sorted(branches), tasks=tasks)

@@ -45,7 +45,8 @@ async function send(form, submitter) {
   }
   // A decision that is made on the board stays there.
   const here = location.pathname;
-  if (here === next || here.startsWith(`${next}/`) || form.closest("#waiting")) return refresh();
+  const isHere = here === next || (next !== "/ui" && here.startsWith(`${next}/`));
+  if (isHere || form.closest("#waiting")) return refresh();
   location.assign(next);
 }
 
