@@ -86,6 +86,7 @@ def memory(agent, tree):
         added = [one for one in family if one.cmdline() != agent.settings.command]
         size = sum(one.memory_info().rss for one in added) / 2**20
         bridge.terminate()
+        bridge.communicate()
     return size
 
 

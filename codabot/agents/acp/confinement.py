@@ -1,6 +1,8 @@
 """The sandbox of an ACP agent. None confines its own shell, so the whole agent runs inside codabot's."""
 
 import contextlib
+import os
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -79,17 +81,23 @@ def prepare(preset: Preset, state: Sequence[Path]) -> list[Path]:
 
 
 def _programs(argv: Sequence[str]) -> Iterator[Path]:
-    """The agent's files and the bridge's Python, where they lie in a folder that the sandbox empties."""
+    """The agent's files and the relay's Python, with their installations if the sandbox would hide them."""
     emptied = [real(folder) for folder in PRIVATE]
-    for word in (*argv, sys.executable):
-        with contextlib.suppress(OSError):
-            if word.startswith("/") and Path(word).is_file():
-                for path in (real(Path(word).parent) / Path(word).name, real(Path(word))):
-                    packages = [folder for folder in path.parents if folder.name == "node_modules"]
-                    if _inside(path, emptied):
-                        yield packages[-1] if packages else path if path.parent in emptied else path.parent
-    if _inside(real(Path(sys.base_prefix)), emptied):
-        yield Path(sys.base_prefix)
+    for word in (*argv, _interpreter(argv[0]), sys.executable):
+        if word.startswith("/") and os.path.isfile(word):  # noqa: PTH113
+            yield Path(word)  # the sandbox keeps each link on the way to it
+            for folder in (real(Path(word).parent), real(Path(word)).parent):
+                packages = [one for one in (folder, *folder.parents) if one.name == "node_modules"]
+                top = packages[-1] if packages else folder.parent if folder.name == "bin" else folder
+                if top not in emptied and _inside(top, emptied):
+                    yield top
+
+
+def _interpreter(program: str) -> str:
+    with contextlib.suppress(OSError), Path(program).open("rb") as file:
+        if found := re.match(rb"#!\s*(\S+)", file.read(256)):
+            return os.fsdecode(found[1])
+    return ""
 
 
 def _inside(path: Path, folders: Iterable[Path]) -> bool:

@@ -61,7 +61,9 @@ class Conversation:
         spec, last = self._spec, history.last_run(self._record)
         servers = [{"name": "coda", **spec.server, "env": []}] if spec.offers_server else []
         where = {"cwd": spec.tree, "mcpServers": servers}
-        if spec.resume and last.machine == spec.machine and (last.answered or not spec.forgets_cancelled):
+        # Agents file a session under its folder, and a step that only reads may get another tree each time.
+        is_at_hand = (last.machine, last.cwd) == (spec.machine, spec.tree)
+        if spec.resume and is_at_hand and (last.answered or not spec.forgets_cancelled):
             self._meter.session_dollars = last.dollars
             self._native, self._is_new, offered = last.native, False, await self._load(last.native, where)
         else:

@@ -1,6 +1,6 @@
 """What a session's transcript says about its earlier runs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from codabot.agents.acp.bridge.record import Record, shortened
 
@@ -16,6 +16,7 @@ class LastRun:
     native: str = ""
     """The agent's own name for the session."""
     machine: str = ""
+    cwd: str = ""
     dollars: float = 0.0
     answered: bool = False
 
@@ -24,13 +25,13 @@ def last_run(record: Record) -> LastRun:
     last = LastRun()
     for event in record.earlier():
         match event:
-            case {"type": "session", "native": str(native), "machine": str(machine)}:
+            case {"type": "session", "native": str(native), "machine": str(machine), "cwd": str(cwd)}:
                 same = (native, machine) == (last.native, last.machine)
-                last = LastRun(native, machine, last.dollars if same else 0.0)
+                last = LastRun(native, machine, cwd, last.dollars if same else 0.0)
             case {"type": "usage", "session_dollars": int() | float() as dollars}:
-                last = LastRun(last.native, last.machine, dollars)
+                last = replace(last, dollars=dollars)
             case {"type": "end", "answer": _}:
-                last = LastRun(last.native, last.machine, last.dollars, answered=True)
+                last = replace(last, answered=True)
     return last
 
 
