@@ -24,7 +24,7 @@ ROWS_SHOWN = 25
 LONGEST_FOOTER = 900
 MOST_MESSAGES = 5
 CODE_SHOWN = 9000
-LONGEST_LISTING = 20_000
+LONGEST_LISTING = 5000
 PROSE = ("TEXT", "NOTE", "WHY")
 """The parameters that hold a person's own sentences, whose formatting is theirs."""
 _OPTION = re.compile(r"(?:--|[-—–−]?[—–−]-?)([a-z][a-z-]*)(?:=(.*))?", re.IGNORECASE)
@@ -109,6 +109,8 @@ def parse(verb: Verb, text: str) -> dict[str, Any]:
                 given, rest = editor.next_word(rest)
             value = _value(verb, param, given)
             values[param.dest] = (*(values[param.dest] or ()), value) if param.kind == "options" else value
+        elif not any(param.kind == "text" for param in waiting) and editor.is_only_emoji(text):
+            break
         elif not waiting:
             raise CodaError(f"`{verb.name}` doesn't take `{word[:40]}`.", f"Use it as `{verb.usage}`.")
         elif waiting[0].kind == "word":

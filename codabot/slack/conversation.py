@@ -8,7 +8,7 @@ from codabot.loop.repo import Repo
 from codabot.service import access, links, lists, wholes
 from codabot.service.service import Service
 from codabot.service.verbs import VERBS
-from codabot.service.verbs.verb import Call
+from codabot.service.verbs.verb import Call, Verb
 from codabot.slack import blocks, commands, editor, task_messages, thread_context
 from codabot.slack.api import SlackRefused, SlackUnavailable
 from codabot.slack.interaction import Interaction
@@ -25,6 +25,8 @@ from codabot.tasks.workflows import Status
 STARTING = ("plan", "brainstorm", "ask")
 ONE_WORD = ("approve", "reject", "cancel", "retry", "verify", "land", "status", "show", "logs")
 """With no more than their options, in a task's thread, these are verbs for that task."""
+ABOUT_ALL_TASKS = ("help", "digest", "usage", "alerts", "runs", "events")
+"""Alone, these are commands even in a task's thread."""
 ALSO_REQUESTS = ("fix", "dismiss", "keep", "verify")
 """A request may begin with these verbs too, as "fix this" does. They are commands only before a whole id."""
 THE_THREAD = "Do what this Slack conversation calls for."
@@ -48,6 +50,8 @@ class Conversation:
         sent = editor.without_mention(editor.without_signature(event.get("text", "")), bot)
         text, thread = thread_context.readable(asker.api, sent), event.get("thread_ts")
         verb, rest = editor.command_in(text, service.settings.slack.command)
+        if verb in VERBS and _only_wonders(VERBS[verb], text):
+            verb = ""
         about = self._task_in(service, event["channel"], thread)
         in_dm = event["channel"].startswith("D")
         place = SlackLocation(event["channel"], thread or (None if in_dm else event["ts"]))
@@ -116,10 +120,17 @@ def is_command(name: str, rest: str, in_open_thread: bool = False) -> bool:
         return True
     words = [word for word in rest.split() if not commands.option_in(verb, editor.bare(word))]
     if in_open_thread:
-        return name == "help" and not words
+        return name in ABOUT_ALL_TASKS and not words
     if name == "review":
         return len(words) == 1 and first.lower() not in ("this", "that", "it")
     return len(words) <= 1
+
+
+def _only_wonders(verb: Verb, text: str) -> bool:
+    """Whether it is a verb that acts, with a question mark. "Approve?" must approve nothing."""
+    acts = not verb.listing and verb.name not in (*STARTING, "review", "help")
+    takes_text = any(param.kind == "text" for param in verb.params) and len(text.split()) > 2
+    return acts and not takes_text and re.search(r"\?[!?*_~`\s]{0,9}\Z", text) is not None
 
 
 def _only_options(name: str, rest: str) -> str | None:

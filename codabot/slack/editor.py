@@ -67,5 +67,9 @@ def command_in(text: str, slash_command: str) -> tuple[str, str]:
     return word.lower(), "" if bare(rest.strip()).lower() in ("please", "pls") else rest
 
 
+def is_only_emoji(text: str) -> bool:
+    return re.fullmatch(r"(?:\s*:[\w+-]+:)+\s*", text) is not None
+
+
 def _stripped(text: str) -> str:
     return _LEADING_SPACE.sub("", text, count=1)

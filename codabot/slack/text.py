@@ -29,7 +29,8 @@ def unescape(text: str, name_of: Callable[[str], str] = str) -> str:
             return label or f"@{target[1:].partition('^')[0]}"
         if not re.match(r"https?://|mailto:|tel:|slack://", target):
             return token[0]
-        if label and (target == f"http://{label}" or target.startswith(("mailto:", "tel:"))):
+        guessed = (f"http://{label}", f"https://{label}" if "/" not in (label or "") else "")
+        if label and (target in guessed or target.startswith(("mailto:", "tel:"))):
             return label  # Slack took `plan.md` for a site, or a date for a phone number
         return target if not label or target in (label, f"https://{label}") else f"{label} ({target})"
 

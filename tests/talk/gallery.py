@@ -15,10 +15,12 @@ from pathlib import Path
 from codabot.alerts.delivery import AlertBatch
 from codabot.alerts.policy import Alert
 from codabot.demo.slack import COLLEAGUE, GENERAL, OWNER, PRIVATE, RANDOM, STRANGER, FakeSlack, Message
-from codabot.service import reviews, side_questions
+from codabot.loop.task_files import plan_of
+from codabot.service import reports, requests, reviews, side_questions
 from codabot.service.requests import Request
 from codabot.service.view import view_of
 from codabot.slack import alert_messages, card, home, preferences, summary, thread, trackers, uploads
+from codabot.tasks import events
 from codabot.tasks.basics import Actor, utcnow
 from codabot.tasks.records import (
     Answer,
@@ -27,12 +29,14 @@ from codabot.tasks.records import (
     Check,
     Finding,
     NoteRef,
+    Part,
     Progress,
     PullRequest,
     Question,
     SlackLocation,
     Wait,
 )
+from codabot.tasks.stack import Stack
 from tests.support.waiting import until
 from tests.talk.surfaces import PULL_REQUEST, Surfaces
 from tests.web.sample_shop import RETRYING, TEST, UPLOAD
@@ -202,6 +206,7 @@ class Gallery(Surfaces):
         )
         self.snap(self.record(task, "task_released"))
         self.snap(self.completed("failed"))
+        self.record(self.worked(), "checks_passed", checks=[Check("pytest -q", "already_red", FAILURE)])
         task = self.snap(self.completed("already_red", unconfined="bwrap is not installed."))
         self.snap(self.record(task, "verify_requested", IN_SLACK))
         self.record(
@@ -269,6 +274,91 @@ class Gallery(Surfaces):
         task = self.snap(reviews.start(self.service, PERSON, self.repo, Request("feature/retries")))
         task = self.snap(self.record(task, "task_completed", findings=[SERIOUS, *FINDINGS]))
         self.cards.append(card.findings(view_of(self.service, task)))
+        fields = {
+            "kind": "review",
+            "title": "Review #7: Retry uploads",
+            "request": "Review it.",
+            "change": task.change,
+        }
+        subject = replace(
+            task.subject,
+            name="#7",
+            number=7,
+            url=PULL_REQUEST,
+            author="stranger",
+            untrusted="It is from a fork.",
+        )
+        fields |= {"subject": subject, "base_branch": "main", "base_sha": task.base_sha}
+        task = requests.create(self.repo, PERSON, requests.name_for("review 7"), fields)
+        task = self.snap(self.record(task, "task_completed", findings=FINDINGS))
+        self.cards.append(card.findings(view_of(self.service, task)))
+        self.snap(self.record(task, "subject_changed", outdated="The pull request has new commits."))
+
+    def in_parts(self):
+        titles = [
+            "Add a retry helper",
+            "Retry image uploads",
+            "Retry invoice uploads",
+            "Report uploads that gave up",
+        ]
+        parts = [
+            Part(title, title, title, [], after)
+            for title, after in zip(titles, [[], [1], [1], [2, 3]], strict=True)
+        ]
+        whole = self.draft("Make every upload survive a server error", name="uploads")
+        plan = replace(plan_of(PLAN, 1, GOAL, ["shop/upload.py"], []), parts=parts)
+        whole = self.snap(self.record(whole, "plan_created", plan=plan, title=whole.title))
+        listed = [*reports.asked_of(whole), *reports.asked_of(self.plan())]
+        self.cards.append(
+            summary.message(
+                self.service, summary.Summary("", groups=[summary.decisions("Waiting for you", listed)])
+            )
+        )
+        self.record(whole, "plan_approved", IN_SLACK, hash=plan.hash)
+        made = []
+        for number, one in enumerate(parts, 1):
+            stack = Stack(after=[made[n - 1].id for n in one.after], parent=whole.id, number=number)
+            opening = events.TaskCreated(
+                "change",
+                one.title,
+                one.title,
+                f"coda/part{number}",
+                stack=stack,
+                plan=plan_of("Do it.", 1, "", [], []),
+            )
+            made.append(
+                self.repo.tasks.create(f"{whole.id}-part{number}", IN_SLACK, lambda _, event=opening: event)
+            )
+        self.record(whole, "stack_changed", stack=Stack(parts=[one.id for one in made]))
+        self.record(whole, "task_waiting", wait=Wait("parts", "1 of 4 parts is done. Part 3 waits for you."))
+        for one in made[:3]:
+            self.record(one, "work_prepared")
+        self.record(made[0], "task_completed")
+        stuck = self.record(
+            made[2], "task_blocked", block=Block("`pytest -q` still fails.", "Retry with a note, or cancel.")
+        )
+        self.record(
+            made[3], "task_waiting", wait=Wait("parents", "It starts once parts 2 and 3 have finished.")
+        )
+        self.snap(whole)
+        self.cards.append(
+            summary.message(
+                self.service, summary.Summary("", groups=[summary.decisions("", reports.asked_of(stuck))])
+            )
+        )
+        child = self.record(
+            self.working(), "stack_changed", stack=Stack(after=[whole.id]), text=f"It starts from {whole.id}."
+        )
+        self.snap(
+            self.record(
+                child, "task_waiting", wait=Wait("parents", f"It starts once {whole.id} has finished.")
+            )
+        )
+        self.snap(
+            self.record(
+                child, "task_waiting", wait=Wait("lost_parent", f"It needs {whole.id}, which was cancelled.")
+            )
+        )
 
     def thread_messages(self):
         """Each different reply that the tasks' journals make, and the kinds of entry that made any."""
@@ -285,6 +375,7 @@ class Gallery(Surfaces):
     def lists(self):
         """Alerts, the morning's message, a digest and Home. They are drawn while there are few tasks."""
         now = utcnow()
+        empty = home.view(self.service, OWNER, now)
         plan, done, landed, refused = (
             self.plan(),
             self.completed(findings=FINDINGS),
@@ -317,7 +408,7 @@ class Gallery(Surfaces):
             *(summary.message(self.service, one) for one in written),
             home.view(self.service, OWNER, now),
         ]
-        return [*drawn, *self.answers(plan, done), summary.message(self.service, written[0])]
+        return [empty, *drawn, *self.answers(plan, done), summary.message(self.service, written[0])]
 
     def answers(self, plan, done):
         """What commands, messages and buttons are answered with, through Bolt."""
@@ -339,6 +430,8 @@ class Gallery(Surfaces):
         on_plan, on_done = posted(plan), posted(done)
         for message, button in ((on_plan, "Read plan"), (on_plan, "Request changes"), (on_done, "View diff")):
             answered(lambda m=message, b=button: slack.click(m, b), lambda: slack.modals)
+        settled = self.with_landing("landing_requested", "queued", resolution=done.change.head)
+        answered(lambda: slack.click(self.drawn(settled), "View resolution"), lambda: slack.modals)
         for text in (f"show {plan.id}", f"show {done.id} --diff", f"logs {done.id}", *LISTINGS):
             self.slash(text)
         answered(lambda: slack.slash("status", user=STRANGER))
@@ -373,6 +466,7 @@ class Gallery(Surfaces):
         self.open_tasks()
         self.ended_tasks()
         self.reviewed()
+        self.in_parts()
         return {"cards": self.cards, "replies": self.thread_messages()[0], "lists": lists}
 
 

@@ -21,6 +21,7 @@ DECORATED = [
 ]  # fmt: skip
 
 
+@pytest.mark.thorough
 def test_a_command_is_that_command_however_it_is_decorated(surfaces):
     s = surfaces
     s.listen()
@@ -58,6 +59,7 @@ def test_a_command_is_that_command_however_it_is_decorated(surfaces):
         ("schedule */30 * * * * go", {"text": "*/30 * * * * go"}),
         ("search “exact words” retr*", {"text": '"exact words" retr*'}),
         ("approve `a`, *b* _--land_", {"id_": "a b", "land": True}),
+        ("land a :rocket: :+1:", {"id_": "a"}),
         ("answer a *once*", {"text": "once"}),
     ],
 )
@@ -84,9 +86,13 @@ def test_a_mention_is_a_command_only_if_it_reads_as_one():
     assert found == [True] * len(are) + [False] * len(are_not)
 
 
-def test_a_formatted_verb_in_a_thread_is_for_that_task(chat):
-    chat.mention("`Approve` *—land*.", thread=chat.planned())
-    assert (chat.task.status, chat.task.delivery.land_when_done) == ("approved", True)
+def test_a_formatted_verb_in_a_thread_is_for_that_task_unless_it_is_a_question(chat):
+    card, task = chat.planned(), chat.task
+    for text in ("approve?", "*cancel?*", f"approve {task.id}?"):
+        chat.mention(text, thread=card)
+    assert chat.get(task) == task
+    chat.mention("`Approve` *—land*.", thread=card)
+    assert (chat.get(task).status, chat.get(task).delivery.land_when_done) == ("approved", True)
 
 
 def test_a_forwarded_alert_is_quoted_with_its_files_and_needs_no_comment(chat):
