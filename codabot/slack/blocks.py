@@ -12,7 +12,6 @@ from codabot.tasks.task import Task
 MESSAGE_BLOCKS = 45
 MESSAGE_WEIGHT = 11_000
 """Slack refuses a message's blocks from about 13,000 characters of JSON, which it doesn't document."""
-BUTTON_VALUE = 1990
 VIEW_BLOCKS = 100
 VIEW_WEIGHT = 200_000
 
@@ -30,7 +29,8 @@ class Payload:
 
 
 def plain(escaped: str, limit: int) -> Json:
-    return {"type": "plain_text", "text": clip(escaped, limit) or " ", "emoji": False}
+    text: Json = {"type": "plain_text", "text": clip(escaped, limit) or " "}
+    return text | {"emoji": False} if ":" in escaped else text
 
 
 def mrkdwn(escaped: str, limit: int = SECTION) -> Json:
@@ -76,7 +76,7 @@ def choice_button(task: Task, choice: Choice) -> Json:
         task.state_position,
         choice.argument,
         choice.prompt,
-        choice.label[:24],
+        choice.label[:24] if choice.prompt else "",
     ]
     element = button(line(choice.label, 75), choice.name, value, choice.style)
     if asked := choice.confirm:

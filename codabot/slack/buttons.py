@@ -7,13 +7,15 @@ from codabot.service import access, approvals, choices, landing, patches, task_q
 from codabot.service.actions import ACTIONS
 from codabot.service.service import Service
 from codabot.service.view import TaskView
-from codabot.slack import blocks, thread
+from codabot.slack import blocks, summary, thread
 from codabot.slack.interaction import Interaction
 from codabot.slack.text import escape, fenced, line
+from codabot.state import queries
 from codabot.tasks.basics import Json
 from codabot.tasks.errors import CodaError
 from codabot.tasks.records import SlackLocation
 from codabot.tasks.task import Task
+from codabot.tasks.workflows import Status
 
 DIFF_SHOWN = 150_000
 NOTE_MODAL = "note"
@@ -81,10 +83,19 @@ def on_land_all(service: Service, asker: Interaction, body: Json) -> None:
 def on_approve_all(service: Service, asker: Interaction, body: Json) -> None:
     access.require(service, asker.actor, "approve")
     land, names = json.loads(body["actions"][0]["value"])
-    outcome = approvals.approve(service, asker.actor, approvals.named(service, names), land=land)
-    if outcome.refused or body.get("container", {}).get("is_ephemeral"):
-        told = f"Approved {wording.count(len(outcome.approved), 'plan')}.\n{escape(outcome.refusals)}"
-        asker.tell(blocks.payloads(told.partition("\n")[0], blocks.sections(told)))
+    shown = dict(name.split("@") for name in names.split())
+    waiting = {
+        summary.short_name(task): (repo, task)
+        for repo in service.repos
+        for task in queries.with_status(repo.tasks, [Status.REVIEW])
+    }
+    plans = [approvals.Shown(*waiting[name], int(shown[name])) for name in shown if name in waiting]
+    outcome = approvals.approve(service, asker.actor, plans, land=land)
+    if len(outcome.approved) < len(shown) or body.get("container", {}).get("is_ephemeral"):
+        told = f"Approved {wording.count(len(outcome.approved), 'plan')}."
+        if gone := len(shown) - len(plans):
+            told += f" {gone:,} had moved on since you saw them."
+        asker.tell(blocks.payloads(told, blocks.sections(f"{told}\n{escape(outcome.refusals)}")))
 
 
 def on_read_plan(service: Service, asker: Interaction, body: Json) -> None:

@@ -4,11 +4,12 @@ The decisions are drawn from the tasks as they are now. The news stays as it was
 """
 
 import contextlib
+import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from codabot.alerts import triggers
-from codabot.service import approvals, choices, wholes, wording
+from codabot.service import choices, wholes, wording
 from codabot.service.landing import shown_as
 from codabot.service.reports import Asked, Report
 from codabot.service.service import Service
@@ -247,15 +248,12 @@ class _Sheet:
 
     def _approve_all(self, plans: list[Task]) -> list[Json]:
         """The buttons name the revision of each plan that is shown above them."""
-        names = [f"{task.repo}/{approvals.name_of(task)}" for task in plans]
-        while blocks.weight([True, names]) > blocks.BUTTON_VALUE:
-            names.pop()
-        if len(names) < 2:
+        if len(plans) < 2:
             return []
-        which = "all" if len(names) == len(plans) else f"the first {len(names)}"
-        buttons = [blocks.button(f"Approve {which}", APPROVE_ALL, [False, names])]
+        shown = " ".join(f"{short_name(task)}@{task.plan.revision}" for task in plans if task.plan)
+        buttons = [blocks.button("Approve all", APPROVE_ALL, [False, shown])]
         if all(self.views[task.reference].queue.available for task in plans):
-            buttons.append(blocks.button(f"Approve and land {which}", APPROVE_ALL, [True, names]))
+            buttons.append(blocks.button("Approve and land all", APPROVE_ALL, [True, shown]))
         return [blocks.context(f"For the {len(plans)} plans above:"), *blocks.actions(buttons)]
 
     def _open(self, asked: Asked) -> list[Json]:
@@ -307,6 +305,11 @@ class _Sheet:
                     )
                     break
         return self.settled[key]
+
+
+def short_name(task: Task) -> str:
+    """For a button that names many tasks, since its value counts against the size of the message."""
+    return hashlib.sha256(task.reference.encode()).hexdigest()[:16]
 
 
 def _name(task: Task) -> str:
