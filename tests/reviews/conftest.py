@@ -1,13 +1,14 @@
 import pytest
 
-from tests.reviews.forge_people import OnGitea
+from tests.forges.fake_github import FakeGitHub
+from tests.reviews.gitea_people import OnGitea
+from tests.reviews.github_people import OnGitHub
 from tests.support.gitea import gitea, gitea_server  # noqa: F401
 from tests.support.world import FIXED
 
 TEST = "grep -q 'a + b' calc.py\n"
 CHANGE = {"calc.py": FIXED, "tests/test_add.sh": TEST}
 LONG = "".join(f"line_{number} = {number}\n" for number in range(1, 61))
-RENAMED = LONG.replace("line", "name")
 RUN_TESTS = "for test in tests/*.sh; do test ! -f $test || sh $test || exit 1; done"
 
 
@@ -25,8 +26,10 @@ def local(local):
     return local
 
 
-@pytest.fixture(params=[pytest.param("Gitea", marks=pytest.mark.thorough)])
+@pytest.fixture(params=["GitHub", pytest.param("Gitea", marks=pytest.mark.thorough)])
 def forge(request, local):
     """`local.repo` is acme/calc there. codabot is `maintainer`, beside `writer` and `reader`."""
-    local.commit({"long.py": LONG, "old name.py": RENAMED})
+    local.commit({"long.py": LONG})
+    if request.param == "GitHub":
+        return OnGitHub(FakeGitHub(local))
     return OnGitea(request.getfixturevalue("gitea"))

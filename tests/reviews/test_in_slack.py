@@ -4,7 +4,7 @@ import pytest
 
 from codabot.demo.slack import COLLEAGUE, GENERAL, OWNER
 from tests.reviews.conftest import CHANGE, RUN_TESTS
-from tests.reviews.forge_people import OnGitea
+from tests.reviews.gitea_people import OnGitea
 from tests.support import answers
 from tests.support.waiting import until
 from tests.support.world import Hold

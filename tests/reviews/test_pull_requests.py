@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 from codabot.demo.loopback import LoopbackServer, Response
-from codabot.forges.review_text import MARK
+from codabot.forges.review_text import MARK, line_comments
 from codabot.forges.review_watch import ReviewWatch
 from codabot.tasks.basics import utcnow
 from tests.reviews.conftest import CHANGE, LONG
@@ -72,6 +72,19 @@ def test_a_second_users_pull_request_is_reviewed_and_the_chosen_findings_land_on
     assert "Not chosen" not in body and "Off by one" not in body
     assert "posted already" in local.cli("post", task.id, ok=False).stderr
     assert "codabot post" not in local.cli("status", task.id).stdout
+
+
+def test_in_a_renamed_file_only_the_lines_that_the_diff_shows_get_comments(local):
+    local.commit({"old name.py": LONG})
+    local.git("switch", "-qc", "moved")
+    local.git("mv", "old name.py", "new [1].py")
+    local.commit({"new [1].py": LONG.replace("line_40 = 40", "line_40 = 41")})
+    local.agents["review"] = answers.review(
+        *(finding("P2", where, location=where) for where in ("new [1].py#L40", "new [1].py:5", "old name.py:40"))
+    )
+    local.cli("review", "moved")
+    comments = line_comments(local.service.repo().git, local.task, local.task.review.findings)
+    assert [(comment.path, comment.line) for comment in comments.values()] == [("new [1].py", 40)]
 
 
 def test_no_finding_is_posted_twice_by_a_follow_up_or_a_second_review(local, forge, number):

@@ -1,4 +1,4 @@
-"""What people do on a forge, and what they see there, in the same terms for a real Gitea and the stand-in."""
+"""What people do on a real Gitea, and what they see there."""
 
 import itertools
 
