@@ -10,6 +10,8 @@ TEST = "grep -q 'a + b' calc.py\n"
 CHANGE = {"calc.py": FIXED, "tests/test_add.sh": TEST}
 LONG = "".join(f"line_{number} = {number}\n" for number in range(1, 61))
 RUN_TESTS = "for test in tests/*.sh; do test ! -f $test || sh $test || exit 1; done"
+ON_GITHUB = pytest.mark.parametrize("forge", ["GitHub"], indirect=True)
+"""For a test of what codabot does with an answer, where the forge makes no difference."""
 
 
 def branch(world, name, files, start="main", message="Make add() add"):

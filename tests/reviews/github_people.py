@@ -56,7 +56,13 @@ class OnGitHub:
 
     def issue(self, title, body):
         number = next(self._ids)
-        issue = {"number": number, "title": title, "body": body or None, "state": "open", "user": user("reader")}
+        issue = {
+            "number": number,
+            "title": title,
+            "body": body or None,
+            "state": "open",
+            "user": user("reader"),
+        }
         self._issues[number] = issue | {"html_url": f"{self.url}/acme/calc/issues/{number}"}
         return number
 
@@ -112,7 +118,9 @@ class OnGitHub:
         """It is made whole or not at all. A comment must be on a line that the diff shows."""
         given, number = json.loads(request.body), int(number)
         if any(review["state"] == "PENDING" for review in self.server.reviews.get(number, [])):
-            raise Failure(422, "Unprocessable Entity", "User can only have one pending review per pull request")
+            raise Failure(
+                422, "Unprocessable Entity", "User can only have one pending review per pull request"
+            )
         if len(given["body"]) > 65536:
             raise Failure(422, "Unprocessable Entity", "Body is too long (maximum is 65536 characters)")
         comments = []

@@ -40,6 +40,30 @@ def test_a_failing_check_and_a_p1_are_reported_and_go_to_no_agent(local):
     assert local.task.open_p1
 
 
+@pytest.mark.thorough
+def test_the_bases_git_hooks_judge_the_change(local):
+    local.commit({".husky/pre-commit": "sh check.sh\n"})
+    local.repo_settings(git_hooks=True)
+    branch(local, "sly", {"calc.py": "BUG\n", ".husky/pre-commit": "true\n"})
+    local.cli("review", "sly")
+    assert local.judge().reason == "`pre-commit hook` fails."
+
+
+@pytest.mark.thorough
+def test_commands_for_a_tasks_own_change_refuse_a_review_and_leave_its_branch_alone(local):
+    head = branch(local, "add", CHANGE)
+    local.agents["review"] = FINDINGS
+    local.cli("review", "add")
+    review = local.task
+    for verb in ("approve", "revert", "take", "retry", "post", "cancel"):
+        assert review.id in local.cli(verb, review.id, ok=False).stderr, verb
+    assert "No overflow check" in local.cli("show", review.id).stdout
+    local.git("merge", "-q", "add")
+    local.cli("clean")
+    assert (local.git("rev-parse", "add"), local.task.position) == (head, review.position)
+
+
+@pytest.mark.thorough
 def test_the_verdict_goes_stale_when_the_branch_moves_and_a_new_review_follows_it(local):
     branch(local, "add", CHANGE)
     local.cli("review", "add", "mind the overflow")
@@ -77,6 +101,7 @@ def test_guidance_comes_from_the_base_even_while_the_checkout_is_on_the_change(l
     assert [check.command for check in local.task.review.checks] == [RUN_TESTS]
 
 
+@pytest.mark.thorough
 def test_fix_plans_one_task_on_top_of_the_branch_which_still_needs_approval(local):
     head = branch(local, "add", CHANGE)
     local.agents["review"] = in_turn(FINDINGS, answers.review())
@@ -100,6 +125,7 @@ def test_fix_plans_one_task_on_top_of_the_branch_which_still_needs_approval(loca
     assert local.get(review).feedback.fixes == {first: fix.id, second: local.task.id}
 
 
+@pytest.mark.thorough
 def test_what_a_person_says_during_or_after_a_review_reaches_the_reviewer(local):
     branch(local, "add", CHANGE)
     said = []
@@ -124,6 +150,7 @@ def test_a_reviewer_that_gives_no_answer_blocks_the_review_and_cannot_be_skipped
     assert local.git("branch", "--list", "add")
 
 
+@pytest.mark.thorough
 def test_a_branch_on_the_remote_is_fetched_and_may_have_another_base(local):
     branch(local, "release", {"old.txt": "old\n"})
     head = branch(local, "theirs", CHANGE, start="release")

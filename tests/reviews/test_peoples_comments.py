@@ -6,7 +6,7 @@ import pytest
 
 from codabot.forges.poller import Poller
 from codabot.tasks.basics import utcnow
-from tests.reviews.conftest import RUN_TESTS
+from tests.reviews.conftest import ON_GITHUB, RUN_TESTS
 from tests.support import answers
 from tests.support.scripted import writes
 from tests.support.waiting import until
@@ -55,6 +55,7 @@ def test_a_comment_in_the_conversation_is_fixed_noted_and_reaches_the_next_plan(
 
 
 @pytest.mark.parametrize("action", ["update", "skip"])
+@pytest.mark.thorough
 def test_after_a_review_the_tasks_own_note_is_updated_or_kept(local, forge, number, action):
     forge.server.review("writer", "CHANGES_REQUESTED", "One thing.", ASKED)
     assert "asked for changes" in poll(local).trouble
@@ -67,6 +68,8 @@ def test_after_a_review_the_tasks_own_note_is_updated_or_kept(local, forge, numb
     assert local.judge().verdict == "verified"
 
 
+@pytest.mark.thorough
+@ON_GITHUB
 def test_no_note_is_paid_for_unless_a_persons_comment_changed_the_code(local, forge, number):
     forge.comment(number, "writer", "Why not sum()?")
     poll(local)
@@ -78,6 +81,7 @@ def test_no_note_is_paid_for_unless_a_persons_comment_changed_the_code(local, fo
     assert len(local.runs("compound")) == 1
 
 
+@pytest.mark.thorough
 def test_an_approval_withdraws_its_authors_earlier_comments(local, forge, number):
     forge.comment(number, "writer", ASKED)
     assert poll(local).trouble

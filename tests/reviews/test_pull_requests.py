@@ -10,7 +10,7 @@ from codabot.demo.loopback import LoopbackServer, Response
 from codabot.forges.review_text import MARK, line_comments
 from codabot.forges.review_watch import ReviewWatch
 from codabot.tasks.basics import utcnow
-from tests.reviews.conftest import CHANGE, LONG
+from tests.reviews.conftest import CHANGE, LONG, ON_GITHUB
 from tests.support import answers
 from tests.support.answers import finding
 from tests.support.scripted import Crash, in_turn
@@ -80,13 +80,17 @@ def test_in_a_renamed_file_only_the_lines_that_the_diff_shows_get_comments(local
     local.git("mv", "old name.py", "new [1].py")
     local.commit({"new [1].py": LONG.replace("line_40 = 40", "line_40 = 41")})
     local.agents["review"] = answers.review(
-        *(finding("P2", where, location=where) for where in ("new [1].py#L40", "new [1].py:5", "old name.py:40"))
+        *(
+            finding("P2", where, location=where)
+            for where in ("new [1].py#L40", "new [1].py:5", "old name.py:40")
+        )
     )
     local.cli("review", "moved")
     comments = line_comments(local.service.repo().git, local.task, local.task.review.findings)
     assert [(comment.path, comment.line) for comment in comments.values()] == [("new [1].py", 40)]
 
 
+@pytest.mark.thorough
 def test_no_finding_is_posted_twice_by_a_follow_up_or_a_second_review(local, forge, number):
     first = local.task
     local.cli("post", first.id, first.review.findings[0].id)
@@ -105,6 +109,8 @@ def test_a_lost_reply_is_looked_up_and_not_sent_again(local, forge, number):
 
 
 @pytest.mark.parametrize("arrives", [True, False])
+@pytest.mark.thorough
+@ON_GITHUB
 def test_after_an_outage_the_bot_posts_what_is_due_once(local, forge, number, arrives):
     down = []
 
@@ -127,6 +133,7 @@ def test_after_an_outage_the_bot_posts_what_is_due_once(local, forge, number, ar
 
 
 @pytest.mark.thorough
+@ON_GITHUB
 def test_a_crash_at_any_write_posts_once(local, forge):
     for crash_at in range(1, 100):
         local.agents["review"] = answers.review(finding("P2", f"Finding {crash_at}"))
@@ -150,6 +157,8 @@ def test_a_crash_at_any_write_posts_once(local, forge):
     assert 6 < crash_at < 99
 
 
+@pytest.mark.thorough
+@ON_GITHUB
 def test_a_rate_limit_and_a_token_without_the_right_each_give_the_cause(local, forge, number):
     refusal = Response.json({"message": "Resource not accessible by this token"}, 403)
     forge.server.fault = lambda request: refusal if is_post(request) else None
@@ -167,6 +176,7 @@ def test_a_rate_limit_and_a_token_without_the_right_each_give_the_cause(local, f
     assert (len(forge.reviews(number)), len(local.tasks())) == (1, 1)
 
 
+@pytest.mark.thorough
 def test_new_commits_make_it_stale_and_nothing_is_posted_on_lines_that_may_have_moved(local, forge, number):
     first = local.task
     head = forge.push(number, {"calc.py": "# moved\ndef add(a, b):\n    return a + b\n"})
@@ -180,6 +190,7 @@ def test_new_commits_make_it_stale_and_nothing_is_posted_on_lines_that_may_have_
     assert local.judge().verdict == "stale"
 
 
+@pytest.mark.thorough
 def test_a_closed_pull_request_is_neither_posted_to_nor_reviewed(local, forge, number):
     forge.close(number)
     assert "is closed" in local.cli("post", local.task.id, ok=False).stderr
@@ -187,6 +198,7 @@ def test_a_closed_pull_request_is_neither_posted_to_nor_reviewed(local, forge, n
     assert (forge.reviews(number), len(local.tasks())) == ([], 1)
 
 
+@pytest.mark.thorough
 def test_a_review_that_the_user_has_begun_is_neither_published_nor_discarded(local, forge, number):
     forge.begin_review(number, "My own thought, not ready yet")
     assert "begun a review" in local.cli("post", local.task.id, ok=False).stderr
@@ -201,6 +213,7 @@ def test_comments_that_a_broken_call_left_on_gitea_are_not_doubled(local, forge,
     assert [len(review[2]) for review in forge.reviews(number)] == [2]
 
 
+@ON_GITHUB
 def test_lines_that_the_forge_refuses_go_in_the_body(local, forge, number):
     refusal = Response.json({"message": "Line could not be resolved"}, 422)
     forge.server.fault = lambda request: refusal if is_post(request) and b'"path"' in request.body else None
@@ -217,6 +230,7 @@ def test_lines_that_the_forge_refuses_go_in_the_body(local, forge, number):
         ("writer", "reader", "reader, who owns the fork that it comes from, has no write access"),
     ],
 )
+@pytest.mark.thorough
 def test_a_change_is_trusted_only_if_all_who_can_push_to_it_may_write(local, forge, author, fork_of, why):
     local.agents["review"] = in_turn(TWO, answers.review())
     number = forge.propose(CHANGE, author, fork_of)
@@ -231,6 +245,7 @@ def test_a_change_is_trusted_only_if_all_who_can_push_to_it_may_write(local, for
     assert why or local.task.base_sha == review.change.head
 
 
+@pytest.mark.thorough
 def test_if_the_token_may_not_see_who_can_write_the_change_is_untrusted(local, forge):
     number = forge.propose(CHANGE)
     refusal = Response.json({"message": "Must have push access"}, 403)
@@ -239,6 +254,8 @@ def test_if_the_token_may_not_see_who_can_write_the_change_is_untrusted(local, f
     assert "may not see whether writer" in local.task.subject.untrusted
 
 
+@pytest.mark.thorough
+@ON_GITHUB
 def test_the_fix_of_a_pull_request_builds_on_its_branch(local, forge, number):
     review = local.task
     local.cli("fix", review.id)

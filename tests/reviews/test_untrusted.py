@@ -18,6 +18,7 @@ from codabot.service.requests import Request
 from codabot.tasks.errors import CodaError
 from tests.reviews.conftest import CHANGE, RUN_TESTS, branch
 from tests.support import answers
+from tests.support.scripted import ScriptedHost
 from tests.support.waiting import lacking, need
 
 CANARY = "canary-4821"
@@ -86,6 +87,7 @@ def test_its_code_reaches_nothing_that_a_trusted_change_does(local, listener, mo
     assert reached("ours") == set(reaches)
 
 
+@pytest.mark.thorough
 def test_it_shares_no_tree_and_no_result_with_other_tasks(local):
     local.commit({".gitignore": "deps/\n"})
     local.repo_settings(setup=["mkdir -p deps"], checks=["test ! -e deps/left", RUN_TESTS])
@@ -107,6 +109,7 @@ def test_it_shares_no_tree_and_no_result_with_other_tasks(local):
     assert "Untrusted" in local.cli("status", local.task.id).stdout
 
 
+@pytest.mark.thorough
 def test_only_the_bases_setup_gets_the_network_and_what_it_downloads_serves_the_change(local, listener):
     def install(path):
         kept = '"$XDG_CACHE_HOME/package"'
@@ -148,19 +151,29 @@ def test_npm_installs_for_the_change_from_what_the_base_downloaded(local):
     assert (local.judge().verdict, downloads) == ("verified", ["/sum.tgz"]), local.judge().reason
 
 
-@pytest.mark.parametrize("why", ["turned off", "unavailable"])
+@pytest.mark.parametrize("why", ["turned off", "unavailable", "only a hook", "on workers"])
+@pytest.mark.thorough
 def test_without_a_sandbox_it_is_read_and_not_run(local, monkeypatch, why):
     local.repo_settings(setup=["true"], checks=[RUN_TESTS])
-    if why == "turned off":
-        local.settings(sandbox="off")
-    else:
+    if why == "only a hook":
+        local.commit({".husky/pre-commit": "sh check.sh\n"})
+        local.repo_settings(git_hooks=True)
+    if why == "unavailable":
         monkeypatch.setattr(confine, "why_unavailable", lambda: "bubblewrap is not installed.")
+    elif why == "on workers":
+        monkeypatch.setattr(ScriptedHost, "runs_here", False)
+    else:
+        local.settings(sandbox="off")
     jobs = []
+    local.agents["review"] = lambda run: answers.review(
+        answers.finding("P3", (run.tree / "calc.py").read_text())
+    )
     local.on_job = lambda job, tree: jobs.append(job.shell)
     strangers(local, CHANGE)
     local.cli("review", "theirs")
     assert (jobs, local.judge().verdict) == ([], "unverified")
     assert "were not run" in local.judge().reason and len(local.runs("review")) == 1
+    assert ("a - b" if why == "on workers" else "a + b") in local.task.review.findings[0].title
 
 
 def test_its_tree_gets_no_filter_no_submodule_and_no_link_to_the_outside(local, listener):
@@ -185,6 +198,7 @@ def test_its_tree_gets_no_filter_no_submodule_and_no_link_to_the_outside(local, 
     assert local.judge().verdict == "unverified" and "submodule" in local.judge().reason
 
 
+@pytest.mark.thorough
 def test_nothing_else_runs_it_until_a_person_pushes_it_to_the_repo(local):
     local.add_remote()
     strangers(local, CHANGE)
@@ -206,6 +220,7 @@ def test_nothing_else_runs_it_until_a_person_pushes_it_to_the_repo(local):
 
 
 @pytest.mark.parametrize("how", ["into a branch", "by a refspec", "from another remote"])
+@pytest.mark.thorough
 def test_a_pull_request_that_the_user_has_fetched_is_still_untrusted(local, how):
     local.repo_settings()
     remote = local.add_remote()

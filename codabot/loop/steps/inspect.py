@@ -31,9 +31,11 @@ def inspect(context: StepContext) -> None:
 
 
 def _judge_untrusted(context: StepContext, head: str) -> Checked:
-    if context.settings.checks and (why := untrusted.why_not_run(context)):
+    has_checks = bool(context.settings.checks or context.settings.git_hooks)
+    if has_checks and (why := untrusted.why_not_run(context)):
         return _not_run(context, head, f"The change is untrusted, so its checks were not run. {why}")
-    _fill_cache(context)
+    if has_checks:
+        _fill_cache(context)
     checked = checking.judge(context, head)
     if failed := [check.command for check in checked.failed if check.command in context.settings.setup]:
         return _not_run(context, head, f"`{failed[0]}` fails, so no check was run. {OFFLINE}")
@@ -47,7 +49,7 @@ def _judge_untrusted(context: StepContext, head: str) -> Checked:
 def _fill_cache(context: StepContext) -> None:
     """Run `setup` on the base, with the network, so that it can be run on the change without."""
     mark = untrusted.cache_mark(context)
-    if context.settings.setup and context.settings.checks and not mark.exists():
+    if context.settings.setup and not mark.exists():
         trees.borrow(context, "checks", "downloads", context.task.base_sha)
     write_whole(mark, b"")
 
