@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from codabot.git import submodules
+from codabot.git.command import GitError
 from codabot.git.worktree import Worktree
 from codabot.loop import kept_work, shell
 from codabot.loop.context import Interrupted, StepContext
@@ -91,7 +92,12 @@ def merge_into_worktree(context: StepContext, old: str, new: str) -> None:
         return
     kept_work.remember(context, ours := git.commit_aside(tree, [old]))
     with submodules.hidden(worktree.git):
-        worktree.git("merge-recursive", old, "--", ours, new, ok=(0, 1))
+        try:
+            worktree.git("merge-recursive", old, "--", ours, new, ok=(0, 1))
+        except GitError:
+            if worktree.snapshot() != tree:  # a person changed the files just now, so git refused
+                raise Interrupted from None
+            raise
         clashing = worktree.git.names("diff-files", "-z", "--name-only", "--diff-filter=U")
     if clashing:
         position = _position(context)

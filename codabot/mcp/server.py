@@ -107,7 +107,7 @@ class Tools:
         return rows
 
     def _call(self) -> Call:
-        return Call(self._service(), self._service().local_actor())
+        return Call(self._service(), self._service().local_actor(), as_json=True)
 
     def _index(self) -> Index:
         index = self._service().repo().index

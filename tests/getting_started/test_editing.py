@@ -54,7 +54,7 @@ def test_commands_stay_as_they_are(tmp_path, before):
     commands = ["a: b # c", "pip install -e '.[dev,test]'", '"$X" && y', "null", "- x", "é 😀", "a\nb", "1"]
     (path := tmp_path / "config.yaml").write_text(before)
     path.write_text(editing.with_settings(path, {("checks",): commands}))
-    assert files.load(path, RepoSettings).checks == commands
+    assert files.load(path, RepoSettings).check_commands == commands
 
 
 def test_a_layout_that_cannot_be_edited_is_left_to_its_author(tmp_path):

@@ -1,11 +1,13 @@
 """The real CLIs as people run them: on a subscription, and with Codex's own default model."""
 
+import contextlib
 import json
 import subprocess
 import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import psutil
 import pytest
 
 from codabot.agents.agent import AgentRequest, SandboxPolicy
@@ -149,8 +151,9 @@ def test_what_a_killed_claudes_sandbox_leaves_in_the_worktree_is_not_committed(w
     until(started.exists)
     world.plays["work"] = [WriteFile("calc.py", FIXED), work()]
     for process in world.processes():
-        if process.name() == "claude":
-            process.kill()
+        with contextlib.suppress(psutil.NoSuchProcess):  # it ended with the CLI
+            if process.name() == "claude":
+                process.kill()
     world.until("completed")
     changed = world.git("diff", "--name-only", "main", task.branch).split()
     assert [name for name in changed if not name.startswith("docs/")] == ["__init__.py", "calc.py"]

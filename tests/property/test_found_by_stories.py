@@ -73,3 +73,22 @@ def test_an_ignored_file_in_a_worktree_that_was_taken_before_work_is_kept(local)
     local.write({"my.local": "the person's notes\n"}, local.take())
     assert local.drive(local.act().retry()).status == "completed"
     assert "the person's notes" in found(local)
+
+
+def test_a_commit_in_the_worktree_just_before_another_is_merged_in_blocks_nothing(local):
+    local.agents["work"] = answers.work(outcome="stuck")
+    task = local.approve(local.adopt("--quick"))
+    local.write({"edit.txt": "an edit\n"}, local.worktree())
+    commit_from_elsewhere(local, task, {"elsewhere.txt": "from elsewhere\n"})
+    local.agents["work"], typed = writes({"calc.py": FIXED}), []
+
+    def commit_once(point):
+        if point.startswith("before git merge-recursive") and not typed:
+            typed.append(local.commit({"typed.txt": "typed just now\n"}, "Typed", local.worktree()))
+
+    with local.at_each_write(commit_once):
+        assert local.drive(local.act().retry()).status == "completed"
+    assert typed and {"edit.txt", "typed.txt"} <= set(
+        local.git("ls-tree", "--name-only", task.branch).split()
+    )
+    assert "from elsewhere" in found(local)

@@ -54,7 +54,7 @@ class Site:
         self.write(paths.user_settings_file(), text)
 
     def open(self, name="task"):
-        self.state = paths.repo_state_dir(self.root)
+        self.state = paths.repo_state_dir(paths.repo_key(self.root))
         self.worktree = Worktree(Repository.around(self.root), self.state / "worktrees" / name)
         self.worktree.open(self.sh("git rev-parse HEAD"))
         self.worktree.copy_untracked_inputs(60)

@@ -193,11 +193,13 @@ def test_a_sandbox_that_fails_to_start_is_no_verdict(sandboxed, monkeypatch, cod
 
 def test_search_paths_into_the_checkout_lead_into_the_tree(site, monkeypatch):
     (site.folder / "link").symlink_to(site.root)
-    monkeypatch.setenv("PYTHONPATH", f"{site.root}:{site.folder}/link/src:{site.root}/.venv:/usr/lib")
+    monkeypatch.setenv(
+        "PYTHONPATH", f"{site.root}:{site.folder}/link/src:{site.root}/lib/site-packages:/usr/lib"
+    )
     monkeypatch.setenv("PATH", str(site.root / "src"), prepend=os.pathsep)
     site.open()
     python_path, path = site.ok('echo "$PYTHONPATH"; echo "$PATH"').splitlines()
-    assert python_path == f"{site.tree}:{site.tree}/src:{site.root}/.venv:/usr/lib"
+    assert python_path == f"{site.tree}:{site.tree}/src:{site.root}/lib/site-packages:/usr/lib"
     assert path.startswith(f"{site.tree}/src:")
 
 

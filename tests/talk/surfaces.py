@@ -61,7 +61,7 @@ class Surfaces(Stage):
     def cli(self, *arguments, ok=True):
         done = CliRunner().invoke(main, ["--repo", str(self.root), *arguments], color=True)
         assert (done.exit_code == 0) == ok, f"{done.output}\n{done.exception!r}"
-        return done.output
+        return done.stdout if "--json" in arguments else done.output
 
     def slash(self, text):
         before = len(self.slack.ephemerals)

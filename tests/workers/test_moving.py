@@ -64,7 +64,8 @@ def test_sessions_edits_and_attachments_follow_a_task_from_worker_to_worker(worl
     assert resumed.cwd.is_relative_to(ash.home)
     assert world.git("show", f"{task.branch}:calc.py") == FIXED.strip()
     assert "litter" not in world.git("ls-tree", "--name-only", task.branch)
-    assert setups.read_text().split() == ["elm", "ash"]
+    planning, working, checking_and_reviewing = ["ash", "elm"], ["elm", "ash"], ["ash", "ash"]
+    assert setups.read_text().split() == [*planning, *working, *checking_and_reviewing]
     assert [check.verdict for check in task.review.checks] == ["passed", "passed"]
     log = world.cli("logs", task.id).stdout
     assert "[redacted]" in log.partition("── Check: cat .env (on ash)")[2]
