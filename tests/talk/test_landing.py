@@ -81,6 +81,7 @@ def test_the_api_lands_what_it_listed_as_ready(surfaces):
 def test_a_conflict_a_place_in_the_queue_and_a_refusal_read_the_same_everywhere(surfaces):
     s = surfaces
     first, task = s.queued(), s.record(s.completed(), "conflicts_changed", files=["calc.py"])
+    s.commit({"calc.py": "changed on the base\n"})
 
     def shows(kind, *words):
         shown = {name: m.content for name, m in in_slack(s, task, kind).items()} | elsewhere(s, task)
