@@ -69,7 +69,7 @@ def _footer(view: TaskView, repo_name: str, asides: list[str]) -> Json:
             f"Asked by {line(asker, 60)}" if asker else "",
             f"{decision.verdict.capitalize()} by {line(decision.by.name, 60)}" if decision else "",
         ],
-        [wording.cost(view.usage), *asides],
+        [wording.cost(sum((row.task.usage for row in view.ties.parts if row.task), view.usage)), *asides],
     ]
     return blocks.context("\n".join(filter(None, (" · ".join(filter(None, parts)) for parts in lines))))
 
@@ -133,7 +133,8 @@ def parts(view: TaskView) -> str:
     """A plan's parts in their order, with how far each has come."""
     lines = []
     for row in view.ties.parts:
-        notes = " · ".join(filter(None, [row.order, row.state]))
+        waits_its_turn = row.task and row.task.wait and row.task.wait.kind == "parents" and row.after
+        notes = " · ".join(filter(None, [row.order, "" if waits_its_turn else row.state]))
         sign = f"{_part_sign(row.task)} " if row.task else ""
         lines.append(f"{sign}*{row.number}.* {line(row.title, 80)}{notes and f'  _{notes}_'}")
     return "\n".join([f"*{len(lines)} parts*", *lines]) if lines else ""

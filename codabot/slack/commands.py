@@ -24,6 +24,8 @@ ROWS_SHOWN = 25
 LONGEST_FOOTER = 900
 MOST_MESSAGES = 5
 CODE_SHOWN = 9000
+SMALL_PRINT = 300
+"""A longer footer is shown at full size, and whole."""
 LONGEST_LISTING = 5000
 PROSE = ("TEXT", "NOTE", "WHY")
 """The parameters that hold a person's own sentences, whose formatting is theirs."""
@@ -159,7 +161,10 @@ def render(reply: Reply, opening: Sequence[Json] = ()) -> list[Payload]:
         body += blocks.sections(fenced(reply.code[:60_000]) if fits else tail(reply.code, CODE_SHOWN))
     if reply.rows and reply.columns:
         body += _rows(reply)
-    if reply.footer:
+    if len(reply.footer) > SMALL_PRINT:
+        paragraphs = "\n\n".join(filter(None, escape(reply.footer).splitlines()))
+        body += [*([{"type": "divider"}] if body else []), *blocks.sections(paragraphs)]
+    elif reply.footer:
         footer = escape(reply.footer)
         body += [blocks.context(footer)] if len(footer) <= LONGEST_FOOTER else blocks.sections(footer)
     found = blocks.payloads(line(reply.text or reply.footer) or "Here it is.", body)

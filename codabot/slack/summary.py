@@ -270,7 +270,7 @@ class _Sheet:
         elif view.awaits_approval:
             buttons.append(blocks.button("Read plan", "read_plan", task.reference))
             gist, texts = view.summary, [linked(line(view.summary, 900)), *filter(None, [card.parts(view)])]
-            state = f"{state}, in {len(view.ties.parts)} parts" if view.ties.parts else state
+            gist = f"In {len(view.ties.parts)} parts. {gist}" if view.ties.parts else gist
             state = f"{state} (quick: no review)" if task.quick else state
         is_question = asked.kind == "question"
         if blocks.weight(texts) > (max(self.words, 400) if is_question else self.words):
@@ -281,7 +281,7 @@ class _Sheet:
                 buttons = [blocks.button("Open", OPEN, task.reference, "primary")]
         if task.stack.parent:
             whole = wholes.whole_of(self.service.repo(task.repo), task)
-            texts.insert(0, f"Part {task.stack.number} of {_name(whole)}")
+            texts.insert(0, f"Part {task.stack.number} of *{_name(whole)}*")
         repo = line(self.service.repo(task.repo).name, 40) if len(self.service.repos) > 1 else ""
         head = f"{card.SIGNS[view.sign]} *{_name(task)}*\n_{' · '.join(filter(None, [state, repo]))}_"
         if self.summary.with_ids:

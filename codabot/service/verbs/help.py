@@ -2,6 +2,7 @@
 
 import re
 
+from codabot.service.actions import ACTIONS
 from codabot.service.verbs.verb import VERBS, Call, Param, Reply, Verb, verb
 
 TOPICS = {"create": "Start", "review": "Start", "decide": "Decide", "alerting": "Alerts and schedules"}
@@ -18,12 +19,12 @@ def help_(call: Call, verb: str) -> Reply:
         details = [f"- `{re.sub(r'[][]', '', param.usage)}`: {param.help}" for param in one.params]
         return Reply(markdown="\n".join([f"`{prefix} {one.usage}`", "", one.help, "", *details]).strip())
     topics: dict[str, list[str]] = {}
+    deciding = {action.verb for action in ACTIONS.values()}
     for each in VERBS.values():
         if call.place and each.name in USUALLY_BUTTONS:
             continue
-        topics.setdefault(TOPICS.get(each.function.__module__.rpartition(".")[2], "Look"), []).append(
-            _line(each)
-        )
+        module = "decide" if each.name in deciding else each.function.__module__.rpartition(".")[2]
+        topics.setdefault(TOPICS.get(module, "Look"), []).append(_line(each))
     if call.place:
         topics["Decide"].append(f"- Usually buttons: {', '.join(f'`{name}`' for name in USUALLY_BUTTONS)}")
     more = (
