@@ -58,7 +58,8 @@ def body(task: Task, judgement: Judgement, findings: Sequence[Finding], on_lines
     parts = ["".join(map(mark, findings))]
     if not task.feedback.posted:
         parts.append(_fitted(task.change.summary, 4000))
-        parts.append(f"**Verdict: {judgement.verdict}.** {VERDICTS[judgement.verdict]}")
+        offline = " The checks had no network." if task.is_untrusted and task.review.checks else ""
+        parts.append(f"**Verdict: {judgement.verdict}.** {VERDICTS[judgement.verdict]}{offline}")
         parts.append(f"**Proof:** {PROOFS[judgement.proof]}" if judgement.proof else "")
     rest = [finding for finding in findings if finding.id not in on_lines]
     for finding in rest:

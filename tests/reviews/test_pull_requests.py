@@ -282,6 +282,22 @@ def test_what_cannot_be_reviewed_is_refused_and_no_other_host_is_asked(local, fo
     assert (local.tasks(), elsewhere) == ([], [])
 
 
+@pytest.mark.parametrize("forge", [pytest.param("Gitea", marks=pytest.mark.thorough)], indirect=True)
+def test_in_a_fork_the_parents_pull_request_is_reviewed(local, forge):
+    local.repo_settings(pull_request=True)
+    local.git("remote", "rename", "origin", "upstream")
+    local.git("remote", "add", "origin", f"{forge.url}/{forge.server.fork('maintainer')}.git")
+    forge.server.commit("main", {"later.txt": "the fork lacks this\n"})
+    local.agents["review"] = TWO
+    number = forge.propose(CHANGE)
+    local.cli("review", forge.link(number))
+    local.cli("post", local.task.id)
+    assert (local.task.change.files, len(forge.reviews(number))) == (2, 1)
+    review = local.task
+    local.cli("fix", review.id)
+    assert local.task.base_sha == review.change.head
+
+
 def test_without_a_forge_a_number_says_what_to_set(local):
     assert "no remote on a forge" in local.cli("review", "12", ok=False).stderr
     local.git("remote", "add", "origin", "https://forge.invalid/acme/calc.git")
