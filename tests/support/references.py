@@ -24,6 +24,9 @@ COMMANDS = """\
 A task's `ID` is any unique part of its id. Terminal commands act on the repo that they are run in, or
 on `--repo PATH`; in Slack, `--repo NAME` picks among several. In Slack, options go before free text.
 
+In a terminal, `-` in place of a command's `TEXT` reads it from standard input. `plan`, `brainstorm` and `ask`
+there also take `--attach FILE`, for up to 10 files of 10 MB each; `--attach -` attaches standard input.
+
 With no bot running, a terminal command that starts work runs it in the foreground. Every listing takes
 `--json`, and then prints a JSON array of objects and nothing else. A command exits with 1 on an error,
 or when the task that it ran ends up blocked.

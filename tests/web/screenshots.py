@@ -20,7 +20,6 @@ DOCS = Path(__file__).parents[2] / "docs" / "images"
 SIZES = {"wide": {"width": 1280, "height": 840}, "phone": {"width": 390, "height": 844}}
 KEPT = [
     ("board", "light", "wide"),
-    ("changes", "dark", "wide"),
     ("plan", "light", "wide"),
     ("review", "light", "wide"),
 ]
@@ -28,9 +27,7 @@ KEPT = [
 
 def draw(stage, browser, folder):
     waiting, done = sample_shop.fill(stage)
-    big = big_change.finished(stage)
     pages = {
-        "review": f"{stage.page(big, 'changes')}?file={big_change.WITH_FINDING}#scope",
         "board": "/ui",
         "plan": stage.page(waiting),
         "changes": stage.page(done, "changes"),
@@ -41,11 +38,15 @@ def draw(stage, browser, folder):
         "hits": "/ui/transcripts?q=queries",
         "reader": f"/ui/transcripts/{A}?turn=7",
         "usage": "/ui/usage",
+        "review": "",
     }
     every = [(name, theme, size) for name in pages for theme in ("light", "dark") for size in SIZES]
     page = browser.new_page(device_scale_factor=1 if folder else 1.25)
     page.goto(tokens.signed_in_url())
     for name, theme, size in every if folder else KEPT:
+        if not pages[name]:  # made last, so that it is not on the board
+            big = stage.page(big_change.finished(stage), "changes")
+            pages[name] = f"{big}?file={big_change.WITH_FINDING}#scope"
         page.emulate_media(color_scheme=theme)
         page.set_viewport_size(SIZES[size])
         page.goto(stage.url + pages[name])

@@ -146,6 +146,11 @@ def test_a_small_change_is_all_there_and_a_half_written_comment_is_never_lost(st
     press(page, "Delete")
     expect(page.locator(".comment, .editor, #open-send")).to_have_count(0)
 
+    stage.record(task, "task_merged")
+    expect(page.locator("#decision")).to_contain_text("Merged")
+    first.get_by_role("button", name="Comment on line 1").click()
+    expect(page.get_by_role("alert")).to_contain_text("takes no comments")
+
 
 def test_a_failed_checks_box_opens_at_the_failure(stage, visit):
     output = "".join(f"test_{n} passed\n" for n in range(300)) + "FAILED test_refund"

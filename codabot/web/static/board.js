@@ -46,6 +46,10 @@ function attach(files) {
   showAttached();
 }
 
+composer.addEventListener("sent", () => {
+  attached = [];
+  showAttached();
+});
 chooser.addEventListener("change", () => attach(chooser.files));
 composer.addEventListener("paste", ({ clipboardData }) => clipboardData.types.includes("text/plain") || attach(clipboardData.files));
 composer.addEventListener("dragover", (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());

@@ -1,6 +1,6 @@
 // The box in which a comment on a line is written. Until the comment is added, the browser keeps it as a draft,
 // which survives a redrawn diff and a closed tab.
-import { byId } from "./dom.js";
+import { byId, toast } from "./dom.js";
 
 const prefix = `comment/${byId("review").dataset.task}/`;
 const lineId = (spot) => `${spot.side}-${spot.line}-${spot.file}`;
@@ -62,6 +62,7 @@ function spotIn(element, fields) {
 }
 
 export function openEditor(button) {
+  if (byId("closed")) return toast("No agent can work on this task any more, so it takes no comments.");
   const [side, line] = button.id.split("-");
   show(spotIn(button, { side, line, code: codeAt(button) })).focus();
 }
