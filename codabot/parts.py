@@ -12,7 +12,7 @@ from codabot.config.settings import RepoSettings
 from codabot.git.included import remember_secrets
 from codabot.loop.repo import Repo
 from codabot.net.backoff import backoff
-from codabot.runtime import branch_watch, hooks, landing, recording, scheduling
+from codabot.runtime import branch_watch, hooks, landing, memory, recording, scheduling
 from codabot.runtime.faults import contained
 from codabot.runtime.jobs import Jobs
 from codabot.service import bot_status
@@ -87,6 +87,7 @@ PARTS = [
     Part("schedules", scheduling.attach),
     Part("the page", _page),
     Part("transcripts", recording.attach),
+    Part("memory", memory.attach),
 ]
 
 
