@@ -60,6 +60,14 @@ class Score:
         return wording.cost(Usage(tokens, 0, 0, 0, dollars, used.estimated, used.partial))
 
     @property
+    def cost_basis(self) -> str:
+        """Says how many tasks are behind the cost, where that isn't all of them."""
+        counts = {"dollars": self.priced, "tokens": self.counted}
+        return ", ".join(
+            f"{what} from {n:,} of {self.tasks:,}" for what, n in counts.items() if 0 < n < self.tasks
+        )
+
+    @property
     def time_per_task(self) -> str:
         return wording.span(timedelta(seconds=self.seconds / self.tasks))
 
@@ -72,6 +80,7 @@ class Score:
             f"landed {rate(self.landed, self.completed)}" if self.completed else "",
             f"reverted {rate(self.reverted, self.landed)}" if self.landed else "",
             f"for each task, time {self.time_per_task} and cost {self.cost_per_task}",
+            self.cost_basis,
         ]
         return f"{self.name}, {wording.count(self.tasks, 'task')}: {'; '.join(filter(None, parts))}."
 

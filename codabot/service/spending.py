@@ -64,6 +64,8 @@ def spending(archive: Transcripts, repos: Sequence[Repo], since: datetime, reach
             used = run.usage
             if run.session in archived:
                 used = replace(used, input=0, output=0, cache_write=0, cache_read=0)
+            elif run.session and not used.tokens:  # a model answered, and nobody counted
+                used = replace(used, partial=True)
             day = run.completed_at.astimezone().date()
             groups[day, repo.name, run.agent_type] += Spent(1, used, unarchived_tokens=used.tokens)
 

@@ -92,6 +92,9 @@ def compare(title, ours, theirs, peer):
         print(f"  {name:<11}{seconds:7.2f} s {cpu:7.2f} CPU s" + f" {mib:5.0f} MiB" * bool(mib))
     ratios = sorted(b.seconds / a.seconds for a, b in zip(ours, theirs, strict=True))
     print(f"  {statistics.median(ratios):.1f}x as fast (pairs: {ratios[0]:.1f} to {ratios[-1]:.1f})")
+    print(
+        f"  {statistics.median(b.cpu / a.cpu for a, b in zip(ours, theirs, strict=True)):.1f}x less CPU time"
+    )
 
 
 def check_totals(title, home, ccusage):

@@ -155,11 +155,13 @@ def test_what_was_not_reported_is_never_shown_as_zero(stage):
     assert "$0" not in page
     assert "<td>0</td>" not in page
     assert "<td>unknown</td>" in page
+    end_run(stage, stage.draft(), "codex", Usage(), "stopped-on-a-worker")
+    assert "<td>0</td>" not in stage.http.get("/ui/usage").text
     end_run(stage, stage.draft(), "qwen", Usage(1200, partial=True))
     page = stage.http.get("/ui/usage").text
     assert "<td>≥ 1,200</td>" in page
     assert "Qwen Code 1k, Qwen Code reported only a part, Goose not reported" in page
-    assert [row["cost"] for row in command(stage, "usage")] == ["1k tokens (partial)", "usage unknown"]
+    assert [row["cost"] for row in command(stage, "usage")] == ["1k tokens (partial)", *["usage unknown"] * 2]
 
 
 def test_the_scorecard_averages_only_what_was_reported(stage):
@@ -174,5 +176,11 @@ def test_the_scorecard_averages_only_what_was_reported(stage):
         2,
     ]
     page = stage.http.get("/ui/usage").text
-    for shown in ("100% <span>3 of 3", "<dd>2m</dd>", "$0.40 · 2k tokens (partial)", "none to count"):
+    for shown in (
+        "100% <span>3 of 3",
+        "<dd>2m</dd>",
+        "$0.40 · 2k tokens (partial)",
+        "dollars from 1 of 3, tokens from 2 of 3",
+        "none to count",
+    ):
         assert shown in page
