@@ -213,7 +213,7 @@ def _report(output: OutputReader, ended: Exit) -> AgentOutput:
 def _record_end(context: StepContext, run: Run, ended: Exit, report: AgentOutput, folder: Path) -> None:
     earlier = context.task.sessions.get(run.step) if run.resumed else None
     before = earlier.total if earlier else Usage()
-    counted = report.total or _uncounted(run, report, before)
+    counted = report.total or _uncounted(context, run, report, before)
     total = counted or before + report.so_far
     session = None
     if report.session and (report.responded or earlier):
@@ -246,10 +246,12 @@ def _record_end(context: StepContext, run: Run, ended: Exit, report: AgentOutput
     context.doing("")
 
 
-def _uncounted(run: Run, report: AgentOutput, before: Usage) -> Usage | None:
+def _uncounted(context: StepContext, run: Run, report: AgentOutput, before: Usage) -> Usage | None:
     """The session's total after a run that ended with no count, as Codex's does when it is stopped."""
     if not report.session or report.so_far.tokens or report.so_far.partial:
         return None
+    if not context.engine.host.runs_here:  # its transcript is on a worker
+        return replace(before, partial=True) if report.responded else None
     from codabot.agents.transcript.totals import used_by
 
     used = used_by(run.agent, report.session)

@@ -57,6 +57,7 @@ def total(rows: Iterable[Spending]) -> Spent:
 def spending(archive: Transcripts, repos: Sequence[Repo], since: datetime, reach: Reach) -> list[Spending]:
     """By local day, repo and agent, newest first."""
     groups: dict[tuple[date, str, AgentName], Spent] = defaultdict(Spent)
+    answered: set[tuple[date, str, AgentName]] = set()
     runs = [(repo, run) for repo in repos for run in queries.runs(repo.tasks, since)]
     archived = archive.archived([run.session for _, run in runs if run.session])
     for repo, run in runs:
@@ -64,10 +65,10 @@ def spending(archive: Transcripts, repos: Sequence[Repo], since: datetime, reach
             used = run.usage
             if run.session in archived:
                 used = replace(used, input=0, output=0, cache_write=0, cache_read=0)
-            elif run.session and not used.tokens:  # a model answered, and nobody counted
-                used = replace(used, partial=True)
             day = run.completed_at.astimezone().date()
             groups[day, repo.name, run.agent_type] += Spent(1, used, unarchived_tokens=used.tokens)
+            if run.session and run.session not in archived:
+                answered.add((day, repo.name, run.agent_type))
 
     by_path = {str(repo.root): repo.name for repo in repos}
     # The archive knows a repo by the path that it had then, and it may have moved since.
@@ -79,6 +80,9 @@ def spending(archive: Transcripts, repos: Sequence[Repo], since: datetime, reach
         if (name or reach == "everywhere") and used.tokens:
             key = (date.fromisoformat(row["day"]), name or PurePath(row["repo"]).name, row["agent"])
             groups[key] += Spent(0, used, everyday_tokens=0 if row["task"] else used.tokens)
+    for key in answered:
+        if not groups[key].usage.tokens:  # a model answered, and nobody counted
+            groups[key] += Spent(usage=Usage(partial=True))
     return [Spending(*key, spent) for key, spent in sorted(groups.items(), reverse=True)]
 
 
