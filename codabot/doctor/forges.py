@@ -13,10 +13,13 @@ def examine(context: DoctorContext) -> Iterator[Diagnosis]:
         if (hosting := forges.hosting(context.settings, context.repo)) is None:
             return
         if forge := hosting.forge:
-            yield Diagnosis(
-                forge.name.lower(), "ok", f"The token reaches {forge.check(hosting.remote.path)}."
-            )
+            fork = f" Branches are pushed to its fork {hosting.fork.path}." if hosting.fork else ""
+            detail = f"The token reaches {forge.check(hosting.remote.path)}.{fork}"
+            yield Diagnosis(forge.name.lower(), "ok", detail)
             return
-    host, url = hosting.remote.host, context.settings.github.api_url
-    detail = f"{host} is not the GitHub at {url}, so branches are pushed and you get a link."
-    yield Diagnosis("github", "warning", detail, "If it is GitHub Enterprise, set `github.api_url`.")
+    detail = (
+        f"{hosting.remote.site} is no forge in your settings, so branches are pushed and you get a link, "
+        "but nothing can be landed."
+    )
+    fix = "For Gitea or Forgejo, set `gitea.url`. For GitHub Enterprise, set `github.api_url`."
+    yield Diagnosis("github", "warning", detail, fix)

@@ -2,15 +2,15 @@
 
 from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import Any, Literal
+from typing import Any
 
-from codabot.forges import readiness
-from codabot.forges.forge import MergeRules, Method, NotYet, RemotePullRequest
+from codabot.forges import merge_commit, readiness, waiting
+from codabot.forges.blockers import BlockerScan
+from codabot.forges.forge import MergeRules, NotYet, RemotePullRequest
 from codabot.forges.pull_requests import PullRequestSync, is_unshipped
 from codabot.forges.readiness import Need
 from codabot.forges.updating import BaseIsRed, Unfit, Updater
 from codabot.landing import order
-from codabot.landing.combining import method_for
 from codabot.landing.entries import landing_of, record
 from codabot.loop.answers import clean
 from codabot.loop.repo import Repo
@@ -18,18 +18,14 @@ from codabot.loop.stacks.family import Family
 from codabot.net.backoff import backoff
 from codabot.net.errors import ApiRefused, ApiUnavailable
 from codabot.service.service import Service
-from codabot.state import queries
 from codabot.state.disk import locked
 from codabot.tasks import events
 from codabot.tasks.errors import CodaError, Stale
-from codabot.tasks.landing import Awaited, ForgeProgress, Landing
+from codabot.tasks.landing import Awaited, Landing
 from codabot.tasks.task import Task
 
 MOST_MOVES = 12
 FIRST_RETRY, LONGEST_RETRY = timedelta(seconds=1), timedelta(minutes=10)
-TURN_LASTS: dict[Awaited, timedelta] = {"ci": timedelta(hours=1), "ci_start": timedelta(minutes=2)}
-"""How long a task that waits only for CI keeps those behind it from being brought up to date."""
-LONGEST_CI_START = timedelta(minutes=1)
 REPORTED: set[Awaited] = {"review", "base", "rule"}
 """The waits that take a person. Each is reported once."""
 
@@ -104,12 +100,22 @@ class PullRequestLanding:
         self._denied = sync.follow(pull)
         if self._task.step is not None:  # `auto_fix_rounds` has sent it to Work
             return False
+        if pull.draft and self._landing.forge.was_ready and self._landing.state != "queued":
+            return self._wait("review", "Someone made its pull request a draft again. Mark it ready.")
         if pull.draft:
             self._mark_ready(pull)
+        if not self._landing.forge.was_ready:
+            self._change(forge=replace(self._landing.forge, was_ready=True))
         if pull.draft or pull.base != sync.request.base:
             pull = sync.pull()
         if parents := self._parents_awaited():
             return self._wait("parents", parents)
+        if sync.scan is None or sync.scan.head != pull.head:
+            return self._wait_for_push()
+        return self._move_ready(pull, sync.scan)
+
+    def _move_ready(self, pull: RemotePullRequest, scan: BlockerScan) -> bool:
+        sync = self._sync
         if pull.base != self._task.base_branch:
             fix = f"Set it back to {self._task.base_branch} and land it again, or merge it there."
             raise Unfit(f"Someone changed its pull request's base to {pull.base}.", fix)
@@ -118,7 +124,7 @@ class PullRequestLanding:
         rules = sync.forge.merge_rules(sync.path, pull)
         if rules.in_queue or "queue" in self._landing.forge.waits_for:
             return self._follow_queue(rules)
-        needs = self._needs(pull, rules)
+        needs = waiting.needs(sync, scan, rules, self._now)
         if self._brings_up_to_date(rules, needs):
             return True
         try:
@@ -129,6 +135,8 @@ class PullRequestLanding:
             return self._wait("base", str(red))
         if self._task.delivery.finished_head != self._landing.commit:
             return self._ship()
+        if pull.head != self._landing.commit:
+            return self._wait_for_push()
         return self._wait_for(needs) if needs else self._merge(pull, rules)
 
     # The branch.
@@ -168,6 +176,15 @@ class PullRequestLanding:
             raise self._pushed_to()
         return True
 
+    def _wait_for_push(self) -> bool:
+        """For a moment after a push, a forge shows the commit before it."""
+        git, task, pushed = self._repo.git, self._task, self._sync.request.head
+        git.fetch(task.branch, self._updater.context.seconds("git"))
+        if not git.contains(git.remote_tip(task.branch) or pushed, pushed):
+            fix = f"Run `git push {git.remote} {task.branch}`, and land it again."
+            raise Unfit(f"Someone set {task.branch} back to an earlier commit.", fix)
+        return self._wait_for([Need("forge", f"{self._sync.forge.name} to show its last commit")])
+
     def _parents_awaited(self) -> str:
         return order.why_held(Family(self._repo.tasks), self._task)
 
@@ -178,35 +195,22 @@ class PullRequestLanding:
         """
         landing, request = self._landing, self._sync.request
         is_held_up = any(need.kind in ("review", "failed_ci") for need in needs)
-        is_urgent = landing.state == "queued" or request.in_conflict or "base" in landing.forge.waits_for
-        if is_held_up and not is_urgent:
+        is_stuck = request.in_conflict or "base" in landing.forge.waits_for
+        if is_held_up and not is_stuck and landing.state != "queued":
             return False
         base = (updater := self._updater).fetch_base()
-        is_left_to_forge = (
-            rules.has_queue and not request.in_conflict and "base" not in landing.forge.waits_for
-        )
-        if is_left_to_forge or self._repo.git.contains(landing.commit, base):
+        is_due = (is_stuck or not rules.has_queue) and not self._repo.git.contains(landing.commit, base)
+        if is_due and not is_stuck and (ahead := waiting.task_ahead(self._repo, self._task, self._now)):
+            is_due = False
+            if not is_held_up:
+                needs[:] = [Need("turn", f"{ahead.id}, which is ahead of it")]
+        if not is_due:
             if landing.state == "queued":
-                progress = ForgeProgress(told=landing.forge.told)
-                self._record(events.LandingStarted(replace(landing, state="landing", forge=progress)))
-            return False
-        if not is_urgent and (ahead := self._task_ahead()):
-            needs[:] = [Need("turn", f"{ahead.id}, which is ahead of it")]
+                started = replace(landing, state="landing", forge=landing.forge.anew())
+                self._record(events.LandingStarted(started))
             return False
         self._sync.task = updater.update(base)
         return True
-
-    def _task_ahead(self) -> Task | None:
-        for other in order.parents_first(queries.in_landing_queue(self._repo.tasks)):
-            if other.id == self._task.id:
-                break
-            landing = landing_of(other)
-            is_being_checked = landing.state == "landing" and not landing.sent_back
-            waits: list[Awaited] = ["ci"] if is_being_checked else landing.forge.waits_for
-            lasts = min((TURN_LASTS.get(kind, timedelta()) for kind in waits), default=None)
-            if lasts and other.base_branch == self._task.base_branch and self._now < other.updated_at + lasts:
-                return other
-        return None
 
     # The forge.
 
@@ -216,52 +220,19 @@ class PullRequestLanding:
         except ApiRefused as error:
             raise _for_good(error, "Its pull request can't be marked ready.") from None
 
-    def _needs(self, pull: RemotePullRequest, rules: MergeRules) -> list[Need]:
-        sync, scan = self._sync, self._sync.scan
-        if scan is None or pull.head != scan.head or pull.head != self._task.delivery.finished_head:
-            return [Need("forge", f"{sync.forge.name} to show its last commit")]
-        is_blind = bool(scan.unseen) and not rules.held_by  # the forge's own word covers the required checks
-        dismissed = [key for key in sync.request.handled if key.endswith(f":{self._task.follow_ups}")]
-        needs = [
-            need
-            for need in readiness.for_checks(rules, scan.checks, dismissed)
-            if not (is_blind and need.kind == "ci_start")
-        ]
-        if not (scan.checks or rules.checks) and self._expects_ci():
-            needs.append(Need("ci_start", "CI to start"))
-        objectors = readiness.asking_for_changes(scan.reviews)
-        needs += readiness.for_reviews(
-            rules, [who for who in objectors if sync.forge.may_write(sync.path, who)]
-        )
-        if rules.held_by and not (needs or rules.has_queue):
-            needs.append(Need("rule" if rules.is_held_by_rule else "forge", rules.held_by))
-        return needs
-
-    def _expects_ci(self) -> bool:
-        """Just after a push, no check is reported. CI is expected if it ran before, or runs on the base."""
-        sync = self._sync
-        if self._now > self._task.updated_at + min(LONGEST_CI_START, 3 * sync.poll):
-            return False
-        if self._landing.forge.tries:
-            return False
-        return sync.request.ci == "expected" or bool(
-            sync.forge.ci_results(sync.path, self._task.base_commit).checks
-        )
-
     def _merge(self, pull: RemotePullRequest, rules: MergeRules) -> bool:
         sync, progress = self._sync, self._landing.forge
-        if progress.tries and self._now < self._task.updated_at + backoff(
-            progress.tries, FIRST_RETRY, LONGEST_RETRY
-        ):
+        again_at = self._task.updated_at + backoff(progress.tries, FIRST_RETRY, LONGEST_RETRY)
+        if progress.tries and self._now < again_at:
             return False
-        how = None if rules.has_queue else self._how(pull, rules)
+        how = None if rules.has_queue else merge_commit.choose(self._updater, pull, rules.methods)
         self._change(pushing=pull.head)  # from here on, nobody can take it out of the queue
         try:
             if how:
                 sync.forge.merge(sync.path, pull, *how)
-                return True
-            sync.record(replace(sync.request, in_merge_queue=True))
-            sync.forge.enqueue(sync.path, pull)
+            else:
+                sync.record(replace(sync.request, in_merge_queue=True))
+                sync.forge.enqueue(sync.path, pull)
         except ApiUnavailable:
             raise  # it may have been merged, which the next look tells
         except NotYet as refusal:
@@ -270,30 +241,17 @@ class PullRequestLanding:
         except ApiRefused as error:
             self._change(pushing="")
             raise _for_good(error, "It can't be merged.") from None
-        self._change(pushing="")
+        if how:
+            sync.finish_merged(replace(pull, merged_as=sync.pull().merged_as))
+            return False
         return self._wait_for([Need("queue", f"{sync.forge.name}'s merge queue")])
-
-    def _how(self, pull: RemotePullRequest, rules: MergeRules) -> tuple[Method, str, str]:
-        """The method, and the title and the rest of the commit's message."""
-        updater, landing = self._updater, self._landing
-        base = self._repo.git.remote_tip(self._task.base_branch) or self._task.base_sha
-        methods = sorted(rules.methods, key=lambda one: one != method_for(updater.context, base))
-        if self._repo.git.git("rev-list", "--merges", "-1", landing.commit, "--not", base, "--") and (
-            self._task.follow_ups or len(self._task.stack.starts) > 1
-        ):  # replaying its commits would drop how a conflict was settled, or repeat a parent's
-            methods.sort(key=lambda one: one.startswith("rebase"))
-        if not methods:
-            raise Unfit("The repo allows no way to merge a pull request.", "Allow one in its settings there.")
-        style: Literal["squash", "merge"] = "squash" if methods[0] == "squash" else "merge"
-        title, _, rest = updater.combiner.message(base, self._task, landing.commit, style).partition("\n")
-        return methods[0], f"{title} (#{pull.number})", rest.strip()
 
     def _follow_queue(self, rules: MergeRules) -> bool:
         sync = self._sync
         if rules.in_queue or rules.left_queue_because.lower() == "merged":
             return self._wait_for([Need("queue", f"{sync.forge.name}'s merge queue")])
         if self._landing.state == "queued":  # a person asked again, or a fix has come back
-            self._change(forge=ForgeProgress(told=self._landing.forge.told))
+            self._change(forge=self._landing.forge.anew())
             return True
         if sync.pull().state == "merged":
             return True
@@ -314,16 +272,12 @@ class PullRequestLanding:
         landing, kinds = self._landing, awaited if isinstance(awaited, list) else [awaited]
         news = sorted(REPORTED.intersection(kinds).difference(landing.forge.told))
         progress = replace(landing.forge, waits_for=kinds, tries=tries, told=[*landing.forge.told, *news])
-        waiting = replace(
-            landing, state="waiting", reason=clean(reason), detail="", pushing="", forge=progress
-        )
+        held = replace(landing, state="waiting", reason=clean(reason), detail="", pushing="", forge=progress)
         if kinds == ["outage"]:  # it has learned nothing, so all else stays as it is
-            progress = replace(
-                landing.forge, waits_for=list(dict.fromkeys([*landing.forge.waits_for, *kinds]))
-            )
-            waiting = replace(waiting, pushing=landing.pushing, forge=progress)
-        if waiting != landing:
-            self._record((events.LandingWaiting if news else events.LandingChanged)(waiting))
+            kinds = list(dict.fromkeys([*landing.forge.waits_for, *kinds]))
+            held = replace(held, pushing=landing.pushing, forge=replace(landing.forge, waits_for=kinds))
+        if held != landing:
+            self._record((events.LandingWaiting if news else events.LandingChanged)(held))
         return False
 
     def _refuse(self, error: Unfit) -> None:

@@ -196,8 +196,10 @@ class PullRequestSync:
         return replace(pull, base=target, conflicts=None, base_tip="")
 
     def _with_conflicts(self, pull: RemotePullRequest) -> RemotePullRequest:
-        """Ask git, where the forge can't tell. One that is yet to be moved off its parents has none."""
-        if self.task.stack.on and pull.base == self.task.base_branch:
+        """Ask git, where the forge can't tell. A head that codabot is about to replace has none."""
+        task, landing = self.task, self.task.delivery.landing
+        is_updated = landing and landing.in_queue and landing.commit != task.delivery.finished_head
+        if is_updated or (task.stack.on and pull.base == task.base_branch):
             return replace(pull, conflicts=False)
         if pull.conflicts is not None or not pull.base_tip:
             return pull
@@ -252,9 +254,7 @@ class PullRequestSync:
         keys, known = [blocker.key for blocker in scan.blockers], self.request
         ci = readiness.ci_state(scan.checks) or ("expected" if known.ci else None)
         known = replace(known, state="open", ci=ci)
-        is_early = (
-            keys and scan.ci_running and self._fixes_itself
-        )  # one round should get all of CI's failures
+        is_early = keys and scan.ci_running and self._fixes_itself  # one round should get every failure
         if is_early or (pull.conflicts is None and known.in_conflict):
             self.record(known)
             return

@@ -56,13 +56,22 @@ class RestApi(HttpClient, ABC):
         return self._get(self._address(path, **query)).json()
 
     def paged(self, path: str, key: str | None = None, **query: str) -> Iterator[Json]:
-        """The items of every page. `key` names the list, where a page is an object."""
-        url = self._address(path, per_page="100", **query)
-        for _ in range(MOST_PAGES):
+        """The items of every page. `key` names the list, where a page is an object with a count.
+
+        A full page keeps its ETag when the list grows past it, and so its old `Link`. So the page after
+        one that may be full is asked for too.
+        """
+        url, previous = self._address(path, per_page="100", **query), None
+        for number in range(1, MOST_PAGES + 1):
             page = self._get(url)
-            yield from page.json()[key] if key else page.json()
-            if not (url := page.links.get("next", {}).get("url", "")):
+            if (items := page.json()[key] if key else page.json()) == previous:
                 return
+            yield from items
+            if not (url := page.links.get("next", {}).get("url", "")):
+                if key or len(items) < max(len(previous or ()), 2):
+                    return
+                url = self._address(path, per_page="100", **query, page=str(number + 1))
+            previous = items
 
     def write(self, method: str, path: str, body: Json) -> Any:
         response = self._call(method, self._address(path), body)

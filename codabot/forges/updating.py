@@ -20,7 +20,6 @@ from codabot.loop.stacks.family import Family
 from codabot.loop.task_files import TRAILER
 from codabot.tasks import events
 from codabot.tasks.errors import CodaError
-from codabot.tasks.landing import ForgeProgress
 from codabot.tasks.task import Task
 
 
@@ -82,6 +81,8 @@ class Updater:
             self._require_real_base(f"It conflicts with {self._task.base_branch}.")
             send_back.for_conflict(self._queue_context(), self._task, base, tree)
             return self._repo.tasks.get(self._task.id)
+        if tree == self._git.resolve(f"{base}^{{tree}}"):  # the forge is still finishing the merge
+            raise NotNow(f"{self._task.base_branch} has all of it, but its pull request is still open.")
         self.context.branch.refuse_if_in_use()
         message = commit_messages.for_upkeep(self.context, f"Merge {self._task.base_branch}")
         return self._go_on_with(self.context.branch.new_commit(tree, [commit, base], message))
@@ -167,7 +168,7 @@ class Updater:
             approved=approved or landing.approved,
             reason="",
             detail="",
-            forge=ForgeProgress(updated_from=landing.commit, told=landing.forge.told),
+            forge=replace(landing.forge.anew(), updated_from=landing.commit),
         )
         return record(self._repo, self._task, events.LandingChanged(updated))
 

@@ -27,6 +27,12 @@ class ForgeProgress:
     """The commit to land, once it may be pushed."""
     tries: int = 0
     """How often in a row the forge has put the merge off."""
+    was_ready: bool = False
+    """Its pull request has been out of draft, so if it is one now, a person wants that."""
+
+    def anew(self) -> "ForgeProgress":
+        """For another commit, or another try."""
+        return ForgeProgress(told=self.told, was_ready=self.was_ready)
 
 
 @dataclass(frozen=True)

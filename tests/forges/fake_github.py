@@ -246,6 +246,7 @@ class FakeGitHub:
     def _create_pull(self, request):
         """GitHub refuses a second open pull request for a branch, but not one after a closed one."""
         given, error = json.loads(request.body), {"resource": "PullRequest", "code": "invalid"}
+        given["head"] = given["head"].removeprefix("acme:")
         for field in ("head", "base"):
             if not self.tip(given[field]):
                 raise Failure(422, "Validation Failed", error | {"field": field})

@@ -12,8 +12,10 @@ from codabot.config import files, paths
 from codabot.config.settings import UserSettings
 from codabot.demo.loopback import Response
 from codabot.forges.connect import FORGES, Forges
+from codabot.forges.forge import NotYet
 from codabot.git.repository import Repository
 from codabot.net.errors import ApiRefused, ApiUnavailable
+from tests.support.waiting import until
 from tests.support.world import BROKEN
 
 SERVERS = {"GitHub": pytest.param("github"), "Gitea": pytest.param("gitea", marks=pytest.mark.thorough)}
@@ -83,6 +85,7 @@ def test_only_the_newest_run_of_each_check_counts(server, forge, pull):
 def test_submitted_reviews_come_in_order_with_their_comments_and_their_authors_rights(server, forge, pull):
     server.review("writer", "CHANGES_REQUESTED", "Nearly", "one", "two", "three")
     server.review("maintainer", "PENDING", "Still typing")
+    assert len(forge.reviews(REPO, pull.number)) == 1, "the first page is now full, and stays as it is"
     server.review("reader", "COMMENTED", "Nice")
     server.review("reader", "APPROVED")
     reviews = forge.reviews(REPO, pull.number)
@@ -107,3 +110,49 @@ def test_a_refusal_is_told_from_an_outage_and_a_rate_limit_is_kept_to(server, fo
     with pytest.raises(ApiUnavailable, match="rate limit"):
         forge.check(REPO)
     assert len(server.calls) == calls
+
+
+def test_a_merge_keeps_to_the_protection_the_pinned_head_and_the_allowed_methods(server, forge, pull):
+    def merges(pull, method="squash"):
+        try:
+            forge.merge(REPO, pull, method, "A subject", "A message")
+        except NotYet:
+            return False
+        return True
+
+    server.protect(["tests"], approvals=1)
+    server.allow("squash")
+    assert pull.draft and not merges(pull)
+    forge.mark_ready(REPO, pull)
+    pull = forge.get(REPO, pull.number)
+    rules = forge.merge_rules(REPO, pull)
+    assert (pull.draft, pull.title, rules.checks, rules.approvals_missing) == (False, "A title", ["tests"], 1)
+    assert ("squash" in rules.methods, "merge" in rules.methods, rules.has_queue) == (True, False, False)
+    assert not merges(pull), "the token is an admin's"
+    server.check("tests", "success")
+    assert not merges(pull)
+    server.review("writer", "APPROVED")
+    assert forge.merge_rules(REPO, pull).approvals_missing == 0
+    until(lambda: forge.get(REPO, pull.number).conflicts is False)
+    assert not merges(replace(pull, head=server.tip("main")))
+    with pytest.raises(ApiRefused, match="not allowed"):
+        merges(pull, "merge")
+
+    until(lambda: merges(pull))
+    assert forge.get(REPO, pull.number).merged_as == server.tip("main")
+    assert server.git("log", "-1", "--format=%B", "main").startswith("A subject\n\nA message")
+    assert not merges(pull)
+
+
+def test_a_pull_request_is_retargeted_and_found_among_many_even_once_closed(server, forge, pull):
+    for name in ("one", "two", "three"):
+        server.commit(f"stack/{name}", {name: "new\n"})
+        last = forge.open_draft(REPO, f"stack/{name}", "work", name, "")
+    forge.retarget(REPO, last.number, "main")
+    server.close(pull.number)
+    found = [forge.find(REPO, branch) for branch in ("work", "stack/one", "stack/three")]
+    assert [(one.number, one.state, one.base) for one in found] == [
+        (1, "closed", "main"),
+        (2, "open", "work"),
+        (4, "open", "main"),
+    ]

@@ -1,12 +1,16 @@
 """What becomes of an open pull request."""
 
+from datetime import timedelta
+
 import pytest
 
 from codabot.alerts import triggers
 from codabot.demo.slack import COLLEAGUE, OWNER
 from codabot.forges.poller import ship_now
+from codabot.loop.driver import drive
 from codabot.loop.verdict import recipe
 from codabot.service import bot_status, choices, cleanup
+from codabot.service.landing import Wish, land
 from codabot.tasks import events
 from codabot.tasks.basics import CODABOT, Actor
 from codabot.tasks.errors import NotAllowed, Stale
@@ -186,3 +190,50 @@ def test_after_a_cancelled_follow_up_it_is_followed_again_and_nothing_is_pushed_
     assert polled.poll().trouble == ""
     github.merge()
     assert polled.poll().state == "merged"
+
+
+def test_a_failure_that_passed_in_another_suite_is_green_and_pays_for_no_round(world, github, polled, task):
+    world.repo_settings(pull_request=True, auto_fix_rounds=1)
+    github.check("tests", "failure", "FAILED")
+    github.check("tests", "success", "ok", suite=2)
+    assert (polled.poll().trouble, polled.request.ci, polled.task.follow_ups) == ("", "passed", 0)
+    github.check("tests", "failure", "FAILED", suite=3)
+    github.check("tests", "skipped", suite=4)
+    polled.poll()
+    assert polled.task.follow_ups == 1
+
+
+@pytest.mark.thorough
+def test_following_50_unchanged_pull_requests_uses_none_of_the_rate_limit(world, github, polled):
+    """Ten are queued. Each has a bot's review, and the token may read neither statuses nor rulesets."""
+    refusal = Failure(403, "Resource not accessible by personal access token")
+
+    def refuse(request, *_):
+        raise refusal
+
+    github.routes |= {
+        route: refuse for route in github.routes if route.endswith("/status") or "rules" in route
+    }
+    github.protect(approvals=1)
+    tasks = [polled.finish(branch=f"coda/add-{number}") for number in range(50)]
+    polled.poll()
+    for number in range(1, 51):
+        github.check("tests", "success", number=number)
+        github.review("helper[bot]", "COMMENTED", "A summary", number=number)
+    wishes = [Wish(polled.repo, polled.repo.tasks.get(task.id)) for task in tasks[:10]]
+    land(polled.service, PERSON, wishes, anyway=True)
+    polled.poll()
+    for task in tasks[:10]:
+        drive(polled.service.engine, polled.repo, task.id)
+    polled.poll()
+    assert {task.delivery.landing.reason for task in world.tasks()[:10]} == {
+        "It waits for an approving review."
+    }
+
+    remaining, calls, entries = github.remaining, len(github.calls), polled.repo.tasks.head
+    for _ in range(2):
+        polled.now += timedelta(hours=1)
+        polled.poll()
+    assert len(github.calls) - calls > 2 * 50 * 3
+    assert {response.status for _, response in github.calls[calls:]} == {304}
+    assert (github.remaining, polled.repo.tasks.head) == (remaining, entries)

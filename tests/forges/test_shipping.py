@@ -211,3 +211,18 @@ def test_agents_words_mention_nobody_and_close_nothing():
     for text in ("@a", "@acme/team", "&#64;a", "&commat;a", "fixes &num;1", "<!-- x", "</details>"):
         assert text not in description.inert(text)
     assert description.inert(plain := "Fix a @ b, prefix #1 & List<T>") == plain
+
+
+@pytest.mark.parametrize("was_pushed", [False, True])
+def test_a_push_never_brings_back_what_a_force_push_dropped_from_the_base(world, github, polled, was_pushed):
+    clean = github.tip("main")
+    leak = world.commit({"leak.txt": "a password\n"})
+    world.git("push", "-q", "origin", "main")
+    task = polled.finish()
+    if was_pushed:
+        polled.poll()
+        task = follow_up(polled, {"more.py": "more\n"})
+        github.git("branch", "-D", task.branch)
+    github.git("update-ref", "refs/heads/main", clean)
+    assert "`main` was rewritten" in polled.poll().trouble
+    assert github.git("for-each-ref", "--contains", leak) == ""

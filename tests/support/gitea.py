@@ -38,7 +38,7 @@ ENABLED = false
 [api]
 MAX_RESPONSE_ITEMS = 2
 [actions]
-ENABLED = false
+DEFAULT_ACTIONS_URL = self
 [queue]
 TYPE = channel
 [cron]

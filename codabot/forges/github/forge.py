@@ -127,7 +127,7 @@ class GitHub:
         try:
             with self.api.reading(), self.api.remembering_refusals():
                 rights = self.api.get(f"repos/{repo}/collaborators/{quote(user, safe='')}/permission")
-                return rights["permission"] in ("admin", "write")
+                return rights["permission"] in ("admin", "maintain", "write", "push")
         except ApiRefused as error:
             if error.status != 404:
                 raise

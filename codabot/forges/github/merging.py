@@ -51,11 +51,12 @@ class Merging:
         protection = self._api.get(f"repos/{repo}/branches/{base}").get("protection") or {}
         rules = self._optional(f"repos/{repo}/rules/branches/{base}")
         reviews = list(self._api.paged(f"repos/{repo}/pulls/{pull.number}/reviews"))
-        events = [event["id"] for event in self._optional(f"repos/{repo}/issues/{pull.number}/events")]
+        events = self._optional(f"repos/{repo}/issues/{pull.number}/events")
+        moves = [event["event"] for event in events if event["event"].endswith("_merge_queue")]
         state = shown["mergeable_state"]
-        signs = [pull.head, pull.base, state, shown["updated_at"], protection, rules, reviews, events]
+        signs = [pull.head, pull.base, state, shown.get("updated_at"), protection, rules, reviews, moves]
         standing = self._standing(pull, signs)
-        classic = (standing["baseRef"] or {}).get("refUpdateRule") or {}
+        classic = (standing.get("baseRef") or {}).get("refUpdateRule") or {}
 
         checks = list((protection.get("required_status_checks") or {}).get("contexts") or [])
         for parameters in _of_type(rules, "required_status_checks"):
@@ -67,17 +68,17 @@ class Merging:
             approvals = max(approvals, parameters["required_approving_review_count"])
         if classic.get("requiresLinearHistory") or list(_of_type(rules, "required_linear_history")):
             methods = [method for method in methods if method != "merge"]
-        removals = standing["timelineItems"]["nodes"]
+        removals = standing["timelineItems"]["nodes"] if standing else []
         return MergeRules(
             methods=methods,
             checks=list(dict.fromkeys(checks)),
             approvals_missing=max(
-                approvals - _approvals(reviews), int(standing["reviewDecision"] == "REVIEW_REQUIRED")
+                approvals - _approvals(reviews), int(standing.get("reviewDecision") == "REVIEW_REQUIRED")
             ),
             held_by="" if state in MERGEABLE else HELD.get(state, "GitHub to work out whether it can merge"),
             is_held_by_rule=state == "blocked",
-            has_queue=standing["isMergeQueueEnabled"],
-            in_queue=standing["isInMergeQueue"],
+            has_queue=standing.get("isMergeQueueEnabled", bool(list(_of_type(rules, "merge_queue")))),
+            in_queue=standing.get("isInMergeQueue", moves[-1:] == ["added_to_merge_queue"]),
             left_queue_because=(removals[-1]["reason"] or "") if removals else "",
         )
 
@@ -109,11 +110,20 @@ class Merging:
 
     def _standing(self, pull: RemotePullRequest, signs: object) -> Json:
         known = self._standings.get(pull.node_id)
-        is_old = known and known[1]["isInMergeQueue"] and time.monotonic() > known[2] + QUEUE_SECONDS
+        is_old = known and known[1].get("isInMergeQueue") and time.monotonic() > known[2] + QUEUE_SECONDS
         if known is None or known[0] != signs or is_old:
-            known = signs, self._api.graphql(STANDING, id=pull.node_id)["node"], time.monotonic()
+            known = signs, self._ask(pull), time.monotonic()
             self._standings[pull.node_id] = known
         return known[1]
+
+    def _ask(self, pull: RemotePullRequest) -> Json:
+        """Empty where an older Enterprise Server lacks a field. `mergeable_state` still guards the merge."""
+        try:
+            return dict(self._api.graphql(STANDING, id=pull.node_id)["node"])
+        except ApiRefused as error:
+            if error.status == 401:
+                raise
+            return {}
 
     def _optional(self, path: str) -> list[Json]:
         """A private repo on the free plan has no rulesets, and refuses to list them."""
