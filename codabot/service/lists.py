@@ -5,6 +5,7 @@ import textwrap
 from dataclasses import replace
 from pathlib import Path
 
+from codabot.config import ansi
 from codabot.knowledge import document
 from codabot.loop.repo import Repo
 from codabot.service import access, requests
@@ -34,7 +35,7 @@ def split(text: str) -> tuple[list[str], str]:
 
     An item has a bullet or a number, and takes the lines under it. With no marks, each line is an item.
     """
-    lines = text.removeprefix("\ufeff").expandtabs(4).splitlines()
+    lines = re.sub(ansi.SEQUENCE, "", text).removeprefix("\ufeff").expandtabs(4).splitlines()
     if not (indents := [len(found[1]) for line in lines if (found := _MARKER.match(line))]):
         headings = [line for line in lines if re.match(r"#+ ", line)]
         return [line.strip() for line in lines if line.strip() and line not in headings], "\n".join(headings)

@@ -12,6 +12,7 @@ from codabot.tasks.basics import Actor
         ("one\n\ntwo\n", ["one", "two"], ""),
         ("\ufeff- one\r\n\r\n* two\r\n", ["one", "two"], ""),
         ("1. one\r2) two\r", ["one", "two"], ""),
+        ("\x1b[32m- one\x1b[0m\n- two", ["one", "two"], ""),
         ("• one\n• two", ["one", "two"], ""),
         (
             "# Tonight\n- [ ] one\n- [X] done\n- [ ] two\n\nKeep the API.",
