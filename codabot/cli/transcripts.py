@@ -48,19 +48,21 @@ def _moment(_: click.Context, option: click.Parameter, value: str | None) -> dat
         raise click.BadParameter("write a date like 2026-03-31, or an age like 7d.") from None
 
 
-def _agent(_: click.Context, __: click.Parameter, value: str | None) -> str | None:
-    if value is None or (value := value.strip().lower()) in BUILT_IN_AGENTS:
-        return value
-    if value not in (known := sorted({*BUILT_IN_AGENTS, *Transcripts().agents()})):
-        raise click.BadParameter(f"no session is from `{value[:40]}`. The agents are {', '.join(known)}.")
-    return value
+class _Agent(click.Choice[str]):
+    """A built-in agent's name, or that of any other that has sessions in the archive."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        name = str(value).strip().lower()
+        if name not in self.choices and name in Transcripts().agents():
+            return name
+        return super().convert(name, param, ctx)
 
 
 def filters(command: Callable[..., None]) -> Callable[..., None]:
     """Adds the options that choose sessions, and passes them on as `only`."""
 
     @click.option("--repo", metavar="PATH", help="Only sessions in this repo or folder.")
-    @click.option("--agent", metavar="NAME", callback=_agent, help="Only this agent's.")
+    @click.option("--agent", metavar="NAME", type=_Agent(BUILT_IN_AGENTS), help="Only this agent's.")
     @click.option("--branch", metavar="NAME", help="Only sessions on this branch.")
     @click.option("--model", metavar="TEXT", help="Only models with this in their name.")
     @click.option("--task", metavar="ID", help="Only this task's runs.")

@@ -210,12 +210,6 @@ def _other_agents(state: State) -> list[Offer]:
     return [Offer(f"Retry with {wording.AGENT_LABELS[name]}", name) for name in others[:MOST_OTHER_AGENTS]]
 
 
-def _retry_with(decide: "TaskActions", agent: str) -> Task:
-    from codabot.service.agent_choices import retry_with
-
-    return retry_with(decide, agent)
-
-
 def _open_findings(state: State) -> list[Offer]:
     findings = state.task.review.findings if state.is_unmerged else []
     return [Offer(argument=finding.id) for finding in findings if finding.state == "open"]
@@ -474,7 +468,7 @@ _DECLARED = [
         label="Retry with another agent",
         command="retry --agent",
         offered=_other_agents,
-        run=_retry_with,
+        run=lambda decide, agent: decide.retry_with(agent),
         done=_GOING_ON,
     ),
     Action(

@@ -1,13 +1,11 @@
 """A person's choice of agent, model and effort for one task. It is checked before anything is paid for."""
 
 import re
-from typing import TYPE_CHECKING
 
 from codabot.agents import registry
 from codabot.config.agent_names import why_unknown
 from codabot.loop import routing
 from codabot.loop.repo import Repo
-from codabot.service import access
 from codabot.service.service import Service
 from codabot.tasks import events, rules
 from codabot.tasks.agent_choice import MODEL_NAME, AgentChoice, why_no_effort
@@ -15,9 +13,6 @@ from codabot.tasks.agents import AGENT_LABELS, PACKAGED_AGENTS
 from codabot.tasks.basics import AgentName
 from codabot.tasks.errors import CodaError, Stale
 from codabot.tasks.task import Task
-
-if TYPE_CHECKING:
-    from codabot.service.decisions import TaskActions
 
 LONGEST_MODEL = 200
 _MODELS = {"claude": r"(claude-|opus|sonnet|haiku)", "codex": r"(gpt-|codex-|o\d)"}
@@ -53,24 +48,21 @@ def checked(
     return AgentChoice(agent, model or None, effort or None)
 
 
-def retry_with(decide: "TaskActions", agent: str, model: str = "", effort: str = "", note: str = "") -> Task:
-    """Go on with a task that is blocked or at a usage limit, and give its next step to this agent."""
-    from codabot.service.requests import require_text
-
-    task, note = decide.task, note.strip() and require_text(note, "")
-    right: access.Right = "approve" if task.approved_hash else "use"
-    access.require(decide.service, decide.actor, right)
+def retry_with(
+    service: Service, repo: Repo, task: Task, agent: str, model: str, effort: str, note: str
+) -> events.TaskRetried:
+    """The entry that gives a stuck task's next step to this agent."""
     if not task.is_stuck:
         raise Stale(f"{task.id} {rules.describe(task)}, and is neither blocked nor at a usage limit.")
     to_work = task.is_past_work and (bool(note and task.block) or task.stuck_role in (None, "work"))
     role = "work" if to_work else task.stuck_role or "work"
     before = task.choice_for(role)
     usual = before.agent if before else task.last_agents.get(role)
-    if (chosen := checked(decide.service, decide.repo, agent, model, effort, usual)) is None:
+    if (chosen := checked(service, repo, agent, model, effort, usual)) is None:
         raise CodaError("No agent was named.", f"Use it as `retry {task.id} --agent NAME`.")
     if before and before.agent == chosen.agent:
         chosen = AgentChoice(chosen.agent, chosen.model or before.model, chosen.effort or before.effort)
-    return decide.record(events.TaskRetried(note=note, to_work=to_work, chosen=chosen, role=role), right)
+    return events.TaskRetried(note=note, to_work=to_work, chosen=chosen, role=role)
 
 
 def _refuse_another_s_model(agent: AgentName, model: str) -> None:

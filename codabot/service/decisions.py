@@ -165,6 +165,15 @@ class TaskActions:
         stack = replace(task.stack, after=after, without=[*task.stack.without, *without])
         return self.record(events.StackChanged(stack, resume=True), "approve")
 
+    def retry_with(self, agent: str, model: str = "", effort: str = "", note: str = "") -> Task:
+        """Go on after a block or a usage limit, with another agent, model or effort."""
+        from codabot.service.agent_choices import retry_with
+
+        access.require(self.service, self.actor, self._to_direct)
+        note = note.strip() and require_text(note, "")
+        event = retry_with(self.service, self.repo, self.task, agent, model, effort, note)
+        return self.record(event, self._to_direct)
+
     def skip(self) -> Task:
         return self.record(events.StepSkipped(), "approve")
 

@@ -18,7 +18,6 @@ def _retry(call: Call, agent: str | None, model: str | None, effort: str | None,
     if not (agent or model or effort):
         return _PLAIN.function(call, agent=False, **values)
     from codabot.service.actions import ACTIONS
-    from codabot.service.agent_choices import retry_with
     from codabot.service.decisions import TaskActions
 
     if values["skip"]:
@@ -26,7 +25,7 @@ def _retry(call: Call, agent: str | None, model: str | None, effort: str | None,
             "`--skip` runs no agent for this step.", "Leave out either that or the choice of agent."
         )
     decide = TaskActions(call.service, call.actor, *call.find(values["id_"]))
-    moved = retry_with(decide, agent or "", model or "", effort or "", values["note"])
+    moved = decide.retry_with(agent or "", model or "", effort or "", values["note"])
     return Reply(ACTIONS["retry_with"].outcome(moved), moved=moved)
 
 
