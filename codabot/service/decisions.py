@@ -3,11 +3,12 @@
 import contextlib
 from dataclasses import dataclass, replace
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from codabot.loop.repo import Repo
 from codabot.loop.stacks.family import Family
-from codabot.service import access, cleanup, wording
+from codabot.service import access, cleanup, quoting, wording
 from codabot.service.access import Right
 from codabot.service.requests import Request, require_text, submit, task_made_from
 from codabot.service.service import Service
@@ -248,10 +249,36 @@ class TaskActions:
         return task
 
     def take_as_instruction(self) -> Task:
-        """For a question about another task. Returns the task that it is passed on to."""
-        from codabot.service import side_questions
+        """Pass a question's words to the task that it is about, once. Returns the task that gets them."""
+        access.require(self.service, self.actor)
+        with locked(self.repo.folder / "side-questions.lock"):
+            question = self.repo.tasks.get(self.task.id)
+            if question.about is None:
+                raise Stale(f"{question.id} is not a question about a task.")
+            if question.about.passed_on:
+                raise Stale("That has been taken as a change request already.")
+            about = replace(self, task=self.repo.tasks.get(question.about.task))
+            moved = about._instruct(question, question.about.quoted)
+            question = self.repo.tasks.append(question.id, events.QuestionPassedOn(), self.actor)
+        if question.status not in ENDED:
+            with contextlib.suppress(Stale):
+                replace(self, task=question).cancel()
+        return moved
 
-        return side_questions.take_as_instruction(self)
+    def _instruct(self, question: Task, forwarded: str) -> Task:
+        """If this task takes no more messages, the question becomes the request of a new one."""
+        task, repo = self.task, self.repo
+        if task.status in ENDED and (task.status is not Status.COMPLETED or task.delivery.merged):
+            files = {path: Path(path).read_bytes() for path in question.attachments if Path(path).exists()}
+            request = Request(question.request, "change", question.context, files, place=question.place)
+            made = task_made_from(repo, request, question.created_at)
+            is_made = made is not None and made.request == question.request  # before a crash
+            return made if made and is_made else submit(self.service, self.actor, repo, request)
+        if task.wait and task.wait.question:
+            raise Stale(f"{task.id} is waiting for an answer.", "Give that first, then press this again.")
+        text = "\n".join([question.request, *(f"Attached: {path}" for path in question.attachments)])
+        text = quoting.with_quote(text, wording.FORWARDED, forwarded)
+        return self.say(quoting.with_earlier_answers(repo, task, text))
 
     def follow_up(self, text: str, **details: Any) -> Task:
         access.require(self.service, self.actor)

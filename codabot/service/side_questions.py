@@ -4,9 +4,8 @@ import contextlib
 from dataclasses import replace
 
 from codabot.loop.repo import Repo
-from codabot.service import access, task_queries, wording
-from codabot.service.decisions import TaskActions
-from codabot.service.requests import LONGEST_REQUEST, Request, submit, task_made_from
+from codabot.service import access, quoting, task_queries, wording
+from codabot.service.requests import LONGEST_REQUEST, Request, submit
 from codabot.service.service import Service
 from codabot.service.view import view_of
 from codabot.state import queries
@@ -16,12 +15,9 @@ from codabot.tasks.basics import Actor
 from codabot.tasks.errors import CodaError, Stale
 from codabot.tasks.records import About, SlackLocation
 from codabot.tasks.task import Task
-from codabot.tasks.workflows import ENDED, Status
 
 DIFF_QUOTED = 40_000
 PLAN_QUOTED = 20_000
-EXCHANGES_QUOTED = 3
-ANSWER_QUOTED = 3000
 
 
 def can_be_asked_about(task: Task) -> bool:
@@ -42,42 +38,6 @@ def ask(service: Service, actor: Actor, repo: Repo, task: Task, request: Request
     context = "\n\n".join(filter(None, [_described(service, repo, task), request.context]))
     question = replace(request, kind="ask", title=request.text, context=context, about=about)
     return submit(service, actor, repo, question)
-
-
-def with_earlier_answers(repo: Repo, task: Task, text: str) -> str:
-    """An instruction such as "yes, do that", with the questions and answers that it may refer to."""
-    moved_at = repo.tasks.entries(task.id)[max(task.state_position, 1) - 1].at
-    since = [one for one in queries.questions_about(repo.tasks, task.id) if one.created_at >= moved_at]
-    if not (exchanges := _exchanges(since)):
-        return text
-    return with_quote(text, wording.EARLIER, exchanges)
-
-
-def with_quote(text: str, lead: str, quoted: str) -> str:
-    """A person's words, and after them as much of some quoted material as a message may hold."""
-    lines = "\n".join(f"> {line}" for line in quoted.splitlines())
-    room = LONGEST_REQUEST - len(text) - len(lead) - 10
-    if not quoted or room < 100:
-        return text
-    return f"{text}\n\n{lead}\n{lines if len(lines) <= room else f'{lines[:room]}…'}".strip()
-
-
-def take_as_instruction(decide: TaskActions) -> Task:
-    """Pass a question's words to the task that it is about, once. Returns the task that gets them."""
-    service, actor, repo = decide.service, decide.actor, decide.repo
-    access.require(service, actor)
-    with locked(repo.folder / "side-questions.lock"):
-        question = repo.tasks.get(decide.task.id)
-        if question.about is None:
-            raise Stale(f"{question.id} is not a question about a task.")
-        if question.about.passed_on:
-            raise Stale("That has been taken as a change request already.")
-        moved = _instruct(service, actor, repo, question, question.about)
-        question = repo.tasks.append(question.id, events.QuestionPassedOn(), actor)
-    if question.status not in ENDED:
-        with contextlib.suppress(Stale):
-            TaskActions(service, actor, repo, question).cancel()
-    return moved
 
 
 def take_as_question(
@@ -107,19 +67,6 @@ def take_as_question(
     return undone
 
 
-def _instruct(service: Service, actor: Actor, repo: Repo, question: Task, about: About) -> Task:
-    task = repo.tasks.get(about.task)
-    if task.status in ENDED and (task.status is not Status.COMPLETED or task.delivery.merged):
-        request = Request(question.request, context=question.context, place=question.place)
-        made = task_made_from(repo, request, question.created_at)
-        return made or submit(service, actor, repo, request)
-    if task.wait and task.wait.question:
-        raise Stale(f"{task.id} is waiting for an answer.", "Give that first, then press this again.")
-    text = "\n".join([question.request, *(f"Attached: {path}" for path in question.attachments)])
-    text = with_quote(text, wording.FORWARDED, about.quoted)
-    return TaskActions(service, actor, repo, task).say(with_earlier_answers(repo, task, text))
-
-
 def _described(service: Service, repo: Repo, task: Task) -> str:
     """All that is known of a task, for the agent that answers."""
     view, diff = view_of(service, task), ""
@@ -129,23 +76,14 @@ def _described(service: Service, repo: Repo, task: Task) -> str:
     situation = view.situation
     parts = {
         f"The task {task.id}": f"{task.title}\n{view.outcome}",
-        "What was asked for": task.request[:ANSWER_QUOTED],
+        "What was asked for": task.request[: quoting.PART_QUOTED],
         "Its plan": task.plan.body[:PLAN_QUOTED] if task.plan else "",
-        "What people told its agent": "\n".join(filter(None, said))[-ANSWER_QUOTED:],
+        "What people told its agent": "\n".join(filter(None, said))[-quoting.PART_QUOTED :],
         "What its agent said of the change": task.change.summary if task.change else "",
-        "Where it stands": f"{situation.reason}\n{situation.output[-ANSWER_QUOTED:]}",
+        "Where it stands": f"{situation.reason}\n{situation.output[-quoting.PART_QUOTED :]}",
         "Its checks": "\n".join(f"{check.command}: {check.verdict}" for check in task.review.checks),
         "Open review findings": "\n".join(f"{f.severity} {f.title}: {f.detail}" for f in view.open_findings),
         "Its diff" if len(diff) <= DIFF_QUOTED else "The start of its diff": diff[:DIFF_QUOTED],
-        "Earlier questions": _exchanges(queries.questions_about(repo.tasks, task.id)),
+        "Earlier questions": quoting.exchanges(queries.questions_about(repo.tasks, task.id)),
     }
     return "\n\n".join(f"## {heading}\n{text.strip()}" for heading, text in parts.items() if text.strip())
-
-
-def _exchanges(questions: list[Task]) -> str:
-    told = [
-        f"Question: {one.request[:ANSWER_QUOTED]}\nAnswer: {one.answer.text[:ANSWER_QUOTED]}"
-        for one in questions
-        if one.answer
-    ]
-    return "\n\n".join(told[-EXCHANGES_QUOTED:])

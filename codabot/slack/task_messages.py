@@ -3,7 +3,7 @@
 import json
 
 from codabot.loop.repo import Repo
-from codabot.service import access, choices, side_questions, wording
+from codabot.service import access, choices, quoting, side_questions, wording
 from codabot.service.choices import Choice
 from codabot.service.decisions import TaskActions
 from codabot.service.requests import Request, keep_attachments
@@ -90,8 +90,8 @@ def _is_at_rest(task: Task) -> bool:
 def _instruction(repo: Repo, task: Task, text: str, came: Material) -> str:
     text = "\n".join([text, *(f"Attached: {path}" for path in keep_attachments(repo, came.files))])
     if text.strip() or came.quoted:
-        text = side_questions.with_quote(text, wording.FORWARDED, came.context)
-    return side_questions.with_earlier_answers(repo, task, text) if _is_at_rest(task) and text else text
+        text = quoting.with_quote(text, wording.FORWARDED, came.context)
+    return quoting.with_earlier_answers(repo, task, text) if _is_at_rest(task) and text else text
 
 
 def _nothing_started(service: Service, asker: Interaction, task: Task, text: str) -> Payload:
