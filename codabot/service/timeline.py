@@ -75,7 +75,7 @@ def _remark(before: Task, entry: Entry) -> str:
         return f"{remark}: {said}" if said else remark
     if isinstance(event, events.TaskLanded):
         return "Landed by the queue"
-    is_sent_back = isinstance(event, events.FollowUpRequested) and event.landing is not None
+    is_sent_back = isinstance(event, events.FollowUpRequested) and event.by_queue
     return wording.event(entry) if is_sent_back or isinstance(event, _TOLD) else ""
 
 

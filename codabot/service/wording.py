@@ -168,7 +168,7 @@ def decision(happened: events.Event) -> str:
         return f"Retried with {happened.chosen.label}"
     if isinstance(happened, events.PlanApproved) and happened.land:
         return "Approved to land"
-    if isinstance(happened, events.FollowUpRequested) and (happened.landing or happened.to_move):
+    if isinstance(happened, events.FollowUpRequested) and (happened.by_queue or happened.to_move):
         return ""
     if isinstance(happened, events.FollowUpRequested) and (happened.causes or happened.findings):
         return "Fix requested"
@@ -178,7 +178,7 @@ def decision(happened: events.Event) -> str:
 def own_words(happened: events.Event) -> str:
     """What a person wrote with their decision. The prompts of Fix and of the queue are codabot's own."""
     match happened:
-        case events.FollowUpRequested() if happened.landing or happened.to_move:
+        case events.FollowUpRequested() if happened.by_queue or happened.to_move:
             return ""
         case events.FollowUpRequested() if happened.causes or happened.findings:
             return happened.note or happened.summary
@@ -200,7 +200,7 @@ def event(entry: Entry) -> str:
 
 def _landing_gist(happened: events.Event) -> str:
     match happened:
-        case events.FollowUpRequested() if happened.landing:
+        case events.FollowUpRequested() if happened.by_queue:
             return f"The landing queue sent it back to Work. {happened.summary}"
         case events.FollowUpRequested() if happened.to_move:
             return f"{happened.summary} An agent settles that."

@@ -150,7 +150,7 @@ def _lesson(repo: Repo, task: Task, entry: Entry, event: events.CompoundDone) ->
 @_on(*SAID)
 def _said(repo: Repo, task: Task, entry: Entry, event: events.Event) -> list[Payload]:
     """Words that came by a modal, a command or another surface. Those typed in the thread are there."""
-    if isinstance(event, events.FollowUpRequested) and event.landing:
+    if isinstance(event, events.FollowUpRequested) and event.by_queue:
         return []  # the queue's own, which the card shows
     if isinstance(event, events.FollowUpRequested) and event.to_move:
         return [Payload.of(f"{prose(event.summary, 2000)} An agent settles that.")]

@@ -173,7 +173,12 @@ class FollowUpRequested(Event, tag="follow_up_requested"):
     to_move: bool = False
     """codabot asks for it, since the task conflicts with its parents' newest work. `summary` says where."""
     landing: Landing | None = None
-    """Set when the landing queue asks for it. Any other follow-up takes the task out of the queue."""
+    """Set when the task returns to the landing queue afterwards. Any other follow-up takes it out."""
+
+    @property
+    def by_queue(self) -> bool:
+        """Whether the queue itself asks for it. A fix for a queued pull request is a person's."""
+        return self.landing is not None and not self.causes
 
 
 class FollowUpCancelled(Event, tag="follow_up_cancelled"):

@@ -53,8 +53,11 @@ def test_three_tasks_two_of_them_stacked_land_through_a_requested_change_and_a_k
     gitea.review("writer", "CHANGES_REQUESTED", "Nearly", number=1)
     plays["work"] = [WriteFile("parser.py", "second\n"), answers.work(commit_message="Mend the parser")]
     slack.click(world.card("writer asked for changes.", 0), "Fix")
+    assert "writer asked for changes." in world.thread("owner asked for a fix", 0).content
     until(lambda: gitea.git("show", f"{parser.branch}:parser.py") == "second", lambda: world.output)
     world.card("the approval of writer", 0)
+    assert "Nearly" in world.turns("work")[-1].prompt
+    assert "Nearly" not in world.turns("review")[-1].prompt, "a reviewer's words are no part of the plan"
     assert gitea.git("rev-list", "--count", "main") == "1"
 
     def kill_at_the_first_merge(request):

@@ -71,7 +71,7 @@ def test_mention_question_revision_steering_pull_request_failed_ci_fix_and_merge
     )
 
     github.merge()
-    assert world.card("Merged").buttons == ["View diff"]
+    assert sorted(world.card("Merged").buttons) == ["Revert", "View diff"]
     until(lambda: not world.git("branch", "--list", task.branch), "the branch to go")
     assert github.git("show", "main:test_add.py") == "assert True"
     assert len(github.pulls) == len(world.tasks()) == len(world.git("worktree", "list").splitlines()) == 1

@@ -115,7 +115,7 @@ def _said_since_approval(context: StepContext) -> list[str]:
         match entry.event:
             case events.PlanApproved():
                 said = []
-            case events.FollowUpRequested(text=text) if entry.event.landing or entry.event.to_move:
+            case events.FollowUpRequested(text=text) if entry.event.by_queue or entry.event.to_move:
                 said += [
                     text,
                     "Review above all what was done for this, in the latest commits of the branch.",
