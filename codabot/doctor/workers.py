@@ -35,6 +35,10 @@ def examine(context: DoctorContext) -> Iterator[Diagnosis]:
         if not any(name in member.agents for member in members):
             detail = f"No worker serves {agent.label}'s queue, so the other agent does every step."
             yield Diagnosis("workers", "warning", detail, f"Start a worker where {agent.label} is signed in.")
+    for name in sorted(context.settings.agents.routing.names.difference(AGENTS)):
+        if not any(name in member.agents for member in members):
+            detail = f"No worker runs {AGENTS[name].label}, so the steps that are routed to it are blocked."
+            yield Diagnosis("workers", "failed", detail, "Install it on a worker, and restart that.")
     if (slots := sum(member.slots for member in members)) > (most := context.settings.agents.max_parallel):
         detail = f"The workers have {slots} slots, but the bot runs {most} at once."
         yield Diagnosis("workers", "warning", detail, f"Set `agents.max_parallel` to {slots}.")

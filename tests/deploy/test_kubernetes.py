@@ -128,6 +128,7 @@ def test_the_coordinators_commands_bring_up_a_bot_that_passes_its_probe(world, t
         ({}, ["--name", "Ours"], "won't do for --name"),
         ({}, ["--storage", "lots"], "won't do for --storage"),
         ({"workers": {"temporal": "localhost:7233"}}, [], "`workers.temporal` names this machine"),
+        ({"agents": {"acp": {"goose": {"env": {"MY_KEY": "short"}}}}}, [], "written to a ConfigMap"),
         ({"slack": {"owner": None}}, [], "no owner"),
         ({"hooks": {"*": "notify --token ghp_" + "a" * 30}}, [], "hold a secret"),
     ],

@@ -29,4 +29,6 @@ def test_goose_asks_on_one_worker_and_goes_on_on_another(world, temporal):
     assert last.cwd.is_relative_to(second.home) and "echo kept > first.txt" in str(last.body)
     assert world.git("show", f"{task.branch}:first.txt") == "kept"
     (session,) = world.json("transcripts", "list")
+    world.settings(agents={"acp": {"mine": {"command": "my-agent"}}, "routing": {"plan": "mine"}})
+    assert "No worker runs mine" in world.cli("doctor", ok=False).stdout
     assert session["agent"] == "goose" and world.json("transcripts", "search", "plus")
