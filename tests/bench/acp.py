@@ -75,8 +75,8 @@ def bridged(agent, tree):
     return time.perf_counter() - began
 
 
-def memory(agent, tree):
-    """The resident MiB of the bridge, the sandbox and the relay, once the answer has been validated."""
+def footprint(agent, tree):
+    """The resident MiB and CPU seconds of the bridge, the sandbox and the relay, once the answer has been validated."""
     with start(agent, tree, "hold") as bridge:
         while not (tree / "holding").exists():
             assert bridge.poll() is None
@@ -85,9 +85,10 @@ def memory(agent, tree):
         family = [own := psutil.Process(bridge.pid), *own.children(recursive=True)]
         added = [one for one in family if one.cmdline() != agent.settings.command]
         size = sum(one.memory_info().rss for one in added) / 2**20
+        seconds = sum(sum(one.cpu_times()[:2]) for one in added)
         bridge.terminate()
         bridge.communicate()
-    return size
+    return size, seconds
 
 
 def main():
@@ -105,7 +106,8 @@ def main():
         print(
             f"run {with_bridge:.2f} s, bare {without:.2f} s: {with_bridge - without:.2f} s more (at most 0.5)"
         )
-        print(f"memory {memory(agent, tree):.0f} MiB more (at most 60)")
+        size, seconds = footprint(agent, tree)
+        print(f"its processes: {size:.0f} MiB (at most 60), and {seconds:.2f} s of CPU")
         loaded = subprocess.run([sys.executable, "-c", IMPORTS], check=True, capture_output=True, text=True)
         print(f"modules of the adapter or the SDK in a bot that doesn't use them: {loaded.stdout.strip()}")
 
