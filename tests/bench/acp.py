@@ -76,7 +76,7 @@ def bridged(agent, tree):
 
 
 def footprint(agent, tree):
-    """The resident MiB and CPU seconds of the bridge, the sandbox and the relay, once the answer has been validated."""
+    """The resident MiB and CPU seconds of the bridge, the sandbox and the relay, after an answer."""
     with start(agent, tree, "hold") as bridge:
         while not (tree / "holding").exists():
             assert bridge.poll() is None
