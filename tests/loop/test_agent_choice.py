@@ -174,3 +174,14 @@ def test_a_cancelled_codex_run_keeps_its_tokens(world):
     assert (used.input, used.output, used.cache_read) == (60, 20, 40)
     for rows in (world.json("usage"), world.json("transcripts", "usage")):
         assert [(row["input"], row["output"], row["cache_read"]) for row in rows] == [(60, 20, 40)]
+
+
+@pytest.mark.thorough
+def test_an_acp_agent_that_no_setting_names_does_the_work_when_it_is_chosen(world):
+    world.route("goose", "work")
+    world.route("codex", "work")
+    world.cli("approve", world.adopt("--quick", "--agent", "goose", "--effort", "high").id)
+    assert world.until("completed").last_agents == {"work": "goose"}
+    [score] = world.json("usage", "--scorecard")
+    assert (score["agent"], score["first_try"]) == ("goose", 1)
+    assert "Goose: " in world.cli("usage").stdout
