@@ -52,7 +52,7 @@ async function send(form, submitter) {
 
 document.addEventListener("submit", async (event) => {
   const form = event.target;
-  if (form.method !== "post") return;
+  if ((event.submitter?.formMethod || form.method) !== "post") return;
   event.preventDefault();
   if (form.ariaBusy || event.submitter?.ariaDisabled) return;
   form.ariaBusy = "true";
