@@ -43,12 +43,20 @@ def without_wording(rows):
     return [row | {key: type(row[key]) for key in ("phase", "detail") if key in row} for row in rows]
 
 
+def without_additions(rows):
+    """A log has gained what agents' commands printed, and headings that say which try a check is."""
+    lines = (row["line"].replace("── Check, second try:", "── Check:") for row in rows)
+    return [{"line": line} for line in lines if not line.startswith("  │ ")]
+
+
 def lost_from_outputs(world, *prefixes):
     found = []
     for command, old in recorded("outputs", world).items():
         if command.startswith(prefixes):
             assert old, f"the release printed nothing for {command}"
             old, new = without_wording(old), without_wording(world.json(*command.split()))
+            if command.startswith("logs"):
+                new = without_additions(new)
             if command.startswith("status"):
                 old, new = ({row["id"]: row for row in rows} for rows in (old, new))
             found += lost(old, new, command)
