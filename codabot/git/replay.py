@@ -1,5 +1,6 @@
 """Makes a branch's commits anew on another base, with no worktree. No ref is moved."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 
 from codabot.git.branch import Branch
@@ -13,6 +14,15 @@ class Clash(CodaError):
     def __init__(self, cause: str, files: Sequence[str] = ()) -> None:
         super().__init__(cause)
         self.files = [path.encode(errors="replace").decode() for path in files]
+
+    @property
+    def where(self) -> str:
+        """The first of its files, for the end of a sentence."""
+        return f" in {', '.join(f'`{path}`' for path in self.files[:3])}" if self.files else ""
+
+
+class GitTooOld(Clash):
+    """This git can't merge without a worktree."""
 
 
 def replay(branch: Branch, tip: str, old: str, new: str, may_fold: Callable[[str], bool], rest: str) -> str:
@@ -43,11 +53,22 @@ def apply(git: Repository, before: str, after: str, onto: str) -> str:
     return merge(git, *(git.commit_aside(f"{commit}^{{tree}}", [before]) for commit in (onto, after)))
 
 
+def with_merged_in(git: Repository, start: str, tip: str, base: str) -> str:
+    """`start`, with whatever of `base` has been merged into the branch since. The rest is its own."""
+    if not git.git("rev-list", "--merges", "-1", tip, "--not", start):
+        return start
+    for fork in git.git("merge-base", "--all", tip, base, ok=(0, 1)).split():
+        if fork != tip and not git.contains(start, fork):
+            with contextlib.suppress(Clash):  # then how the branch settled that counts as its own
+                start = git.commit_aside(merge(git, start, fork), [start, fork])
+    return start
+
+
 def merge(git: Repository, *sides: str) -> str:
     """The tree that a merge of two commits has."""
     options = ("--write-tree", "-z", "--name-only", "--no-messages")
     if not (output := git.git("merge-tree", *options, *sides, ok=(0, 1, 128, 129))):
-        raise Clash("git can't move its commits. That takes git 2.38 or later")
+        raise GitTooOld("git can't move its commits. That takes git 2.38 or later")
     tree, *clashing = filter(None, output.split("\0"))
     if clashing:
         raise Clash(f"its commits clash with the new history in {', '.join(clashing[:5])}", clashing)

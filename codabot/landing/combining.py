@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from codabot.git import submodules
+from codabot.git import replay, submodules
 from codabot.git.unlisted_worktree import UnlistedWorktree
 from codabot.knowledge import document
 from codabot.loop import commit_style
@@ -51,6 +51,8 @@ class Combiner:
     def combine(self, onto: str, task: Task, tip: str, method: Method) -> str | Conflict:
         """The new commit, or `onto` itself if it has all of the change already."""
         commits = self._commits(onto, tip, task.stack.starts)
+        if self._has_history_only(onto, task, tip):
+            commits, method = self._commits(task.start_commit, tip, task.stack.starts), "squash"
         if not commits:
             return onto
         tree = self.merged_tree(self.fork(onto, task, tip), onto, tip, task)
@@ -68,8 +70,17 @@ class Combiner:
     def fork(self, onto: str, task: Task, tip: str) -> str:
         """Where the task's own change begins. The work of its parents is theirs to land."""
         git, start = self._git, task.start_commit
-        is_on_others = task.stack.on and git.contains(tip, start) and not git.contains(onto, start)
-        return start if is_on_others else git.fork_point(onto, tip)
+        if task.stack.on and git.contains(tip, start):
+            return replay.with_merged_in(git, start, tip, onto)
+        return start if self._has_history_only(onto, task, tip) else git.fork_point(onto, tip)
+
+    def _has_history_only(self, onto: str, task: Task, tip: str) -> bool:
+        """Whether the base has the task's commits but not their files, as when a merge has dropped them."""
+        git, plan = self._git, self._context.repo.plan_paths(task)[1]
+        finished = task.delivery.finished_head
+        if git.resolve(f"{onto}:{plan}") or not (task.follow_ups or git.contains(onto, finished or tip)):
+            return False
+        return git.resolve(f"{git.fork_point(onto, tip)}:{plan}") is not None
 
     def _has_others_work(self, onto: str, tip: str, task: Task) -> bool:
         """Whether a merge would bring in commits of a parent that was squashed, or that has not landed."""

@@ -6,7 +6,9 @@ from dataclasses import replace
 from graphlib import TopologicalSorter
 
 from codabot.landing.entries import landing_of, record
+from codabot.loop.context import StepContext
 from codabot.loop.repo import Repo
+from codabot.loop.stacks import start
 from codabot.loop.stacks.family import Family, head_of, is_at_rest, is_in_queue, names
 from codabot.state import queries
 from codabot.tasks import events
@@ -41,6 +43,19 @@ def why_held(family: Family, task: Task, ahead: Collection[str] = ()) -> str:
     return f"It lands after {names(missing)}." if missing else ""
 
 
+def why_base_lacks_a_parent(context: StepContext, family: Family, task: Task, base: str) -> str:
+    """A parent may have been merged into a local branch only, or undone since the task was queued."""
+    landed = [parent for parent in map(family.get, task.stack.needs) if parent.delivery.merged]
+    if missing := start.lacking(context, base, landed):
+        return f"It builds on {names(missing)}, which is merged here, but not pushed. Push that."
+    reverts = (revert for parent in landed for revert in queries.reverting(context.repo.tasks, parent.id))
+    if not landing_of(task).confirmed and (
+        undone := [r.delivery.reverts for r in reverts if r.delivery.merged]
+    ):
+        return f"It needs {undone[0]}, which was reverted. Take it out of the queue, or land it anyway."
+    return ""
+
+
 def keep_parts_with_wholes(repo: Repo) -> None:
     """Queue the parts of each whole that a person said to land, and take them out again if it has left."""
     queue = queries.in_landing_queue(repo.tasks)
@@ -48,22 +63,23 @@ def keep_parts_with_wholes(repo: Repo) -> None:
     for task in queue:
         landing = landing_of(task)
         with contextlib.suppress(CodaError):  # a person has acted on it, so it is looked at again
-            if task.stack.parts and not landing.parts_queued:
-                _queue_parts(repo, task)
+            if not landing.parts_queued and (parts := Family(repo.tasks).parts(task)):
+                _queue_parts(repo, task, parts)
             elif landing.with_whole and task.stack.parent not in queued and task.step is None:
                 text = f"It left the landing queue, because {task.stack.parent} did."
                 record(repo, task, events.LandingWithdrawn(text))
 
 
-def _queue_parts(repo: Repo, whole: Task) -> None:
-    """Only at the commit that the whole holds, since that is what the person saw."""
+def _queue_parts(repo: Repo, whole: Task, parts: list[Task]) -> None:
+    """All or none, and only at the commits that the whole holds, since that is what the person saw."""
     landing = landing_of(whole)
-    for part in (repo.tasks.get(part) for part in whole.stack.parts if part not in whole.stack.without):
+    parts = [part for part in parts if not (part.delivery.merged or is_in_queue(part))]
+    if changed := [p for p in parts if not (is_at_rest(p) and repo.git.contains(landing.commit, head_of(p)))]:
+        reason = f"It doesn't hold the newest work of {names(changed)}. Land it again once it does."
+        record(repo, whole, events.LandingRefused(replace(landing, state="refused", reason=reason)))
+        return
+    for part in parts:
         head = head_of(part)
-        is_free = is_at_rest(part) and not (part.delivery.merged or is_in_queue(part))
-        if is_free and repo.git.contains(landing.approved, head):
-            with_whole = Landing(
-                "queued", landing.requested_at, head, head, landing.confirmed, with_whole=True
-            )
-            record(repo, part, events.LandingRequested(with_whole))
+        with_whole = Landing("queued", landing.requested_at, head, head, landing.confirmed, with_whole=True)
+        record(repo, part, events.LandingRequested(with_whole))
     record(repo, whole, events.LandingChanged(replace(landing, parts_queued=True)))

@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from codabot.git.included import remember_secrets
 from codabot.git.worktree import remove_tree
@@ -12,7 +11,7 @@ from codabot.landing.blame import Stacked
 from codabot.landing.combining import Combiner, Conflict, method_for
 from codabot.landing.context import Failure, QueueContext, end_round
 from codabot.landing.entries import landing_of, record
-from codabot.landing.target import BaseMoved, NotNow, PushRefused, Target, in_the_way
+from codabot.landing.target import BaseMoved, NotNow, PushRefused, Target, Unknown
 from codabot.loop.answers import clean
 from codabot.loop.context import Detached, Interrupted, LoopContext
 from codabot.loop.repo import Repo
@@ -90,8 +89,7 @@ class _Pass:
     def run(self) -> bool:
         """Returns whether there may be more to do at once."""
         base, tasks = self._target.tip, [task for task in self._ready if self._may_stay(task)]
-        uncommitted = self._target.uncommitted()
-        tasks = [task for task in tasks if not (uncommitted and self._waits_for_checkout(task, uncommitted))]
+        tasks = [task for task in tasks if self._git.remote or not self._waits_for_checkout(task)]
         failed = [task for task in tasks if landing_of(task).failed]
         if self._waits_for_green_base(tasks):
             return False
@@ -125,7 +123,8 @@ class _Pass:
         """Deal with a task that is on the base already, or that is no longer what a person said to land."""
         git, landing, base = self._git, landing_of(task), self._target.tip
         has_plan = git.resolve(f"{base}:{self._repo.plan_paths(task)[1]}") is not None
-        if (landing.pushing and git.contains(base, landing.pushing)) or (has_plan and not task.follow_ups):
+        is_as_finished = not task.follow_ups and task.delivery.finished_head in ("", landing.commit)
+        if (landing.pushing and git.contains(base, landing.pushing)) or (has_plan and is_as_finished):
             self._record_landed(task)
         elif landing.pushing:
             record(self._repo, task, events.LandingChanged(replace(landing, pushing="", landed_as="")))
@@ -137,6 +136,8 @@ class _Pass:
             self._refuse(task, _why_off_base(task, self._target.branch))
         else:
             return True
+        if landing.parts_queued:
+            raise Stale(f"The parts of {task.id} leave the queue with it.")
         return False
 
     def _has_others_commits(self, task: Task) -> bool:
@@ -145,14 +146,13 @@ class _Pass:
         if landing.commit == landing.approved:
             return False
         trailer = f"--format=%(trailers:key={TRAILER},valueonly,separator=%x20)."
-        rows = self._git.git(
-            "log", trailer, landing.commit, "--not", landing.approved, self._target.tip, "--"
-        )
+        known = (landing.approved, self._target.tip, *task.stack.starts)
+        rows = self._git.git("log", "--ignore-missing", trailer, landing.commit, "--not", *known, "--")
         return any(row != f"{task.id}." for row in rows.splitlines())
 
-    def _waits_for_checkout(self, task: Task, uncommitted: dict[str, Path]) -> bool:
+    def _waits_for_checkout(self, task: Task) -> bool:
         changed = self._git.entries_changed(task.start_commit, landing_of(task).commit)
-        if reason := in_the_way(uncommitted, changed):
+        if reason := self._target.in_the_way(changed):
             _wait(self._repo, [task], reason)
         return bool(reason)
 
@@ -164,7 +164,10 @@ class _Pass:
         batch: list[Stacked] = []
         conflicts, held, family = [], [], Family(self._repo.tasks)
         for task in tasks:
-            if reason := order.why_held(family, task, [one.task.id for one in batch]):
+            reason = order.why_held(family, task, [one.task.id for one in batch])
+            if reason := reason or order.why_base_lacks_a_parent(
+                self._context, family, task, self._target.tip
+            ):
                 held.append((task, reason))
                 continue
             combined = self._combiner.combine(top, task, landing_of(task).commit, method)
@@ -210,6 +213,7 @@ class _Pass:
         commit, marked = batch[-1].commit, []
         if any(self._git.tip(one.task.branch) != landing_of(one.task).commit for one in batch):
             raise Stale("A branch has changed.")
+        self._target.require_no_rebase()
         for one in batch:
             pushing = replace(landing_of(one.task), pushing=commit, landed_as=one.commit)
             marked.append(record(self._repo, one.task, events.LandingChanged(pushing)))
@@ -219,6 +223,14 @@ class _Pass:
             for task in marked:
                 self._refuse(task, refusal.cause, refusal.fix)
             raise Stale("The push was refused.") from None
+        except NotNow as error:
+            for task in [] if isinstance(error, Unknown) else marked:  # so that a person can take it out
+                record(
+                    self._repo,
+                    task,
+                    events.LandingChanged(replace(landing_of(task), pushing="", landed_as="")),
+                )
+            raise
         for task in marked:
             self._record_landed(task)
 

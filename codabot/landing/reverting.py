@@ -1,11 +1,14 @@
 """Undoes a landed task, as a new task that is complete at once and goes through the same queue."""
 
+from codabot.git import replay
 from codabot.git.branch import Branch
 from codabot.knowledge import document
+from codabot.landing import order
 from codabot.landing.combining import Combiner, Conflict
 from codabot.loop import changes, commit_messages, task_files
 from codabot.loop.context import LoopContext, StepContext
 from codabot.loop.repo import Repo
+from codabot.loop.stacks.family import Family, head_of
 from codabot.state import queries
 from codabot.state.disk import locked
 from codabot.tasks import events
@@ -60,21 +63,36 @@ def _landed_in(context: StepContext, base: str) -> str:
 
 def _without_change(context: StepContext, landed_in: str) -> str:
     """That commit's files without the change, whichever way it was merged."""
-    git, task = context.git, context.task
-    assert task.change is not None
-    own = context.repo.generated_paths(task)
-    head = task.change.head
-    if git.resolve(f"{head}^{{commit}}"):
-        inverse = {p: e for p, e in git.entries_changed(head, task.base_sha).items() if p not in own}
-        undone = git.commit_aside(git.tree_with(head, inverse), [head])
-        tree = Combiner(context, "reverts").merged_tree(head, landed_in, undone, task)
-        if not isinstance(tree, Conflict):
-            return tree
+    git, task, repo = context.git, context.task, context.repo
+    own = repo.generated_paths(task)
+    parts = [part for part in Family(repo.tasks).parts(task) if revert_of(repo, part) is None]
+    top: str | None = landed_in
+    for one in (task, *reversed(order.parents_first(parts))):
+        top = top and _undone(context, one, top, landed_in)
+    if top:
+        return str(git.resolve(f"{top}^{{tree}}"))
+    if parts:
+        raise CodaError(f"The parts of {task.id} can't be undone together.", "Revert each, the last first.")
     # Its branch is gone, or it was changed while it was merged. Then that one commit is the change.
     inverse = {p: e for p, e in git.entries_changed(landed_in, f"{landed_in}^").items() if p not in own}
     if not inverse:
         raise CodaError(f"It can't be told which commits of the base are {task.id}.", "Use `git revert`.")
     return git.tree_with(landed_in, inverse)
+
+
+def _undone(context: StepContext, task: Task, top: str, landed_in: str) -> str | None:
+    """A commit with the files of `top`, less the task's own change. None if that can't be worked out."""
+    git, head = context.git, head_of(task)
+    if not (head and git.resolve(f"{head}^{{commit}}") and git.resolve(f"{task.start_commit}^{{commit}}")):
+        return None
+    start, own = task.start_commit, context.repo.generated_paths(task)
+    if task.stack.on:
+        arrival = (task.delivery.landing and task.delivery.landing.landed_as) or landed_in
+        start = replay.with_merged_in(git, start, head, f"{arrival}^")
+    inverse = {path: entry for path, entry in git.entries_changed(head, start).items() if path not in own}
+    undone = git.commit_aside(git.tree_with(head, inverse), [head])
+    tree = Combiner(context, "reverts").merged_tree(head, top, undone, task)
+    return None if isinstance(tree, Conflict) else git.commit_aside(tree, [top])
 
 
 def _opening(

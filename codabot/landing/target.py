@@ -1,6 +1,7 @@
 """The base branch that tasks land on: the remote's, or with no remote the local one."""
 
 from collections.abc import Collection
+from functools import cached_property
 from pathlib import Path
 
 from codabot.git.command import Git, GitError
@@ -12,6 +13,10 @@ REFUSALS = ("rejected", "declined", "denied", "protected", "not allowed", "permi
 
 class NotNow(CodaError):
     """The base can't be moved for the moment. The queue waits, and tries again."""
+
+
+class Unknown(NotNow):
+    """The remote went away during a push, so it may or may not have taken it."""
 
 
 class PushRefused(CodaError):
@@ -33,10 +38,27 @@ class Target:
             raise self._away()
         self.branch, self.tip = base.branch, base.sha
 
-    def uncommitted(self) -> dict[str, Path]:
-        """With no remote: the files that have uncommitted changes where the base is checked out."""
-        if self._git.remote:
-            return {}
+    def in_the_way(self, changed: Collection[str]) -> str:
+        """With no remote: why a task that changes these files must wait for the checkout, or nothing."""
+        found = dict(self._uncommitted)
+        for folder in self._git.checkouts_of(self.branch):  # a file that git ignores
+            present = (path for path in changed if (folder / path).is_file())
+            found |= {path: folder for path in present if not self._git.resolve(f"{self.tip}:{path}")}
+        if not (paths := sorted(found.keys() & changed)):
+            return ""
+        more = f" and {len(paths) - 3} more" if len(paths) > 3 else ""
+        names = ", ".join(f"`{path}`" for path in paths[:3]).encode(errors="replace").decode()
+        return f"{found[paths[0]]} has uncommitted changes to {names}{more}. Commit, stash or move them."
+
+    def require_no_rebase(self) -> None:
+        for directory in () if self._git.remote else (self._git.directory, *self._git.worktrees().values()):
+            for name in directory.glob("rebase-*/head-name"):
+                if name.read_text().strip() == f"refs/heads/{self.branch}":
+                    raise NotNow(f"{self.branch} is being rebased.", "It lands once that is finished.")
+
+    @cached_property
+    def _uncommitted(self) -> dict[str, Path]:
+        """The files that have uncommitted changes where the base is checked out."""
         found: dict[str, Path] = {}
         for folder in self._git.checkouts_of(self.branch):
             if folder.is_dir():
@@ -67,7 +89,7 @@ class Target:
             git.push(commit, ref, self._seconds, replacing=expected)
         except GitError as error:
             if not git.fetch(self.branch, self._seconds):
-                raise self._away() from None
+                raise Unknown(self._away().cause, self._away().fix) from None
             now = git.remote_tip(self.branch) or ""
             if now and git.contains(now, commit):  # only the reply was lost
                 return
@@ -84,10 +106,6 @@ class Target:
         git = self._git
         if git.tip(self.branch) != self.tip:
             raise BaseMoved
-        for directory in (git.directory, *git.worktrees().values()):
-            for name in directory.glob("rebase-*/head-name"):
-                if name.read_text().strip() == f"refs/heads/{self.branch}":
-                    raise NotNow(f"{self.branch} is being rebased.", "It lands once that is finished.")
         folders = [folder for folder in git.checkouts_of(self.branch) if folder.is_dir()]
         try:
             if folders:
@@ -108,12 +126,3 @@ class Target:
 
     def _away(self) -> NotNow:
         return NotNow(f"{self._git.remote} can't be reached.", "It lands once that is back.")
-
-
-def in_the_way(uncommitted: dict[str, Path], changed: Collection[str]) -> str:
-    """Why a task that changes these files must wait for the user's checkout, or nothing."""
-    if not (paths := sorted(uncommitted.keys() & changed)):
-        return ""
-    more = f" and {len(paths) - 3} more" if len(paths) > 3 else ""
-    names = ", ".join(f"`{path}`" for path in paths[:3]).encode(errors="replace").decode()
-    return f"{uncommitted[paths[0]]} has uncommitted changes to {names}{more}. Commit or stash them."

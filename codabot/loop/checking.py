@@ -17,7 +17,6 @@ from codabot.loop.check_selection import Selection
 from codabot.loop.clean_run import CleanRun
 from codabot.loop.context import StepContext
 from codabot.loop.shell import CommandFailed, Outcome
-from codabot.loop.stacks import parts
 from codabot.tasks.records import Artifact, Check, Verification
 from codabot.tasks.workflows import Step
 
@@ -60,7 +59,7 @@ def judge(context: StepContext, commit: str) -> Checked:
     shown, detail = proof.prove(context, commit, tests, selection.uncovered) if passed else (None, "")
     unconfined = next((outcome.unconfined for outcome in outcomes if outcome.unconfined), "")
     recipe = verdict.recipe(context.settings)
-    doubts = [*result.doubts, *selection.doubts, *parts.doubts(context)]
+    doubts = [*result.doubts, *selection.doubts]
     verification = Verification(commit, recipe, shown, detail, doubts, unconfined)
     named = [replace(check, command=git_hooks.name_of(check.command)) for check in checks]
     checked = Checked(named, verification, _artifacts(context, outcomes))

@@ -13,9 +13,7 @@ def on_finish(context: StepContext, head: str) -> Landing | None:
     task, earlier = context.task, context.task.delivery.landing
     if not (earlier or task.delivery.land_when_done):
         return None
-    result, why = verdict.by_results(task)
-    if result == "verified":
-        why = f"The review has an open P1: {task.open_p1[0].title}" if task.open_p1 else ""
+    why = verdict.why_not_ready(task) or verdict.doubt_from_parents(context.repo, task)
     if earlier is None:
         if why:
             context.notice(f"It was approved to land, but is not queued. {why}")

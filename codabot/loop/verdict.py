@@ -11,8 +11,9 @@ from codabot.git.command import ALL_SUBMODULES
 from codabot.git.repository import Repository
 from codabot.loop import reviewed
 from codabot.loop.repo import Repo
-from codabot.loop.stacks.family import Family
+from codabot.loop.stacks.family import Family, is_at_rest
 from codabot.loop.task_settings import settings_for
+from codabot.state import queries
 from codabot.tasks.errors import CodaError
 from codabot.tasks.records import Proof, Verdict
 from codabot.tasks.task import Task
@@ -49,10 +50,13 @@ def judge(repo: Repo, task: Task) -> Judgement | None:
             return Judgement("stale", rewritten, mergeable=False)
         if stale := why_stale(repo, task):
             return Judgement("stale", stale)
+        doubt = doubt_from_parents(repo, task)
     except CodaError as error:
         return Judgement("stale", f"It can't be told whether the checks still hold. {error.cause}")
     verification = task.review.verification
     verdict, reason = by_results(task)
+    if doubt and verdict == "verified":
+        verdict, reason = "unverified", doubt
     return Judgement(verdict, reason, verification.proof if verification else None)
 
 
@@ -94,6 +98,37 @@ def _why_recipe_is_stale(repo: Repo, task: Task) -> str:
     if verification and verification.recipe != recipe(settings_for(repo, task)):
         return "`setup` or `checks` have changed since they ran."
     return ""
+
+
+def doubt_from_parents(repo: Repo, task: Task) -> str:
+    """Landing a whole lands its parts, so each must be ready too. Nor may a needed task have been undone."""
+    if task.delivery.merged or not task.stack.needs:
+        return ""
+    for needed in task.stack.needs:
+        if any(revert.delivery.merged for revert in queries.reverting(repo.tasks, needed)):
+            return f"It needs {needed}, which was reverted."
+    for part in Family(repo.tasks).parts(task):
+        if part.delivery.merged:
+            continue
+        if not is_at_rest(part):
+            why = "It has not finished."
+        elif part.review.checks or Step.CHECKS in part.review.skipped:
+            why = why_stale(repo, part) or why_not_ready(part)
+        else:  # no check covers it
+            why = open_p1(part)
+        if why:
+            return f"Part {part.stack.number} is not ready to land. {why}"
+    return ""
+
+
+def why_not_ready(task: Task) -> str:
+    """Why a task whose checks are not stale may not land unasked, or nothing."""
+    result, why = by_results(task)
+    return open_p1(task) if result == "verified" else why
+
+
+def open_p1(task: Task) -> str:
+    return f"The review has an open P1: {task.open_p1[0].title}" if task.open_p1 else ""
 
 
 def same_change(repo: Repo, task: Task, one: str, other: str) -> bool:

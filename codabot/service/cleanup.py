@@ -23,7 +23,9 @@ def notice_merges(repo: Repo, seconds: float | None) -> None:
     `seconds` is how long a fetch may take. With None, there is none.
     """
     rows = repo.tasks.select(
-        "SELECT id, json_extract(state, '$.settings.values.knowledge') FROM tasks WHERE unmerged"
+        "SELECT id, json_extract(state, '$.settings.values.knowledge'),"
+        " json_array_length(state, '$.stack.parts') > 0, json_extract(state, '$.created_at')"
+        " FROM tasks WHERE unmerged ORDER BY 3 DESC, 4 DESC"  # children before their parents
     )
     if not rows:
         return
@@ -51,6 +53,11 @@ def refuse_if_merged(repo: Repo, task: Task) -> None:
 def _is_merged(repo: Repo, base: str, task: Task) -> bool:
     if not repo.git.resolve(f"{base}:{repo.plan_paths(task)[1]}"):
         return False
+    # A child that was merged by hand has brought this task as it was when the child was built on it.
+    if task.change and (held := queries.commits_held_by_children(repo.tasks, task.id)):
+        tip = repo.git.tip(task.branch) or task.change.head
+        is_as_finished = not task.follow_ups and tip == task.delivery.finished_head
+        return is_as_finished or held.get(tip, False) or _holds(repo, base, task, tip)
     # The base may hold the branch as it was before a follow-up.
     return not (task.follow_ups and task.change) or _holds(repo, base, task, task.change.head)
 

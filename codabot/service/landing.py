@@ -93,7 +93,7 @@ def what_is_wrong(repo: Repo, task: Task) -> str:
     judgement = verdict.judge(repo, task)
     if judgement and judgement.verdict != "verified":
         return f"Its verdict is {judgement.verdict}. {judgement.reason}"
-    return f"The review has an open P1: {task.open_p1[0].title}" if task.open_p1 else ""
+    return verdict.open_p1(task)
 
 
 def _admit(wish: Wish, anyway: bool) -> tuple[str, bool]:
@@ -122,7 +122,8 @@ def _request(wish: Wish, actor: Actor, landing: Landing) -> Task:
     if present and present.in_queue and present.commit == landing.commit:
         if (present.state != "waiting" and not present.with_whole) or present.pushing:
             return wish.task
-        landing = replace(present, state="queued", reason="", detail="", red_base="")
+        confirmed = present.confirmed or landing.confirmed
+        landing = replace(present, state="queued", reason="", detail="", red_base="", confirmed=confirmed)
         landing = replace(landing, with_whole=False, parts_queued=False)
 
     def as_seen(now: Task) -> None:

@@ -42,23 +42,28 @@ def split(text: str) -> tuple[list[str], str]:
     items: list[list[str]] = []
     rest: list[str] = []
     current, is_fenced, previous, outermost = rest, False, "", min(indents)
+    is_ticked = False
     for line in lines:
         found = None if is_fenced else _MARKER.match(line)
         if found and len(found[1]) <= outermost + 1:
-            current = [line[found.end() :]]
-            if found[2] not in ("x", "X"):
+            current, is_ticked = [line[found.end() :]], found[2] in ("x", "X")
+            if not is_ticked:
                 items.append(current)
         else:
-            if not is_fenced and line[: outermost + 1].strip() and (line.startswith("#") or not previous):
+            if (
+                not is_fenced
+                and line[: outermost + 1].strip()
+                and (line.startswith("#") or is_ticked or not previous)
+            ):
                 current = current if line.startswith("```") else rest
             current.append(line)
-        is_fenced, previous = is_fenced != line.lstrip().startswith("```"), line.strip()
+        is_fenced, previous = is_fenced != (line.count("```") % 2 == 1), line.strip()
     texts = ("\n".join([first, textwrap.dedent("\n".join(more))]).strip() for first, *more in items)
     return list(filter(None, texts)), "\n".join(rest).strip()
 
 
 def submit_each(service: Service, actor: Actor, repo: Repo, request: Request) -> list[Task]:
-    """If one item would be refused, no task is made. The words around the list go with every item."""
+    """If the list is past a limit, no task is made. The words around the list go with every item."""
     access.require(service, actor)
     items, rest = split(request.text)
     if not items:
@@ -73,5 +78,13 @@ def submit_each(service: Service, actor: Actor, repo: Repo, request: Request) ->
         # Only the last has the message's own key, so a message that is handled again makes just the rest.
         key = f"{actor.key}#{number}" if actor.key and number < len(texts) else actor.key
         if not (key and queries.has_key(repo.tasks, key)):
-            made.append(requests.submit(service, replace(actor, key=key), repo, replace(request, text=text)))
+            try:
+                made.append(
+                    requests.submit(service, replace(actor, key=key), repo, replace(request, text=text))
+                )
+            except CodaError as error:
+                if number == 1:
+                    raise
+                said = f"The items before number {number} were started, and the rest were not. {error.cause}"
+                raise CodaError(said, error.fix) from None
     return made

@@ -64,6 +64,8 @@ def _parent(service: Service, repo: Repo, name: str) -> Task:
         raise CodaError(f"`{name[:100]}` is in {home.name}, not {repo.name}.", "Name a task of this repo.")
     if task.status in (Status.REJECTED, Status.CANCELLED):
         raise CodaError(f"{task.id} was {task.status}, so nothing can wait for it.", "Leave it out.")
+    if any(revert.delivery.merged for revert in queries.reverting(repo.tasks, task.id)):
+        raise CodaError(f"{task.id} was reverted, so nothing can build on it.", "Leave it out.")
     is_empty = task.status is Status.COMPLETED and task.change is None and not task.delivery.merged
     if is_empty or not task.workflow.changes_code:
         raise CodaError(f"{task.id} has no change here to build on.", "Name a task that was planned here.")

@@ -115,6 +115,16 @@ def parts_of(tasks: Tasks, task_id: str) -> list[Task]:
     return _tasks(tasks, f"WHERE {named} AND json_extract(state, '$.stack.parent') = ?1", task_id)
 
 
+def commits_held_by_children(tasks: Tasks, task_id: str) -> dict[str, bool]:
+    """Each commit of a task that another is built on, and whether such a task has been merged."""
+    rows = tasks.select(
+        "SELECT value, max(json_extract(state, '$.delivery.merged'))"
+        " FROM tasks, json_each(state, '$.stack.on') WHERE instr(state, ?1) AND key = ?1 GROUP BY value",
+        [task_id],
+    )
+    return {commit: bool(merged) for commit, merged in rows}
+
+
 def sharing_files(tasks: Tasks, task: Task, *, only_to_land: bool = False, limit: int = ALL) -> list[Task]:
     """The other open or unmerged tasks whose plan names a file that this one's does, newest first."""
     files = msgspec.json.encode(task.plan.files if task.plan else []).decode()

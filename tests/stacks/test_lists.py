@@ -75,3 +75,11 @@ def test_a_message_that_is_handled_again_after_a_crash_makes_only_the_rest(stack
         submit()
     submit()
     assert sorted(task.request for task in stacker.tasks()) == ["a", "b", "c"]
+
+
+def test_code_on_one_line_does_not_swallow_later_items():
+    assert len(lists.split("- fix this\n  ```make test```\n- second\n- third")[0]) == 3
+
+
+def test_words_under_a_ticked_item_are_kept():
+    assert "Keep the API" in str(lists.split("- one\n- two\n- [x] done\nKeep the API as it is."))

@@ -49,6 +49,11 @@ class Family:
         followed = (other for other in map(self.get, task.stack.follows) if self.goes_to_land(other))
         return [*map(self.get, task.stack.needs), *followed]
 
+    def parts(self, task: Task) -> list[Task]:
+        """Its parts, with those of any earlier revision of its plan."""
+        named = (self.get(other) for other in task.stack.needs if other.startswith(task.id))
+        return [other for other in named if other.stack.parent == task.id]
+
     def standing(self, task: Task, *, look_further: bool = True) -> Standing:
         """With `look_further`, a parent that is itself about to be moved counts as unfinished."""
         found = Standing([], [], [], [])
@@ -67,15 +72,19 @@ class Family:
         return found
 
     def is_behind(self, task: Task, *, look_further: bool = True) -> bool:
-        """Whether a finished task's parents have landed or changed. The queue sees to one that it holds."""
-        if not (task.stack.on or task.stack.parents) or task.delivery.merged or is_in_queue(task):
+        """Whether a finished task's parents have landed or changed."""
+        if not (task.stack.on or task.stack.parents) or task.delivery.merged:
             return False
         standing = self.standing(task, look_further=look_further)
+        if is_in_queue(task):  # the queue checks it on the base that its parents have landed on
+            return any(task.stack.on.get(other, head) != head for other, head in standing.onto.items())
         return standing.is_settled and standing.onto != task.stack.on
 
     def is_due_to_move(self, task: Task, *, look_further: bool = True) -> bool:
+        """The queue sees to a task that it holds."""
         return (
             is_at_rest(task)
+            and not is_in_queue(task)
             and self.is_behind(task, look_further=look_further)
             and self.standing(task, look_further=look_further).onto != task.stack.tried
         )
@@ -104,7 +113,8 @@ class Family:
         if task.needs_person or was_dropped(task):
             return True
         if task.status is Status.COMPLETED:  # a part lands with its whole, and any other by itself
-            return not (is_in_queue(task) or task.stack.parent)
+            whole = self.get(task.stack.parent) if task.stack.parent else task
+            return not (is_in_queue(task) or is_in_queue(whole) or whole.delivery.land_when_done)
         wait = task.wait
         is_for_later = wait and wait.kind == "tonight" and wait.until and wait.until > self._now
         return bool(is_for_later or (wait and wait.kind == "taken"))

@@ -20,7 +20,7 @@ PLANS_SHOWN = 5
 def move_finished(context: StepContext) -> bool:
     """Before `verify` runs the checks. Returns False if they are not to run now."""
     task, family = context.task, Family(context.repo.tasks)
-    if not family.is_behind(task):
+    if is_in_queue(task) or not family.is_behind(task):
         return True
     assert task.change is not None
     standing, tip = family.standing(task), bases.newest_tip(context)
@@ -34,6 +34,8 @@ def move_finished(context: StepContext) -> bool:
     old = own_start(context, tip, start)
     try:
         head = _moved(context, tip, old, start)
+    except replay.GitTooOld:
+        raise CodaError("Moving it takes git 2.38 or later. A follow-up moves it with any git.") from None
     except replay.Clash as clash:
         _hand_to_work(context, family, standing, clash)
         return False
@@ -48,10 +50,15 @@ def move_finished(context: StepContext) -> bool:
 
 
 def root_to_keep(context: StepContext) -> str:
-    """The base commit that the branch has, unless the base has dropped it."""
+    """The newest commit of the base that the branch has, unless the base has dropped it."""
     task = context.task
     is_dropped = context.git.has_dropped(task.base_branch, task.base_commit, is_local=bool(task.from_branch))
-    return "" if is_dropped else task.base_commit
+    if is_dropped:
+        return ""
+    git, tip = context.git, context.branch.tip
+    base = git.base_tip(task.base_branch, is_local=bool(task.from_branch))
+    merged_in = git.git("merge-base", tip, base, ok=(0, 1)) if tip and base else ""
+    return merged_in if merged_in and git.contains(merged_in, task.base_commit) else task.base_commit
 
 
 def own_start(context: StepContext, tip: str, start: Start) -> str:
@@ -101,7 +108,7 @@ def _moved(context: StepContext, tip: str, old: str, start: Start) -> str:
         except replay.Clash:
             pass  # a person's commit doesn't apply by itself, but the whole change may
     require_unrewritten(context, old, new)
-    tree = replay.apply(git, old, tip, new)
+    tree = replay.apply(git, replay.with_merged_in(git, old, tip, start.base.sha), tip, new)
     return context.branch.new_commit(tree, [tip, new], merge_message(context, start))
 
 
@@ -124,8 +131,7 @@ def merge_message(context: StepContext, start: Start) -> str:
 def _hand_to_work(context: StepContext, family: Family, standing: Standing, clash: replay.Clash) -> None:
     """A person's own `verify` runs no agent, so then they are only told."""
     task = context.task
-    where = f" in {', '.join(f'`{path}`' for path in clash.files[:3])}" if clash.files else ""
-    reason = f"It conflicts with {_result(standing, task.base_branch)}{where}."
+    reason = f"It conflicts with {_result(standing, task.base_branch)}{clash.where}."
     if context.repo.tasks.entries(task.id)[task.step_position - 1].by.source != "orchestrator":
         raise CodaError(f"{reason} Follow it up, and an agent settles that.")
     parents = [*standing.finished, *(parent for parent in standing.landed if parent.id in task.stack.on)]

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from codabot.loop import changes, task_files, verdict
+from codabot.loop import changes, task_files
 from codabot.loop.answers import PlanAnswer
 from codabot.loop.context import StepContext
+from codabot.loop.stacks.family import Family
 from codabot.state import queries
 from codabot.tasks import events
 from codabot.tasks.errors import CodaError
@@ -80,7 +81,7 @@ def combine(context: StepContext) -> None:
     """The whole's branch now holds every part, so the whole goes on to its checks and its review."""
     task, tip = context.task, context.branch.tip
     assert tip is not None
-    if not (done := _done(context)):
+    if not (done := Family(context.repo.tasks).parts(task)):
         raise CodaError("None of its parts is left.", "Cancel it.")
     lines = [
         f"Part {part.stack.number}: {task_files.one_line(part.change.summary, 400)}"
@@ -89,20 +90,3 @@ def combine(context: StepContext) -> None:
     ]
     change = changes.measure(context, tip, "\n".join(lines))
     context.record(events.PartsCombined(change=change, artifacts=task.artifacts))
-
-
-def doubts(context: StepContext) -> list[str]:
-    """Landing the whole lands its parts, so it is verified only if each of them is, with no open P1."""
-    found = []
-    for part in _done(context):
-        result, why = verdict.by_results(part)
-        if result == "verified":
-            why = f"It has an open P1: {part.open_p1[0].title}" if part.open_p1 else ""
-        if why and part.review.checks and not part.delivery.merged:
-            found.append(f"Part {part.stack.number} is not ready to land. {why}")
-    return found
-
-
-def _done(context: StepContext) -> list[Task]:
-    stack = context.task.stack
-    return [context.repo.tasks.get(part) for part in stack.parts if part not in stack.without]

@@ -17,8 +17,7 @@ from codabot.tasks.task import Task
 class ParentsConflict(CodaError):
     """The work of `parent` can't be put on that of the `earlier` parents, or on the base."""
 
-    def __init__(self, parent: Task, earlier: list[Task], files: list[str]) -> None:
-        where = f" in {', '.join(f'`{path}`' for path in files[:3])}" if files else ""
+    def __init__(self, parent: Task, earlier: list[Task], where: str) -> None:
         super().__init__(
             f"It builds on {parent.id}, which conflicts with {names(earlier) or 'the base'}{where}.",
             "Land them, and an agent settles that. Then try again.",
@@ -50,7 +49,11 @@ def find(context: StepContext, family: Family, standing: Standing, *, keeps: str
     """The start holds `keeps`, a commit of the base that the task's branch has already."""
     git, task, parents = context.git, context.task, standing.finished
     base = _newest_under(context, parents) if parents else None
-    if base is None or (keeps and not git.contains(base.sha, keeps)) or _lacking(context, base.sha, standing):
+    if (
+        base is None
+        or (keeps and not git.contains(base.sha, keeps))
+        or lacking(context, base.sha, standing.landed)
+    ):
         base = bases.choose(context)
         require_landed(context, base, standing)
     commit = _put_together(context, family, base.sha, parents)
@@ -62,7 +65,7 @@ def find(context: StepContext, family: Family, standing: Standing, *, keeps: str
 
 
 def require_landed(context: StepContext, base: Base, standing: Standing) -> None:
-    if missing := _lacking(context, base.sha, standing):
+    if missing := lacking(context, base.sha, standing.landed):
         where = f"{context.git.remote}/{base.branch}" if context.git.remote else base.branch
         raise CodaError(
             f"It needs {names(missing)}, which is merged, but {where} as last fetched doesn't hold that.",
@@ -70,10 +73,10 @@ def require_landed(context: StepContext, base: Base, standing: Standing) -> None
         )
 
 
-def _lacking(context: StepContext, commit: str, standing: Standing) -> list[Task]:
+def lacking(context: StepContext, commit: str, landed: list[Task]) -> list[Task]:
     """The landed parents whose completed plan this commit's history has never had."""
     git, missing = context.git, []
-    for parent in standing.landed:
+    for parent in landed:
         path = context.repo.plan_paths(parent)[1]
         if not (
             git.resolve(f"{commit}:{path}")
@@ -106,8 +109,12 @@ def _put_together(context: StepContext, family: Family, root: str, parents: list
                 tree = replay.apply(git, parent.start_commit, head, top)
             else:
                 tree = replay.merge(git, top, head)
+        except replay.GitTooOld:
+            raise CodaError(
+                "Starting from several tasks takes git 2.38 or later.", "Land them first."
+            ) from None
         except replay.Clash as clash:
-            raise ParentsConflict(parent, parents[:index], clash.files) from None
+            raise ParentsConflict(parent, parents[:index], clash.where) from None
         date = git.git("log", "-1", "--format=%cI", head, "--")
         message = commit_messages.for_upkeep(context, f"Merge {parent.branch}")
         top = context.branch.new_commit(

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from codabot.git import replay
 from codabot.git.repository import Base
 from codabot.knowledge import document
 from codabot.loop import base as bases
@@ -98,7 +99,8 @@ def _start_from_parents(context: StepContext, family: Family, standing: Standing
         old = moving.own_start(context, head, start)
         if not (context.git.contains(head, start.commit) and context.git.contains(start.commit, old)):
             moving.require_unrewritten(context, old, start.commit)
-            _merge(context, start.commit, moving.merge_message(context, start), since=old)
+            since = replay.with_merged_in(context.git, old, head, start.base.sha)
+            _merge(context, start.commit, moving.merge_message(context, start), since=since)
         context.record(start.event(task))
     return True
 
