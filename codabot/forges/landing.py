@@ -13,8 +13,8 @@ from codabot.forges.updating import BaseIsRed, Unfit, Updater
 from codabot.landing import order
 from codabot.landing.entries import landing_of, record
 from codabot.loop.answers import clean
+from codabot.loop.family import Family
 from codabot.loop.repo import Repo
-from codabot.loop.stacks.family import Family
 from codabot.net.backoff import backoff
 from codabot.net.errors import ApiRefused, ApiUnavailable
 from codabot.service.service import Service

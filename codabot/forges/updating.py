@@ -14,9 +14,9 @@ from codabot.landing.entries import landing_of, record
 from codabot.landing.target import NotNow
 from codabot.loop import commit_messages, verdict
 from codabot.loop.context import LoopContext, StepContext
+from codabot.loop.family import Family
 from codabot.loop.repo import Repo
 from codabot.loop.stacks import start as starts
-from codabot.loop.stacks.family import Family
 from codabot.loop.task_files import TRAILER
 from codabot.tasks import events
 from codabot.tasks.errors import CodaError

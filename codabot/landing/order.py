@@ -7,9 +7,9 @@ from graphlib import TopologicalSorter
 
 from codabot.landing.entries import landing_of, record
 from codabot.loop.context import StepContext
+from codabot.loop.family import Family, head_of, is_at_rest, is_in_queue, names
 from codabot.loop.repo import Repo
 from codabot.loop.stacks import start
-from codabot.loop.stacks.family import Family, head_of, is_at_rest, is_in_queue, names
 from codabot.state import queries
 from codabot.tasks import events
 from codabot.tasks.errors import CodaError

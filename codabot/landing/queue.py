@@ -14,8 +14,8 @@ from codabot.landing.entries import landing_of, record
 from codabot.landing.target import BaseMoved, NotNow, PushRefused, Target, Unknown
 from codabot.loop.answers import clean
 from codabot.loop.context import Detached, Interrupted, LoopContext
+from codabot.loop.family import Family
 from codabot.loop.repo import Repo
-from codabot.loop.stacks.family import Family
 from codabot.loop.task_files import TRAILER
 from codabot.loop.task_settings import settings_for
 from codabot.state import queries

@@ -7,8 +7,8 @@ from codabot.landing import order
 from codabot.landing.combining import Combiner, Conflict
 from codabot.loop import changes, commit_messages, task_files
 from codabot.loop.context import LoopContext, StepContext
+from codabot.loop.family import Family, head_of
 from codabot.loop.repo import Repo
-from codabot.loop.stacks.family import Family, head_of
 from codabot.state import queries
 from codabot.state.disk import locked
 from codabot.tasks import events

@@ -10,8 +10,8 @@ from codabot.config.settings import RepoSettings
 from codabot.git.command import ALL_SUBMODULES
 from codabot.git.repository import Repository
 from codabot.loop import reviewed
+from codabot.loop.family import Family, is_at_rest
 from codabot.loop.repo import Repo
-from codabot.loop.stacks.family import Family, is_at_rest
 from codabot.loop.task_settings import settings_for
 from codabot.state import queries
 from codabot.tasks.errors import CodaError

@@ -6,8 +6,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from codabot.loop.family import Family
 from codabot.loop.repo import Repo
-from codabot.loop.stacks.family import Family
 from codabot.service import access, cleanup, quoting, wording
 from codabot.service.access import Right
 from codabot.service.requests import Request, require_text, submit, task_made_from

@@ -4,9 +4,9 @@ import logging
 from dataclasses import replace
 
 from codabot.loop import budget
+from codabot.loop.family import Family, was_dropped
 from codabot.loop.repo import Repo
 from codabot.loop.stacks import waits
-from codabot.loop.stacks.family import Family, was_dropped
 from codabot.state import queries
 from codabot.tasks import events
 from codabot.tasks.basics import CODABOT

@@ -6,8 +6,8 @@ from codabot.git import replay
 from codabot.loop import base as bases
 from codabot.loop import changes, commit_messages, kept_work, prompting, task_files
 from codabot.loop.context import StepContext
+from codabot.loop.family import Family, Standing, is_in_queue, names
 from codabot.loop.stacks import start as starts
-from codabot.loop.stacks.family import Family, Standing, is_in_queue, names
 from codabot.loop.stacks.start import ParentsConflict, Start
 from codabot.tasks import events
 from codabot.tasks.basics import CODABOT

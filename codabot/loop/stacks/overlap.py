@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from codabot.loop.context import StepContext
-from codabot.loop.stacks.family import Family, names
+from codabot.loop.family import Family, names
 from codabot.state import queries
 from codabot.state.disk import locked
 from codabot.tasks import events

@@ -5,7 +5,7 @@ from dataclasses import replace
 from codabot.loop import changes, task_files
 from codabot.loop.answers import PlanAnswer
 from codabot.loop.context import StepContext
-from codabot.loop.stacks.family import Family
+from codabot.loop.family import Family
 from codabot.state import queries
 from codabot.tasks import events
 from codabot.tasks.errors import CodaError

@@ -7,7 +7,7 @@ from codabot.git.repository import Base
 from codabot.loop import base as bases
 from codabot.loop import commit_messages
 from codabot.loop.context import StepContext
-from codabot.loop.stacks.family import Family, Standing, head_of, names
+from codabot.loop.family import Family, Standing, head_of, names
 from codabot.tasks import events
 from codabot.tasks.errors import CodaError
 from codabot.tasks.records import Change

@@ -1,6 +1,6 @@
 """Why a task waits for other tasks. It holds no process and no slot meanwhile."""
 
-from codabot.loop.stacks.family import Family, is_at_rest, is_in_queue, names, was_dropped
+from codabot.loop.family import Family, is_at_rest, is_in_queue, names, was_dropped
 from codabot.tasks.records import Wait
 from codabot.tasks.task import Task
 from codabot.tasks.workflows import ENDED, Step

@@ -6,8 +6,8 @@ from codabot.loop import base, commit_messages, prompting, recovery, task_files
 from codabot.loop.agent_step import ReadingStep
 from codabot.loop.answers import PlanAnswer, clean
 from codabot.loop.context import StepContext
+from codabot.loop.family import Family, head_of
 from codabot.loop.stacks import parts, waits
-from codabot.loop.stacks.family import Family, head_of
 from codabot.state import queries
 from codabot.tasks import events
 from codabot.tasks.errors import CodaError

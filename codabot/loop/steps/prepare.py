@@ -9,10 +9,10 @@ from codabot.loop import base as bases
 from codabot.loop import changes, commit_messages, kept_work, rewritten_base, task_files, workspace
 from codabot.loop.answers import clean
 from codabot.loop.context import Interrupted, StepContext
+from codabot.loop.family import Family, Standing, is_in_queue
 from codabot.loop.shell import CommandFailed
 from codabot.loop.stacks import follower, moving, overlap, parts, waits
 from codabot.loop.stacks import start as starts
-from codabot.loop.stacks.family import Family, Standing, is_in_queue
 from codabot.tasks import events
 
 
