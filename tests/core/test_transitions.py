@@ -28,6 +28,7 @@ from codabot.tasks.records import (
     Run,
     Wait,
 )
+from codabot.tasks.stack import Stack
 from codabot.tasks.workflows import STEPS, WORKFLOWS, Step
 
 NOW, PERSON = datetime(2027, 1, 4, tzinfo=UTC), Actor("cli", name="maintainer")
@@ -91,6 +92,9 @@ SAMPLES = {
         events.LandingWithdrawn(),
         events.LandingReported("main", [], [], []),
         events.ConflictsChanged(["a"]),
+        events.StackChanged(Stack(after=["a"])),
+        events.TaskMoved(Stack(on={"a": "abc"}), "main", "abc"),
+        events.PartsCombined(change=CHANGE),
         events.PostRequested(["1"]),
         events.PostSent(NOW),
         events.PostEnded(["1"]),
@@ -104,7 +108,7 @@ WORKING = f"{PLANNED} plan_approved work_prepared"
 DONE = f"{WORKING} work_done checks_passed review_done compound_done task_completed"
 ALWAYS = (
     "agent_finished work_kept card_posted pull_request_changed notice landing_reported"
-    " question_passed_on issue_linked issue_synced issue_changed issue_conflict"
+    " stack_changed question_passed_on issue_linked issue_synced issue_changed issue_conflict"
 )
 ACTIVE = (
     "task_cancelled steered task_retried agent_started agent_retried steering_taken base_chosen"
@@ -112,7 +116,7 @@ ACTIVE = (
 )
 EXECUTING = "task_taken work_done checks_passed review_done fix_requested compound_done branch_changed"
 FINISHED = "brainstorm_chosen finding_dismissed base_chosen settings_kept task_released verify_done"
-FINISHED += " branch_changed conflicts_changed"
+FINISHED += " branch_changed conflicts_changed task_moved"
 AT_REST = "task_merged follow_up_requested verify_requested landing_requested"
 BY_QUEUE = "landing_started landing_changed landing_waiting landing_refused task_landed"
 
@@ -156,7 +160,7 @@ def test_every_event_has_a_sample_and_a_rule_and_survives_storing():
             f"{PLANNED} plan_approved",
             "approved",
             "prepare",
-            f"{ACTIVE} task_taken plan_created work_prepared",
+            f"{ACTIVE} task_taken plan_created work_prepared task_moved parts_combined",
         ),
         (WORKING, "executing", "work", f"{ACTIVE} {EXECUTING} task_completed"),
         (f"{WORKING} task_waiting", "executing", "work", f"{ACTIVE} {EXECUTING} task_completed task_resumed"),
