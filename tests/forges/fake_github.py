@@ -4,6 +4,7 @@ It gives only the fields that codabot reads. `test_stand_in.py` checks them agai
 Lists are paged with `Link`, every GET has an ETag, and a 304 costs no quota.
 """
 
+import contextlib
 import hashlib
 import itertools
 import json
@@ -47,7 +48,7 @@ class FakeGitHub:
         self.protection, self.rules, self.allowed = None, [], set(METHODS)
         self.has_queue, self.queue, self.events, self.removals = False, [], {}, {}
         self.needs_code_owner = False
-        self._ids = itertools.count(100)
+        self._ids, self._merges = itertools.count(100), {}
         self._server, self.storage = LoopbackServer(self._receive), LoopbackServer(self._download)
         world.callback(self._server.stop)
         world.callback(self.storage.stop)
@@ -83,6 +84,9 @@ class FakeGitHub:
         return self.world.git(*arguments, cwd=self.bare)
 
     def tip(self, branch):
+        if (loose := self.bare / "refs/heads" / branch).is_file():  # much quicker than asking git
+            with contextlib.suppress(FileNotFoundError):
+                return loose.read_text().strip()
         return self.git("for-each-ref", "--format=%(objectname)", f"refs/heads/{branch}")
 
     def pull(self, number=1):
@@ -231,10 +235,12 @@ class FakeGitHub:
         return pull | {"head": pull["head"] | {"sha": self._head(pull)}}
 
     def _merged_tree(self, base, head):
-        try:
-            return self.git("merge-tree", "--write-tree", base, head)
-        except AssertionError:
-            return None
+        if (pair := (self.tip(base), head)) not in self._merges:
+            try:
+                self._merges[pair] = self.git("merge-tree", "--write-tree", *pair)
+            except AssertionError:
+                self._merges[pair] = None
+        return self._merges[pair]
 
     def _list_pulls(self, request):
         query = dict(parse_qsl(request.query))

@@ -62,7 +62,7 @@ class Hosted(Stacker):
             landing = self.landing(task)
             return landing if landing and landing.state == state and words in landing.reason else None
 
-        return until(reached, lambda: f"{state}, {words!r}: {self.landing(task)}", timeout=60)
+        return until(reached, lambda: f"{state}, {words!r}: {self.landing(task)}")
 
     def view(self, task):
         return view_of(self.service, self.get(task))

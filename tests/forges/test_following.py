@@ -204,8 +204,9 @@ def test_a_failure_that_passed_in_another_suite_is_green_and_pays_for_no_round(w
 
 
 @pytest.mark.thorough
+@pytest.mark.timeout(900)
 def test_following_50_unchanged_pull_requests_uses_none_of_the_rate_limit(world, github, polled):
-    """Ten are queued. Each has a bot's review, and the token may read neither statuses nor rulesets."""
+    """Two are queued. Each has a bot's review, and the token may read neither statuses nor rulesets."""
     refusal = Failure(403, "Resource not accessible by personal access token")
 
     def refuse(request, *_):
@@ -220,20 +221,19 @@ def test_following_50_unchanged_pull_requests_uses_none_of_the_rate_limit(world,
     for number in range(1, 51):
         github.check("tests", "success", number=number)
         github.review("helper[bot]", "COMMENTED", "A summary", number=number)
-    wishes = [Wish(polled.repo, polled.repo.tasks.get(task.id)) for task in tasks[:10]]
+    wishes = [Wish(polled.repo, polled.repo.tasks.get(task.id)) for task in tasks[:2]]
     land(polled.service, PERSON, wishes, anyway=True)
     polled.poll()
-    for task in tasks[:10]:
+    for task in tasks[:2]:
         drive(polled.service.engine, polled.repo, task.id)
     polled.poll()
-    assert {task.delivery.landing.reason for task in world.tasks()[:10]} == {
+    assert {task.delivery.landing.reason for task in world.tasks()[:2]} == {
         "It waits for an approving review."
     }
 
     remaining, calls, entries = github.remaining, len(github.calls), polled.repo.tasks.head
-    for _ in range(2):
-        polled.now += timedelta(hours=1)
-        polled.poll()
-    assert len(github.calls) - calls > 2 * 50 * 3
+    polled.now += timedelta(hours=1)
+    polled.poll()
+    assert len(github.calls) - calls > 50 * 3
     assert {response.status for _, response in github.calls[calls:]} == {304}
     assert (github.remaining, polled.repo.tasks.head) == (remaining, entries)

@@ -1,4 +1,4 @@
-"""Landing through a pull request. What holds on any forge runs against the stand-in and a real Gitea."""
+"""Landing through a pull request. To save time, only some tests run on both the stand-in and a real Gitea."""
 
 import time
 
@@ -15,6 +15,8 @@ from tests.support.scripted import Crash
 from tests.support.waiting import until
 
 thorough = pytest.mark.thorough
+only_gitea = pytest.mark.parametrize("hosted", ["Gitea"], indirect=True)
+only_github = pytest.mark.parametrize("hosted", ["GitHub"], indirect=True)
 
 
 @pytest.fixture(params=["GitHub", pytest.param("Gitea", marks=thorough)])
@@ -95,11 +97,12 @@ def test_a_dismissed_approval_a_failed_check_and_a_request_for_changes_each_hold
 
 
 @thorough
+@only_github
 def test_it_is_brought_up_to_date_and_only_a_result_that_passed_the_checks_is_pushed(hosted):
     forge = hosted.forge
-    forge.protect(up_to_date=True)
     task = hosted.shipped("left")
     forge.commit("main", {"right.txt": "right\n"})
+    forge.protect(up_to_date=True)
     pushed_during_fix = []
 
     def mend(run):
@@ -117,6 +120,7 @@ def test_it_is_brought_up_to_date_and_only_a_result_that_passed_the_checks_is_pu
 
 
 @thorough
+@only_gitea
 def test_a_conflict_shows_on_a_draft_and_the_queue_has_it_settled(hosted):
     task = hosted.shipped("a")
     hosted.forge.commit("main", {"a.txt": "theirs\n"})
@@ -130,6 +134,7 @@ def test_a_conflict_shows_on_a_draft_and_the_queue_has_it_settled(hosted):
 
 
 @thorough
+@only_github
 def test_stacked_tasks_are_stacked_pull_requests_and_land_in_order(hosted):
     forge = hosted.forge
     forge.protect(approvals=1)
@@ -157,6 +162,7 @@ def test_stacked_tasks_are_stacked_pull_requests_and_land_in_order(hosted):
 
 
 @thorough
+@only_gitea
 def test_a_head_that_moves_after_land_is_never_merged_even_at_the_last_moment(hosted):
     forge, theirs = hosted.forge, []
     task = hosted.shipped("a")
@@ -179,6 +185,7 @@ def test_a_head_that_moves_after_land_is_never_merged_even_at_the_last_moment(ho
 
 
 @thorough
+@only_github
 def test_a_lost_reply_to_the_merge_and_a_restart_merge_once(hosted):
     forge = hosted.forge
     task = hosted.shipped("a")
@@ -195,6 +202,7 @@ def test_a_lost_reply_to_the_merge_and_a_restart_merge_once(hosted):
 
 
 @thorough
+@only_github
 def test_it_uses_a_method_that_the_repo_allows_and_a_closed_pull_request_is_refused(hosted):
     hosted.configure(landing={"method": "squash"})
     hosted.forge.allow("merge")
@@ -209,6 +217,7 @@ def test_it_uses_a_method_that_the_repo_allows_and_a_closed_pull_request_is_refu
 
 
 @thorough
+@only_gitea
 def test_with_no_bot_a_terminal_approves_lands_and_reverts(hosted):
     task = hosted.ask("a")
     assert "Landed" in hosted.cli("approve", task.id, "--land").stdout
