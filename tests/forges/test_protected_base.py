@@ -57,7 +57,7 @@ def test_three_tasks_two_of_them_stacked_land_through_a_requested_change_and_a_k
     until(lambda: gitea.git("show", f"{parser.branch}:parser.py") == "second", lambda: world.output)
     world.card("the approval of writer", 0)
     assert "Nearly" in world.turns("work")[-1].prompt
-    assert "Nearly" not in world.turns("review")[-1].prompt, "a reviewer's words are no part of the plan"
+    assert "See to this on the pull request: writer asked" in world.turns("review")[-1].prompt
     assert gitea.git("rev-list", "--count", "main") == "1"
 
     def kill_at_the_first_merge(request):
