@@ -59,7 +59,8 @@ def test_land_all_with_no_bot_lands_what_passes_and_exits_1_for_a_refusal(lander
 
 
 def test_approving_several_to_land_settles_their_conflict_and_shows_how(lander):
-    tasks = [lander.adopt("--quick", name=name) for name in ("one", "two")]
+    lander.agents["plan"] = answers.plan(files=[])  # so the conflict is not foreseen
+    tasks = [lander.plan("--quick", f"add ({name})") for name in ("one", "two")]
 
     def work(run):
         lines = (run.tree / "list.txt").read_text().split() if (run.tree / "list.txt").exists() else []
