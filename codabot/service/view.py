@@ -241,7 +241,9 @@ class TaskView:
 
     @property
     def usage(self) -> Usage:
-        return self.task.usage + self.progress.usage
+        """With that of its parts."""
+        own = self.task.usage + self.progress.usage
+        return sum((row.task.usage for row in self.ties.parts if row.task), own)
 
     def asides(self, now: datetime) -> list[str]:
         """A few words to follow the headline."""

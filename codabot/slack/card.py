@@ -69,7 +69,7 @@ def _footer(view: TaskView, repo_name: str, asides: list[str]) -> Json:
             f"Asked by {line(asker, 60)}" if asker else "",
             f"{decision.verdict.capitalize()} by {line(decision.by.name, 60)}" if decision else "",
         ],
-        [wording.cost(sum((row.task.usage for row in view.ties.parts if row.task), view.usage)), *asides],
+        [wording.cost(view.usage), *asides],
     ]
     return blocks.context("\n".join(filter(None, (" · ".join(filter(None, parts)) for parts in lines))))
 

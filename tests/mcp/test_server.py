@@ -46,12 +46,17 @@ def test_a_real_cli_draws_on_the_knowledge(agent, repo, home):
         "claude": ["-p", "Go", "--allowedTools=mcp__codabot"],
         "codex": ["exec", "-c", "mcp_servers.codabot.required=true", "Go"],
     }[agent]
-    with ModelServer(lambda turn: steps[len(turn.results)]) as model:
+
+    def answered(turn):
+        """Claude Code starts without a server that is slow to connect, so the model asks again."""
+        return [result for result in turn.results if "No such tool available" not in result]
+
+    with ModelServer(lambda turn: steps[len(answered(turn))]) as model:
         options = {"cwd": repo, "env": scripted_environment(home, model.url), "stdin": subprocess.DEVNULL}
         add = ["mcp", "add", "codabot", "--", sys.executable, "-m", "codabot", "mcp"]
         for arguments in (add, command):
             subprocess.run([binary, *arguments], check=True, **options)
-    searched, recalled, read, status = max((turn.results for turn in model.turns), key=len)
+    searched, recalled, read, status = max(map(answered, model.turns), key=len)
     assert NOTE in searched
     assert "Claim the key first. [redacted]" in recalled
     assert "title: Webhooks repeat" in read

@@ -176,6 +176,7 @@ def test_the_whole_and_its_parts_have_one_budget(stacker, monkeypatch):
     stacker.act(stacker.named("c")).retry()
     stacker.run_queue()
     assert stacker.get(whole).status == "completed"
+    assert "2k tokens" in stacker.cli("status", whole.id).stdout
 
 
 @pytest.mark.parametrize("nth", [1, 3])
