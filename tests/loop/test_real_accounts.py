@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from codabot.agents.agent import AgentRequest, SandboxPolicy
+from codabot.agents.codex.command import strict
 from codabot.agents.output import OutputReader
 from codabot.agents.registry import AGENTS
 from codabot.config import paths
@@ -136,7 +137,7 @@ def test_each_schema_keeps_to_openais_strict_rules(shape):
         if "items" in node:
             check(node["items"])
 
-    check(shape.model_json_schema())
+    check(strict(shape.model_json_schema()))
 
 
 @pytest.mark.thorough

@@ -57,12 +57,9 @@ def build(request: AgentRequest, policy: SandboxPolicy, folder: Path) -> tuple[l
         # Codex merges this table with the user's, so each domain that theirs allows is denied by name.
         domains = dict.fromkeys(user_config.proxy_domains(config), "deny")
         settings["features.network_proxy"] = {"enabled": bool(allowed.writable), "domains": domains}
-    strict = request.schema | {
-        "required": list(request.schema["properties"])
-    }  # its API has no optional field
     if request.effort:
         settings["model_reasoning_effort"] = request.effort
-    (folder / "schema.json").write_text(json.dumps(strict))
+    (folder / "schema.json").write_text(json.dumps(strict(request.schema)))
     argv = ["exec", "--json", "--output-schema", str(folder / "schema.json")]
     argv += [word for key, value in settings.items() for word in ("-c", f"{key}={_toml(value)}")]
     if request.model:
@@ -138,3 +135,8 @@ def _toml(value: Any) -> str:
     if isinstance(value, list):
         return "[" + ",".join(map(_toml, value)) + "]"
     return json.dumps(value, ensure_ascii=False, default=str).replace("\x7f", "\\u007f")
+
+
+def strict(schema: Json) -> Json:
+    """The schema with every field required, since OpenAI's strict mode has no optional ones."""
+    return schema | {"required": list(schema["properties"])}
