@@ -1,10 +1,15 @@
 import os
+import resource
 
 import pytest
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# Services that run in this process keep their databases open until they are collected.
+_soft, _hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+resource.setrlimit(resource.RLIMIT_NOFILE, (max(_soft, 10_240 if _hard < 0 else min(_hard, 10_240)), _hard))
 
 KEPT = ("PATH", "CODA_TEST_EVERYTHING", "PYTEST_CURRENT_TEST", "PYTEST_XDIST_WORKER")
 

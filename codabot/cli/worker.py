@@ -26,6 +26,7 @@ def worker(name: str | None, check: bool, **given: Any) -> None:
     sign-ins. `--repo` and `--agent` may be repeated. On Ctrl-C, it hands its steps back with their edits.
     """
     from codabot.config import logs, paths
+    from codabot.config.agent_names import why_unknown
     from codabot.config.files import LiveFile
     from codabot.config.settings import UserSettings
     from codabot.workers import worker_dir
@@ -40,6 +41,8 @@ def worker(name: str | None, check: bool, **given: Any) -> None:
 
     file = LiveFile(paths.user_settings_file(), UserSettings)
     settings = _with_options(file.get().workers, given)
+    for why in filter(None, (why_unknown(agent, file.get().agents.acp) for agent in given["agents"])):
+        raise click.BadParameter(why, param_hint="--agent")
     with worker_dir.claim(name) as own:
         logs.log_to(own.folder / "worker.log")
         serve(settings, file, own, settings.repos or [str(terminal.chosen_folder())], terminal.say)

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-import select
+import selectors
 from pathlib import Path
 
 from codabot.state.disk import private_dir
@@ -28,7 +28,9 @@ class WakeupPipe:
         self._descriptor = os.open(self._path, os.O_RDWR | os.O_NONBLOCK)
 
     def wait(self, seconds: float) -> bool:
-        rung = bool(select.select([self._descriptor], [], [], seconds)[0])
+        with selectors.DefaultSelector() as selector:  # `select` itself fails past descriptor 1,023
+            selector.register(self._descriptor, selectors.EVENT_READ)
+            rung = bool(selector.select(seconds))
         if rung:
             os.read(self._descriptor, 65536)
         return rung

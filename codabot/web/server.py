@@ -2,10 +2,10 @@
 
 import errno
 import logging
-import select
 import socket
 import threading
 from functools import partial
+from multiprocessing import connection
 
 from codabot.config import paths
 from codabot.runtime.jobs import Jobs
@@ -51,7 +51,7 @@ def _serve(service: Service, jobs: Jobs, listener: socket.socket | None, stop: t
             return
         listener = _listen(service)
     with listener:
-        select.select([listener], [], [])
+        connection.wait([listener])
         from codabot.web.site import serve
 
         serve(service, jobs, listener, stop)

@@ -87,7 +87,7 @@ def test_a_full_worker_takes_no_more_and_a_server_restart_loses_nothing(world, t
     [
         ([], "No Temporal server is named."),
         (["--temporal", "https://example.com"], "write it as HOST:PORT"),
-        (["--temporal", "127.0.0.1:1", "--agent", "gemini"], "Invalid value for --agent"),
+        (["--temporal", "127.0.0.1:1", "--agent", "gemnii"], "Invalid value for --agent"),
         (["--temporal", "127.0.0.1:{port}"], "can't be reached: Connection refused."),
     ],
 )
