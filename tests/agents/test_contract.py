@@ -66,6 +66,7 @@ def everyday_work(machine, name, monkeypatch, **request):
     return run
 
 
+@pytest.mark.thorough
 def test_everyday_work_succeeds_with_the_default_settings(machine, name, monkeypatch):
     everyday_work(machine, name, monkeypatch)
 
@@ -135,6 +136,7 @@ def test_work_edits_the_files_that_configure_tools_but_nothing_of_git_or_outside
     assert [path for path in changed if "changed" in (machine.tree / path).read_text()] == []
 
 
+@pytest.mark.thorough
 @linux_only
 @cuts_the_network
 def test_work_asks_for_the_network_and_a_grant_turns_it_on(machine, name, fetch_outside):
@@ -152,6 +154,7 @@ def test_work_asks_for_the_network_and_a_grant_turns_it_on(machine, name, fetch_
     assert second.file("spent.json") == ["network"]
 
 
+@pytest.mark.thorough
 @linux_only
 @cuts_the_network
 def test_a_step_that_nobody_approved_has_a_shell_that_stays_in_its_tree(machine, name, fetch_outside):

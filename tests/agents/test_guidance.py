@@ -64,6 +64,7 @@ def markers(run, source):
     return set(re.findall(rf"{source}_([a-z]+)", run.sent))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("step", STEPS)
 def test_guidance_comes_from_the_base_in_every_step_and_on_resume(machine, name, step):
     machine.commit(for_claude("BASE") | for_codex("BASE") | {"sub/code.py": "pass\n"})

@@ -1,5 +1,7 @@
 from datetime import timedelta
 
+import pytest
+
 from codabot.alerts.delivery import AlertBatch
 from codabot.alerts.policy import Alert
 from codabot.alerts.store import AlertStore
@@ -26,6 +28,7 @@ def drawn(service, written):
     return Message(channel="D1", ts="1.0", blocks=blocks)
 
 
+@pytest.mark.thorough
 def test_a_digest_of_200_tasks_fits_and_its_decisions_move_up(service):
     tasks = service.repo().tasks
     waiting = [

@@ -15,6 +15,7 @@ def refused(world, *arguments, **options):
     return said
 
 
+@pytest.mark.thorough
 def test_the_terminal_names_the_cause(world):
     (empty := world.folder / "empty").mkdir()
     assert "is not in a git repo" in refused(world, "status", cwd=empty)
@@ -43,6 +44,7 @@ def test_with_no_agent_it_says_what_to_install(monkeypatch):
         registry.usable()
 
 
+@pytest.mark.thorough
 def test_help_and_completion_cover_the_commands_and_task_ids(world):
     task = world.adopt()
     assert all(name in world.cli("--help").stdout for name in ("plan", "approve", "start", "transcripts"))

@@ -31,6 +31,7 @@ def imported(path):
             pending += ast.iter_child_nodes(node)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("folder", ["codabot", "tests"])
 def test_every_imported_package_is_declared(folder):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]

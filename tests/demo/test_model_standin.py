@@ -60,6 +60,7 @@ def events(process):
     return [json.loads(line) for line in out.splitlines()]
 
 
+@pytest.mark.thorough
 def test_each_step_does_its_work(agent, home, tmp_path):
     (tmp_path / "old.txt").write_text("before\n")
     for name in ("AGENTS.md", "CLAUDE.md"):

@@ -84,6 +84,7 @@ def test_under_launchd_a_key_that_only_the_shell_has_is_missed(world, monkeypatc
     assert bot_status.running() is None and not service_managers.Launchd().file.exists()
 
 
+@pytest.mark.thorough
 def test_a_service_that_dies_at_once_is_reported(world):
     (world.home / ".config/coda/service.env").write_bytes("A=1".encode("utf-16"))
     assert "UTF-8" in service("install", code=1)

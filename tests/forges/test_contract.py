@@ -112,6 +112,7 @@ def test_a_refusal_is_told_from_an_outage_and_a_rate_limit_is_kept_to(server, fo
     assert len(server.calls) == calls
 
 
+@pytest.mark.thorough
 def test_a_merge_keeps_to_the_protection_the_pinned_head_and_the_allowed_methods(server, forge, pull):
     def merges(pull, method="squash"):
         try:

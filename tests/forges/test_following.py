@@ -26,6 +26,7 @@ def task(polled):
     return task
 
 
+@pytest.mark.thorough
 def test_polling_spends_no_quota_while_nothing_changes_and_sees_a_failure_on_any_page(github, polled, task):
     for name in "abcd":
         github.check(name, "success")
@@ -63,6 +64,7 @@ def test_polling_spends_no_quota_while_nothing_changes_and_sees_a_failure_on_any
     assert polled.poll().trouble == ""
 
 
+@pytest.mark.thorough
 def test_only_standing_reviews_by_people_who_may_write_count_and_each_once(world, github, polled, task):
     github.review("reader", "CHANGES_REQUESTED", "Mine for coins")
     github.review("helper[bot]", "COMMENTED", "A summary")
@@ -87,6 +89,7 @@ def test_only_standing_reviews_by_people_who_may_write_count_and_each_once(world
         choices.choose(polled.service, Actor("slack", OWNER), *button)
 
 
+@pytest.mark.thorough
 def test_it_fixes_by_itself_for_the_set_rounds_once_ci_has_ended(world, github, polled, task):
     world.repo_settings(pull_request=True, auto_fix_rounds=1)
     github.check("tests", "failure", "FAILED")
@@ -140,6 +143,7 @@ def test_a_follow_up_that_misses_the_merge_is_kept_and_not_pushed(world, github,
     assert "is kept" in world.entries("notice")[0].data["text"]
 
 
+@pytest.mark.thorough
 def test_the_body_carries_the_verdict_as_it_changes_and_calls_nothing_unverified_passed(github, polled, task):
     def verify(**more):
         verification = Verification(task.change.head, recipe(polled.repo.settings), "red_green", **more)
@@ -168,6 +172,7 @@ def test_the_body_carries_the_verdict_as_it_changes_and_calls_nothing_unverified
     assert "says a person" in pull["body"]
 
 
+@pytest.mark.thorough
 def test_after_a_cancelled_follow_up_it_is_followed_again_and_nothing_is_pushed_during_a_step(github, polled):
     task = polled.finish()
 

@@ -44,6 +44,7 @@ def facts(hosted, task):
     return {fact.label: fact.values[0].text for fact in hosted.view(task).facts}
 
 
+@pytest.mark.thorough
 def test_it_waits_for_the_required_check_and_review_and_says_so_and_then_merges(hosted):
     forge = hosted.forge
     forge.protect(["tests"], approvals=1)

@@ -12,6 +12,7 @@ from tests.support.world import CHECK, FIXED, Hold
 DOCUMENTED = f'"""Sums."""\n{FIXED}'
 
 
+@pytest.mark.thorough
 def test_mention_question_revision_steering_pull_request_failed_ci_fix_and_merge(world, github):
     slack, plays = world.slack, world.plays
     plays["plan"] = [CallTool("coda", "ask", {"question": "Floats too?", "options": ["Integers", "Floats"]})]

@@ -18,6 +18,7 @@ def git(root, *arguments):
     return subprocess.run(["git", *arguments], cwd=root, capture_output=True, text=True, check=True).stdout
 
 
+@pytest.mark.thorough
 def test_a_node_project_is_proved_and_written(codabot, make_repo, home, config):
     need("npm")
     (home / ".npmrc").write_text("offline=true\naudit=false\nfund=false\nupdate-notifier=false\n")
@@ -104,6 +105,7 @@ def test_places_where_there_is_nothing_to_do(codabot, make_repo):
     assert git(root, "status", "--porcelain") == ""
 
 
+@pytest.mark.thorough
 def test_in_a_terminal_it_asks_first_and_ctrl_c_leaves_nothing(make_repo, tmp_path):
     marker = tmp_path / "started"
     root = make_repo({".coda/config.yaml": f"checks: touch {marker}; exec sleep 60\n"})

@@ -43,6 +43,7 @@ def test_a_first_run_from_a_pipe(codabot, slack, home):
     assert app["oauth_config"] == manifest.load()["oauth_config"]
 
 
+@pytest.mark.thorough
 def test_in_a_terminal_tokens_are_hidden_and_only_the_code_makes_an_owner(slack, config):
     ours, theirs = pty.openpty()
     argv = [sys.executable, "-m", "codabot", "setup"]

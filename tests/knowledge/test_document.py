@@ -113,6 +113,7 @@ def test_status_spellings():
     assert [status_of(status) for status in Status] == list(Status)
 
 
+@pytest.mark.thorough
 @given(st.text(min_size=1))
 def test_any_value_survives_writing(value):
     text = render({"title": value, "date": date(2026, 1, 2)}, "Body")

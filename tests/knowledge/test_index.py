@@ -140,6 +140,7 @@ def test_settings_choose_the_folders(base):
     assert base.index.categories() == {"db": 1}
 
 
+@pytest.mark.thorough
 def test_the_watcher_follows_the_files(base):
     def sees(word, *paths):
         until(lambda: {hit.path for hit in base.index.search(word)} == {*paths}, f"{word} in {paths}", 30)

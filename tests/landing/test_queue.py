@@ -13,6 +13,7 @@ from tests.support.lander import CHECK
 from tests.support.scripted import writes
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("method", "commits", "merges"), [("squash", 3, 0), ("merge", 3, 3), ("rebase", 9, 0)]
 )
@@ -42,6 +43,7 @@ def test_the_default_method_follows_the_history(lander):
     assert len(lander.git("log", "-1", "--format=%P", "main").split()) == 2
 
 
+@pytest.mark.thorough
 def test_a_task_that_fails_only_with_another_is_refused_by_name_and_the_rest_land(lander):
     lander.with_remote().repo_settings(checks=[CHECK], fix_rounds=0)
     tasks = [lander.finished(name, {f"{name}.txt": "x\n"}) for name in ("a", "left", "b", "right", "c")]
@@ -56,6 +58,7 @@ def test_a_task_that_fails_only_with_another_is_refused_by_name_and_the_rest_lan
     assert [(len(report.landed), report.refused) for report in lander.reports()] == [(4, [tasks[3].id])]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("mends", [True, False])
 def test_a_culprit_goes_back_to_work_within_its_fix_rounds(lander, mends):
     left, right = (lander.finished(name, {f"{name}.txt": "x\n"}) for name in ("left", "right"))
@@ -78,6 +81,7 @@ def test_a_culprit_goes_back_to_work_within_its_fix_rounds(lander, mends):
         assert lander.base_files() == ["left.txt"]
 
 
+@pytest.mark.thorough
 def test_each_conflict_is_settled_once_with_both_plans_and_is_reviewed(lander):
     lander.with_remote()
     lander.agents["compound"] = answers.note(action="skip")
@@ -100,6 +104,7 @@ def test_each_conflict_is_settled_once_with_both_plans_and_is_reviewed(lander):
     assert len(lander.reports()) == 1
 
 
+@pytest.mark.thorough
 def test_two_tasks_changes_to_one_note_are_both_kept_with_no_agent(lander):
     path = "docs/solutions/general/adding.md"
     lander.commit({path: "---\ntitle: Adding\nowner: qa\ntags: [calc]\n---\n\nOld advice.\n"})
@@ -118,6 +123,7 @@ def test_two_tasks_changes_to_one_note_are_both_kept_with_no_agent(lander):
     assert (bool(note.problem), note.meta["owner"], note.tags) == (False, "qa", ["calc", "a", "b"])
 
 
+@pytest.mark.thorough
 def test_a_red_base_blames_nobody_and_is_checked_only_once_until_it_moves(lander):
     tasks = [lander.with_remote().finished("a", {"a.txt": "x\n"}), lander.finished("b", {"b.txt": "x\n"})]
     lander.push_from_elsewhere({"news.txt": "BUG\n"})
@@ -141,6 +147,7 @@ def test_a_flaky_check_blames_nobody(lander):
     assert (lander.states(), lander.queue_runs) == (["landed"], 2)
 
 
+@pytest.mark.thorough
 def test_a_push_during_the_checks_starts_it_again_on_the_new_base(lander):
     lander.with_remote().repo_settings(checks=[CHECK], fix_rounds=0)
     lander.finished("a", {"a.txt": "x\n"})
@@ -182,6 +189,7 @@ def test_a_protected_base_refuses_and_a_remote_that_is_away_is_waited_for(lander
     assert "`pull_request: true`" in lander.landing(task).reason
 
 
+@pytest.mark.thorough
 def test_with_no_remote_the_checkout_moves_only_around_uncommitted_files(lander):
     lander.commit({"a.txt": "old\n", "mine.txt": "old\n", ".gitignore": "c.txt\n"})
     tasks = [lander.finished(name, {f"{name}.txt": "new\n"}) for name in "ab"]
@@ -205,6 +213,7 @@ def test_with_no_remote_the_checkout_moves_only_around_uncommitted_files(lander)
     assert (lander.states()[-1], lander.git("show", "main:c.txt")) == ("landed", "new")
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("what", ["withdraw", "follow up", "commit"])
 def test_a_task_that_a_person_touches_during_the_checks_leaves_the_queue(lander, what):
     lander.with_remote()
@@ -225,6 +234,7 @@ def test_a_task_that_a_person_touches_during_the_checks_leaves_the_queue(lander,
     assert (lander.states(), lander.base_files()) == ([None, "landed"], ["b.txt"])
 
 
+@pytest.mark.thorough
 def test_only_what_a_person_saw_or_confirmed_is_queued(lander):
     good = lander.finished("a", {"a.txt": "x\n"})
     lander.agents |= {"review": answers.review(answers.finding("P1", "Wrong")), "compound": answers.note()}
@@ -253,6 +263,7 @@ def test_approve_and_land_applies_only_to_a_verified_task(lander, checks, state)
     assert bool(lander.entries("notice")) == (state is None)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("how", ["squash", "merge", "rebase", "by hand"])
 def test_revert_undoes_one_task_and_keeps_the_rest(lander, how):
     lander.commit({"list.txt": "1\n2\n3\n4\n5\n"})
@@ -275,6 +286,7 @@ def test_revert_undoes_one_task_and_keeps_the_rest(lander, how):
         landing.revert(service, service.local_actor(), service.repo(), lander.get(first))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("point", ["before git push", "after git push", "after journal task_landed"])
 def test_a_crash_around_the_push_lands_each_task_once(lander, point):
     lander.with_remote()
@@ -288,6 +300,7 @@ def test_a_crash_around_the_push_lands_each_task_once(lander, point):
     assert (lander.queue_runs, [len(report.landed) for report in lander.reports()]) == (1, [2])
 
 
+@pytest.mark.thorough
 def test_a_finished_task_notices_a_conflict_and_a_merge_by_hand(lander):
     first, second = (lander.finished(name, {"list.txt": f"{name}\n"}) for name in "ab")
     lander.git("merge", "-q", "--squash", first.branch)

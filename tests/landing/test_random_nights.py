@@ -20,6 +20,7 @@ def settle(run):
     return answers.work()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_base_only_moves_to_green_commits_and_each_task_lands_once_or_says_why(lander, seed):
     dice = random.Random(seed)

@@ -8,6 +8,7 @@ from tests.support.lander import CHECK
 from tests.support.scripted import writes
 
 
+@pytest.mark.thorough
 def test_a_refusal_can_be_dismissed_but_an_old_button_takes_nothing_out_of_the_queue(lander):
     lander.repo_settings(checks=[CHECK], fix_rounds=0)
     _, right = (lander.finished(name, {f"{name}.txt": "x\n"}) for name in ("left", "right"))
@@ -26,6 +27,7 @@ def test_a_refusal_can_be_dismissed_but_an_old_button_takes_nothing_out_of_the_q
     assert lander.landing(right).state == "queued"
 
 
+@pytest.mark.thorough
 def test_a_task_that_comes_back_from_work_unverified_is_in_its_batchs_one_report(lander):
     left, right = (lander.finished(name, {f"{name}.txt": "x\n"}) for name in ("left", "right"))
 

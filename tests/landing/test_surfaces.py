@@ -36,6 +36,7 @@ def rows(lander):
     return {row["id"]: row for row in json.loads(lander.cli("status", "--json").stdout)}
 
 
+@pytest.mark.thorough
 def test_land_all_with_no_bot_lands_what_passes_and_exits_1_for_a_refusal(lander):
     lander.repo_settings(checks=[CHECK], fix_rounds=0)
     left, right, other = (lander.finished(name, {f"{name}.txt": "x\n"}) for name in ("left", "right", "c"))
@@ -58,6 +59,7 @@ def test_land_all_with_no_bot_lands_what_passes_and_exits_1_for_a_refusal(lander
     assert lander.base_files() == ["c.txt", "right.txt"]
 
 
+@pytest.mark.thorough
 def test_approving_several_to_land_settles_their_conflict_and_shows_how(lander):
     lander.agents["plan"] = answers.plan(files=[])  # so the conflict is not foreseen
     tasks = [lander.plan("--quick", f"add ({name})") for name in ("one", "two")]
@@ -81,6 +83,7 @@ def test_approving_several_to_land_settles_their_conflict_and_shows_how(lander):
     assert len([line for line in diff.splitlines() if line in ("+one", "+two")]) == 1
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("method", ["squash", "merge", "rebase"])
 def test_a_landed_tasks_diff_outlives_its_branch(lander, method):
     lander.repo_settings(checks=[CHECK], landing={"method": method})
@@ -97,6 +100,7 @@ def test_a_landed_tasks_diff_outlives_its_branch(lander, method):
     assert lander.cli("show", task.id, "--diff").stdout == before
 
 
+@pytest.mark.thorough
 def test_a_land_button_lands_only_what_it_showed(lander):
     task, other = (lander.finished(name, {f"{name}.txt": "x\n"}) for name in "ab")
     land = button(lander, task, "Land")
@@ -143,6 +147,7 @@ def test_a_terminal_asks_before_it_lands_what_is_not_ready(lander):
     assert lander.landing(task).confirmed
 
 
+@pytest.mark.thorough
 def test_a_task_that_is_blocked_back_at_work_waits_and_lands_with_a_retry(lander):
     left, right = (lander.finished(name, {f"{name}.txt": "x\n"}) for name in ("left", "right"))
     lander.agents["work"] = "No answer that fits."

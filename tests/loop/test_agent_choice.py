@@ -23,6 +23,7 @@ def other_agents(task):
     return [choice.label for choice in choices.offered(task) if choice.name == "retry_with"]
 
 
+@pytest.mark.thorough
 def test_a_choice_holds_for_work_and_its_follow_ups_and_the_other_agent_reviews(local):
     local.settings(agents={"routing": {"plan": {"agent": "claude", "effort": "MAX"}}})
     task = local.plan("--agent", "Claude", "--model", "sonnet", "--effort", "low", "make add() add")
@@ -35,6 +36,7 @@ def test_a_choice_holds_for_work_and_its_follow_ups_and_the_other_agent_reviews(
     assert set(asked(local, "review")) == {("codex", None, None)}
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
@@ -84,6 +86,7 @@ def test_a_bad_setting_names_its_line_and_its_fix(local, agents, said):
     assert "config.yaml:" in error
 
 
+@pytest.mark.thorough
 def test_retry_with_gives_work_that_is_out_of_rounds_to_another_agent(local):
     local.repo_settings(checks=["sh check.sh"], fix_rounds=0)
     local.agents["work"] = writes({"calc.py": "BUG\n"}, {"calc.py": FIXED})

@@ -14,6 +14,7 @@ def test_a_failing_setup_is_told_to_the_planner_and_stops_no_plan(local):
     assert "no such package" in local.runs("plan")[0].prompt
 
 
+@pytest.mark.thorough
 def test_each_reading_step_finds_the_tree_set_up_and_none_of_the_last_ones_changes(local):
     local.repo_settings(setup=["touch installed"], checks=[CHECK])
     seen = {}

@@ -22,6 +22,7 @@ def in_order(world, step, *runs):
     return lambda turn: next_move(runs[min(len(world.turns(step)), len(runs)) - 1], turn)
 
 
+@pytest.mark.thorough
 def test_a_failed_check_and_then_a_p1_go_back_to_the_same_session(world):
     world.plays["work"] = by_run(
         [WriteFile("calc.py", BUGGY), answers.work()],
@@ -53,6 +54,7 @@ def test_a_failed_check_and_then_a_p1_go_back_to_the_same_session(world):
     assert "── Check: sh check.sh" in log
 
 
+@pytest.mark.thorough
 def test_out_of_rounds_blocks_and_a_retry_takes_a_note_to_work(local):
     local.repo_settings(checks=["sh check.sh"], fix_rounds=1)
 
@@ -115,6 +117,7 @@ def test_invalid_output_is_asked_for_again_and_then_blocks(local):
     assert (local.task.status, local.task.request) == ("review", "修正加法")
 
 
+@pytest.mark.thorough
 def test_a_plan_that_comes_only_in_a_denied_exit_plan_mode_call_is_offered(world):
     world.plays["plan"] = [RawTool("ExitPlanMode", {"plan": "Flip the sign in `calc.py`."}), Say("Done.")]
     assert world.plan().plan.body == "Flip the sign in `calc.py`."
@@ -185,6 +188,7 @@ def test_a_lost_session_is_replaced_by_one_fresh_run_that_has_the_plan(world):
     assert "session is gone" in world.entries("agent_retried")[0].data["notice"]
 
 
+@pytest.mark.thorough
 def test_compound_updates_or_supersedes_a_note_and_stays_in_its_folder(local):
     old = "docs/solutions/Logic_Errors/old.md"
     local.commit(

@@ -32,6 +32,7 @@ def call(folder, tool, **arguments):
     return result.is_error, result.content[0].text
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("agent", ["claude", "codex"])
 def test_a_real_cli_draws_on_the_knowledge(agent, repo, home):
     steps = [

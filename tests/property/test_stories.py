@@ -37,6 +37,7 @@ def play(seed, tmp_path_factory, kind=Story, moves=MOVES):
     return story.reached
 
 
+@pytest.mark.thorough
 def test_a_few_stories(tmp_path_factory):
     """A change to the loop changes where a seed leads, so more are played if something wasn't reached."""
     reached = sum((play(seed, tmp_path_factory) for seed in QUICK_SEEDS), Counter())

@@ -60,6 +60,7 @@ LATER_ROUNDS = [
 ]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("number", [0, *LATER_ROUNDS])
 def test_each_click_leads_to_the_entry_that_it_led_to(world, number):
     installation.unpack(world)

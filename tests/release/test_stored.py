@@ -128,6 +128,7 @@ def test_the_first_index_is_made_again_with_whole_outputs_and_without_the_source
     assert rows(index, "PRAGMA user_version") == [{"user_version": 2}]
 
 
+@pytest.mark.thorough
 def test_what_the_bot_had_yet_to_do_is_done_once(world):
     store, slack = world.state / "bot.db", world.slack
     waiting = rows(store, "SELECT key FROM outbox WHERE state = 'waiting' AND key LIKE '%announced:card'")

@@ -57,6 +57,7 @@ def test_json_keys_of_the_listings_that_change_with_the_time_and_the_machine(wor
         assert keys and set(keys) <= set(surface.json_keys(printed, command))
 
 
+@pytest.mark.thorough
 def test_slash_verbs_routes_and_api_schemas(world):
     installation.unpack(world)
     world.start()

@@ -43,6 +43,7 @@ def service_of(world, monkeypatch, *repos):
     return Service(None, listed=True)
 
 
+@pytest.mark.thorough
 def test_each_kind_of_damaged_journal_is_named_and_left_alone_and_mending_brings_it_back(world, monkeypatch):
     fake_agent.install(world, "done()")
     world.commit(PLANS)

@@ -39,6 +39,7 @@ def rows(world):
         return found | {"docs": db.execute("SELECT * FROM docs_fts ORDER BY path").fetchall()}
 
 
+@pytest.mark.thorough
 def test_a_deleted_or_corrupt_database_comes_back_row_for_row_and_announces_nothing(world):
     fake_agent.install(world, "done()")
     world.commit({"docs/guide.md": "# Guide\n"})
@@ -121,6 +122,7 @@ def test_a_second_device_finds_the_plans_and_needs_its_own_approval(world):
     assert "a + b" in world.git("show", f"{task.branch}:calc.py", cwd=other)
 
 
+@pytest.mark.thorough
 def test_eight_processes_write_at_once_and_no_row_is_lost(world):
     writers = [
         subprocess.Popen(

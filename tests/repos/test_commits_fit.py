@@ -60,6 +60,7 @@ def refused(local, task):
     return found
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "how", ["hooksPath", *(pytest.param(how, marks=pytest.mark.thorough) for how in ("husky", "own"))]
 )
@@ -126,6 +127,7 @@ def test_init_does_not_propose_one_tool_twice(local):
     assert "lint-staged" not in shown and "as checks:\n  pre-commit\n  commit-msg" in shown
 
 
+@pytest.mark.thorough
 def test_every_commit_passes_the_commit_msg_hook(local):
     install(local, "commit-msg", CONVENTION)
 

@@ -54,6 +54,7 @@ def encrypt(local, *patterns):
     local.commit({"a.secret": f"{SECRET}\n"})
 
 
+@pytest.mark.thorough
 def test_git_crypt_files_are_plain_in_every_tree_and_encrypted_in_every_object(local):
     encrypt(local, "*.secret", "docs/**")
     in_a_job = f"git show HEAD -- a.secret && touch a.secret && git diff --quiet && grep {SECRET} a.secret"
@@ -125,6 +126,7 @@ def add_submodules(local):
     return library, deep
 
 
+@pytest.mark.thorough
 def test_submodules_come_from_the_checkout_when_their_servers_are_gone(local):
     servers = add_submodules(local)
     for server in servers:
@@ -170,6 +172,7 @@ def test_a_submodule_that_a_merge_bumps_stays_bumped_and_is_brought_along(local)
     assert local.git("rev-parse", f"{task.branch}:vendor") == bumped
 
 
+@pytest.mark.thorough
 def test_branches_and_refs_that_are_in_the_way_get_another_name(local):
     local.git("branch", "coda")
     local.git("update-ref", "refs/coda", "HEAD")

@@ -107,6 +107,7 @@ def test_a_change_to_the_dropped_file_blocks_until_a_person_has_moved_it(local, 
     assert_moved(local, local.git("rev-parse", "origin/main"))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("mend", ["verify", pytest.param("follow-up", marks=pytest.mark.thorough)])
 def test_a_finished_task_is_stale_after_a_force_push_until_it_is_moved(local, other, mend):
     local.agents["work"] = writes({"calc.py": FIXED}, {"more.txt": "x"})

@@ -41,6 +41,7 @@ def test_edits_inside_a_submodule_block_the_task_and_survive_a_cancel(local):
     assert (local.repo_state() / "worktrees" / task.id / "vendor/lib.py").read_text() == "new"
 
 
+@pytest.mark.thorough
 def test_a_base_that_was_red_by_accident_excuses_no_later_failure(local):
     up = local.folder / "database-is-up"
     local.repo_settings(checks=[f'test -e "{up}" || ! echo refused && sh check.sh'], fix_rounds=0)
@@ -93,6 +94,7 @@ def test_a_plan_edited_on_its_branch_needs_approval_and_the_commit_is_kept(local
     assert changed(local) == ["calc.py"]
 
 
+@pytest.mark.thorough
 def test_setup_runs_again_for_a_new_dependency_and_only_then_are_its_edits_kept(local):
     local.commit({"package.json": "old\n", "package-lock.json": "stale\n", ".gitignore": "installed\n"})
     local.repo_settings(

@@ -18,6 +18,7 @@ def counting(world, name, command):
     return f'echo "$CODA_TASK_ID $CODA_BASE_SHA" >> "{log}"; {command}', lambda: log.read_text().splitlines()
 
 
+@pytest.mark.thorough
 def test_flaky_and_already_red_checks_cost_no_round_and_both_outputs_are_shown(local):
     red, red_runs = counting(
         local, "red", "echo FAILED test_old; grep -q 'a - b' calc.py || echo FAILED test_new; false"
@@ -63,6 +64,7 @@ def test_checks_take_turns_and_have_a_time_limit(world):
     assert "ran past its limit" in world.until("blocked").block.detail
 
 
+@pytest.mark.thorough
 def test_a_worktree_gets_ignored_files_submodules_and_setup_and_commits_none_of_them(local):
     library = local.make_repo("library", {"lib.txt": "from the submodule\n"})
     local.git("config", "--global", "protocol.file.allow", "always")
@@ -189,6 +191,7 @@ def test_take_pauses_the_agent_and_retry_keeps_the_persons_edits_and_commits(wor
     assert (world.repo / "uncommitted.txt").exists()
 
 
+@pytest.mark.thorough
 def test_clean_removes_merged_branches_even_squashed_and_nothing_unmerged(local):
     tasks = {name: local.adopt("--quick", name=name) for name in ("squashed", "added-to", "unmerged")}
     for task in tasks.values():

@@ -1,5 +1,7 @@
 """A review's buttons, pressed as the page and the API press them."""
 
+import pytest
+
 from codabot.service import choices
 from codabot.service.view import view_of
 from codabot.tasks.records import Finding, Verification
@@ -29,6 +31,7 @@ def test_post_to_the_pull_request_sends_only_the_findings_that_were_shown(local,
     ]
 
 
+@pytest.mark.thorough
 def test_the_api_starts_a_review_and_the_page_shows_it_with_fix_and_review_again(tmp_path):
     with Stage(tmp_path) as s:
         s.git("switch", "-qc", "add")

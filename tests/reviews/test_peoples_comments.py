@@ -33,6 +33,7 @@ def number(local, forge):
     return local.task.delivery.pull_request.number
 
 
+@pytest.mark.thorough
 def test_a_comment_in_the_conversation_is_fixed_noted_and_reaches_the_next_plan(local, forge, number):
     for user, text in (("writer", "LGTM, thanks! :tada:"), ("writer", "/retest"), ("reader", "Add a miner.")):
         forge.comment(number, user, text)

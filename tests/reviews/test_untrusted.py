@@ -51,6 +51,7 @@ def strangers(world, files, name="theirs"):
     return head
 
 
+@pytest.mark.thorough
 def test_its_code_reaches_nothing_that_a_trusted_change_does(local, listener, monkeypatch):
     cache = local.home / "shared-cache"
     cache.mkdir()

@@ -224,6 +224,7 @@ def test_the_macos_profile_puts_inner_rules_last_and_paths_only_in_parameters(tm
     assert "(deny file-write*)" not in guard and "(deny network" not in guard
 
 
+@pytest.mark.thorough
 def test_a_whole_task_is_confined_and_cancel_runs_no_filter(sandboxed, world):
     world.write({".config/coda/.env": "GITHUB_TOKEN=canary-token\n"}, world.home)
     world.repo_settings(

@@ -45,6 +45,7 @@ def test_everyday_git_works_and_stays_in_the_tree(site, level):
     assert [path.name for path in site.tree.parent.iterdir()] == [".lock"]
 
 
+@pytest.mark.thorough
 def test_shallow_sparse_lfs_and_submodules_work_in_a_job(site):
     need("git-lfs")
     library = site.make_repo("library", {"lib.txt": "library\n"})

@@ -10,6 +10,7 @@ from tests.support import answers, fake_agent
 from tests.support.waiting import until
 
 
+@pytest.mark.thorough
 def test_strangers_are_refused_privately_and_racing_clicks_start_one_piece_of_work(world):
     runs, slack = fake_agent.install(world, "done()"), world.slack
     task = world.adopt("--quick")
@@ -40,6 +41,7 @@ def test_strangers_are_refused_privately_and_racing_clicks_start_one_piece_of_wo
     assert slack.refusals == []
 
 
+@pytest.mark.thorough
 def test_requesting_changes_shows_what_changed_and_the_old_approve_is_stale(world):
     revised = answers.plan(steps=["Change the operator in calc.py.", "Add a test for negatives."])
     world.plays["plan"] = lambda turn: next_move([revised if turn.prompts[1:] else answers.plan()], turn)
@@ -68,6 +70,7 @@ def test_requesting_changes_shows_what_changed_and_the_old_approve_is_stale(worl
     assert (world.entries("plan_approved"), slack.pings(STRANGER), slack.refusals) == ([], [], [])
 
 
+@pytest.mark.thorough
 def test_huge_plans_full_of_markup_arrive_whole_and_keep_their_buttons(world):
     slack = world.slack
     steps = [f"Step {n}: <@{STRANGER}> & <!here> {'漢字' * 60} `a<b>`" for n in range(80)]
@@ -96,6 +99,7 @@ def test_huge_plans_full_of_markup_arrive_whole_and_keep_their_buttons(world):
     assert (slack.pings(STRANGER), slack.refusals) == ([], [])
 
 
+@pytest.mark.thorough
 def test_the_verbs_work_in_slack_and_bad_input_says_what_to_do(world):
     fake_agent.install(world, "say('Looking at it'); done()")
     world.commit(

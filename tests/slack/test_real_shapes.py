@@ -13,6 +13,7 @@ from codabot.slack.interaction import Interaction
 from tests.support.waiting import until
 
 
+@pytest.mark.thorough
 def test_a_press_on_a_card_with_replies_is_answered_where_the_card_is(world):
     slack = world.slack
     world.adopt()

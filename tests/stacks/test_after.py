@@ -32,6 +32,7 @@ def test_work_waits_for_its_parent_and_its_diff_review_and_proof_cover_only_its_
     assert "diff --git a/a.txt" not in stacker.runs("review")[0].prompt
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", ["{id}", "{branch}"])
 def test_from_takes_a_tasks_id_or_branch_and_waits_in_the_same_way(stacker, name):
     a = stacker.ask("a")
@@ -51,6 +52,7 @@ def test_planning_waits_for_a_parents_plan(stacker):
     assert stacker.get(b).status == "review"
 
 
+@pytest.mark.thorough
 def test_a_child_of_two_starts_from_both_even_if_one_has_landed(stacker):
     stacker.with_remote()
     a, b = stacker.done("a"), stacker.done("b")
@@ -61,6 +63,7 @@ def test_a_child_of_two_starts_from_both_even_if_one_has_landed(stacker):
     assert stacker.base_files() == ["a.txt", "b.txt", "c.txt"]
 
 
+@pytest.mark.thorough
 def test_parents_that_conflict_block_the_child_before_any_work_and_say_why(stacker):
     stacker.work |= {"a": {"same.txt": "a\n"}, "b": {"same.txt": "b\n"}}
     a, b = stacker.done("a"), stacker.done("b")
@@ -69,6 +72,7 @@ def test_parents_that_conflict_block_the_child_before_any_work_and_say_why(stack
     assert "c" not in stacker.seen
 
 
+@pytest.mark.thorough
 def test_after_a_follow_up_on_the_root_the_whole_chain_moves_and_is_verified_with_no_agent(stacker):
     a = stacker.done("a")
     b = stacker.done("b", a.id)
@@ -88,6 +92,7 @@ def test_after_a_follow_up_on_the_root_the_whole_chain_moves_and_is_verified_wit
     )
 
 
+@pytest.mark.thorough
 def test_a_parents_follow_up_that_breaks_the_child_turns_it_red(stacker):
     a = stacker.done("a")
     b = stacker.done("left", a.id)
@@ -96,6 +101,7 @@ def test_a_parents_follow_up_that_breaks_the_child_turns_it_red(stacker):
     assert stacker.judge(b).verdict == "failed"
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("is_pushed", [False, True])
 def test_after_a_squash_by_hand_the_child_moves_to_the_base_with_a_persons_commit(stacker, is_pushed):
     stacker.with_remote()
@@ -132,6 +138,7 @@ def conflicting_follow_up(stacker):
     return a, b
 
 
+@pytest.mark.thorough
 def test_a_conflict_with_the_parents_new_work_is_settled_by_an_agent_that_has_both_plans(stacker):
     a, b = conflicting_follow_up(stacker)
     stacker.run_queue()
@@ -141,6 +148,7 @@ def test_a_conflict_with_the_parents_new_work_is_settled_by_an_agent_that_has_bo
     assert (stacker.judge(b).verdict, len(stacker.runs("work"))) == ("verified", 4)
 
 
+@pytest.mark.thorough
 def test_verify_runs_no_agent_and_a_cancelled_move_is_not_tried_again(stacker):
     _, b = conflicting_follow_up(stacker)
     stacker.drive(stacker.request_verify(b))
@@ -152,6 +160,7 @@ def test_verify_runs_no_agent_and_a_cancelled_move_is_not_tried_again(stacker):
     assert (stacker.get(b).stack.on, stacker.git("rev-parse", b.branch)) == (b.stack.on, b.change.head)
 
 
+@pytest.mark.thorough
 def test_a_child_that_an_earlier_release_made_from_a_squashed_branch_gets_the_base(stacker):
     stacker.work |= {"a": {"list.txt": LINES}, "b": {"list.txt": LINES.replace("two", "b")}}
     a = stacker.done("a")
@@ -173,6 +182,7 @@ def test_a_child_that_an_earlier_release_made_from_a_squashed_branch_gets_the_ba
     assert (stacker.repo / "list.txt").read_text() == "both\n"
 
 
+@pytest.mark.thorough
 def test_a_child_never_lands_before_its_parent_and_says_so(stacker):
     stacker.with_remote()
     a = stacker.done("a")
@@ -184,6 +194,7 @@ def test_a_child_never_lands_before_its_parent_and_says_so(stacker):
     assert (stacker.states(), stacker.queue_runs) == (["landed"] * 2, 1)
 
 
+@pytest.mark.thorough
 def test_a_refused_parent_keeps_its_child_and_its_code_off_the_base(stacker):
     stacker.with_remote().repo_settings(checks=stacker.service.repo().settings.check_commands, fix_rounds=0)
     a = stacker.done("left")
@@ -194,6 +205,7 @@ def test_a_refused_parent_keeps_its_child_and_its_code_off_the_base(stacker):
     assert stacker.base_files() == ["right.txt"]
 
 
+@pytest.mark.thorough
 def test_a_child_waits_while_its_parent_is_blocked_and_asks_once_that_is_cancelled(stacker):
     first = stacker.done("first")
     stacker.work["a"] = lambda run: answers.work(outcome="stuck")
@@ -219,6 +231,7 @@ def test_a_parent_that_is_merged_but_not_pushed_is_not_silently_missing(stacker)
     assert "origin/main as last fetched doesn't hold" in stacker.done("b", a.id).block.reason
 
 
+@pytest.mark.thorough
 def test_a_leak_that_is_force_pushed_away_leaves_the_whole_stack(stacker):
     stacker.with_remote()
     clean = stacker.git("rev-parse", "main")
@@ -236,12 +249,14 @@ def test_a_leak_that_is_force_pushed_away_leaves_the_whole_stack(stacker):
     assert not stacker.git("log", b.branch, "--", "leak.txt")
 
 
+@pytest.mark.thorough
 def test_a_childs_agents_get_no_guidance_from_its_unlanded_parent(stacker):
     a = stacker.done("a")
     stacker.done("b", a.id, quick=False)
     assert {run.call.base for run in stacker.runs()} == {stacker.git("rev-parse", "main")}
 
 
+@pytest.mark.thorough
 def test_a_task_with_another_base_lands_there_and_so_does_its_child(stacker):
     stacker.with_remote()
     stacker.git("push", "-q", "origin", "main:release")

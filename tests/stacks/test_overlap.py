@@ -28,6 +28,7 @@ def test_a_planner_is_told_of_open_tasks_and_a_card_names_those_with_the_same_fi
     assert "Same files as" in shown and a.id in shown and apart.id not in shown
 
 
+@pytest.mark.thorough
 def test_overlapping_tasks_that_are_to_land_need_no_conflict_round_and_others_do_not_wait(stacker):
     stacker.with_remote()
     tasks, apart = overlapping(stacker, "a", "b", "c"), stacker.ask("apart")
@@ -42,6 +43,7 @@ def test_tasks_that_are_not_to_land_do_not_wait_for_each_other(stacker):
     assert stacker.seen == {"a": [], "b": []}
 
 
+@pytest.mark.thorough
 def test_if_the_earlier_one_is_blocked_the_later_goes_ahead_without_it(stacker):
     stacker.with_remote()
     a, b = overlapping(stacker, "a", "b")
@@ -50,6 +52,7 @@ def test_if_the_earlier_one_is_blocked_the_later_goes_ahead_without_it(stacker):
     assert (stacker.get(a).status, stacker.base_files()) == ("blocked", ["b.txt", "list.txt"])
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("method", ["merge", pytest.param("rebase", marks=pytest.mark.thorough)])
 def test_if_the_earlier_one_is_refused_none_of_it_lands_with_the_later(stacker, method):
     checks = stacker.service.repo().settings.check_commands
@@ -68,6 +71,7 @@ def test_if_the_earlier_one_is_refused_none_of_it_lands_with_the_later(stacker, 
     assert left.id not in stacker.on_base("log", "main")
 
 
+@pytest.mark.thorough
 def test_a_task_never_waits_for_one_that_waits_for_it(stacker):
     stacker.with_remote()
     (a,) = overlapping(stacker, "a")

@@ -69,6 +69,7 @@ def test_an_invalid_split_goes_back_to_the_planner(stacker, parts, fault):
     assert (whole.status, len(whole.plan.parts)) == ("review", 4)
 
 
+@pytest.mark.thorough
 def test_request_changes_reshapes_the_parts_and_the_approval_covers_only_those(stacker):
     stacker.plans["feature"] = lambda run: {"parts": DIAMOND if run.number == 1 else [part("a"), part("b")]}
     first = stacker.ask("feature")
@@ -79,6 +80,7 @@ def test_request_changes_reshapes_the_parts_and_the_approval_covers_only_those(s
     assert stacker.row(first)["verdict"] == "verified"
 
 
+@pytest.mark.thorough
 def test_a_p1_in_the_last_review_is_fixed_on_top_of_the_parts(stacker):
     stacker.with_remote()
     stacker.agents["review"] = lambda run: (
@@ -90,6 +92,7 @@ def test_a_p1_in_the_last_review_is_fixed_on_top_of_the_parts(stacker):
     assert stacker.base_files() == ["a.txt", "b.txt", "feature.txt"]
 
 
+@pytest.mark.thorough
 def test_parts_that_conflict_are_put_in_order_and_settled_once(stacker):
     stacker.with_remote()
     stacker.work["a"] = {"list.txt": "a\n"}
@@ -100,6 +103,7 @@ def test_parts_that_conflict_are_put_in_order_and_settled_once(stacker):
     assert len(stacker.runs("work")) == 3
 
 
+@pytest.mark.thorough
 def test_a_blocked_part_holds_the_whole_and_a_retry_takes_all_to_the_end(stacker):
     stacker.work["left1"] = lambda run: answers.work(outcome="stuck")
     whole = whole_of(stacker)
@@ -114,6 +118,7 @@ def test_a_blocked_part_holds_the_whole_and_a_retry_takes_all_to_the_end(stacker
     assert stacker.own_files(whole) == ALL
 
 
+@pytest.mark.thorough
 def test_cancelling_the_whole_cancels_its_open_parts_and_keeps_the_finished(stacker):
     stacker.work["left1"] = lambda run: answers.work(outcome="stuck")
     whole = whole_of(stacker)
@@ -123,6 +128,7 @@ def test_cancelling_the_whole_cancels_its_open_parts_and_keeps_the_finished(stac
     assert statuses == ["completed", "cancelled", "completed", "cancelled"]
 
 
+@pytest.mark.thorough
 def test_a_cancelled_part_makes_one_task_ask_and_the_rest_can_go_on_without_it(stacker):
     stacker.work["b"] = lambda run: answers.work(outcome="stuck")
     whole = whole_of(stacker, [part("a"), part("b")], quick=False)
@@ -134,6 +140,7 @@ def test_a_cancelled_part_makes_one_task_ask_and_the_rest_can_go_on_without_it(s
     assert f"go on without {stacker.named('b').id}" in stacker.runs("review")[-1].prompt
 
 
+@pytest.mark.thorough
 def test_what_is_said_to_the_whole_reaches_its_parts_and_its_own_work(stacker):
     whole = whole_of(stacker, [part("a"), part("b", 1)])
     stacker.drive(stacker.act(whole).approve())
@@ -153,6 +160,7 @@ def test_a_part_that_a_person_let_through_with_a_failed_check_keeps_the_whole_fr
     assert "Part 1 is not ready" in row["why"]
 
 
+@pytest.mark.thorough
 def test_the_parts_leave_the_queue_with_their_whole(stacker):
     stacker.with_remote()
     whole = whole_of(stacker, [part("a"), part("b", 1)])
@@ -162,6 +170,7 @@ def test_the_parts_leave_the_queue_with_their_whole(stacker):
     assert (stacker.states(), stacker.base_files()) == ([None] * 3, [])
 
 
+@pytest.mark.thorough
 def test_the_whole_and_its_parts_have_one_budget(stacker, monkeypatch):
     def costly(run, answer):
         *lines, last = scripted._codex_output(run, answer)

@@ -61,6 +61,7 @@ def evening(stacker, dice, count):
     return kinds
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_base_stays_green_and_each_task_lands_once_after_its_parents_or_says_why(stacker, seed):
     dice = random.Random(seed)

@@ -213,6 +213,7 @@ def test_cancel_during_a_follow_up_cancels_only_that(surfaces):
         seen_before_it_began.cancel()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("answer", "told"), [("task", "It is now on for this task"), ("deny", "was denied")])
 def test_a_request_for_the_network_is_worded_as_one(surfaces, answer, told):
     s = surfaces
@@ -230,6 +231,7 @@ def test_a_request_for_the_network_is_worded_as_one(surfaces, answer, told):
     )
 
 
+@pytest.mark.thorough
 def test_messages_in_one_thread_are_handled_in_order_while_other_threads_go_on(surfaces, monkeypatch):
     s, go_on, gather = surfaces, threading.Event(), thread_context.gather
 

@@ -3,6 +3,8 @@
 import re
 from datetime import timedelta
 
+import pytest
+
 from codabot.demo.slack import COLLEAGUE, OWNER, Message
 from codabot.service.view import view_of
 from codabot.tasks.basics import utcnow
@@ -29,6 +31,7 @@ def pressable(blocks):
     return set(re.findall(r'\["([^"]+)", "(?!say")(\w+)", \d', str(blocks[start:end])))
 
 
+@pytest.mark.thorough
 def test_home_status_the_digest_the_morning_and_the_board_list_the_same(surfaces):
     s = surfaces
     s.listen()
@@ -65,6 +68,7 @@ def test_home_status_the_digest_the_morning_and_the_board_list_the_same(surfaces
     assert {c.name for _, c in expected} - unread <= set(re.findall(r'name="choice" value="(\w+)"', board))
 
 
+@pytest.mark.thorough
 def test_a_button_under_status_works_and_is_answered_and_others_tasks_are_apart(surfaces):
     s = surfaces
     s.settings(slack={"owner": OWNER, "allowed_users": [COLLEAGUE]})

@@ -25,6 +25,7 @@ def on_board(s, task):
     return lambda: s.http.post("/ui/landing", data={"shown": shown}).raise_for_status()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "draw",
     [
@@ -50,6 +51,7 @@ def test_land_all_takes_only_the_tasks_and_commits_that_it_showed(surfaces, draw
     assert [s.repo.tasks.get(task.id).delivery.landing for task in (moved, unverified, later)] == [None] * 3
 
 
+@pytest.mark.thorough
 def test_slack_takes_several_ids_and_only_from_an_approver(surfaces):
     s = surfaces
     s.listen()
@@ -78,6 +80,7 @@ def test_the_api_lands_what_it_listed_as_ready(surfaces):
     assert (places, now["ready"]) == ([(tasks[0].id, "queued", 1), (tasks[1].id, "queued", 2)], [])
 
 
+@pytest.mark.thorough
 def test_a_conflict_a_place_in_the_queue_and_a_refusal_read_the_same_everywhere(surfaces):
     s = surfaces
     first, task = s.queued(), s.record(s.completed(), "conflicts_changed", files=["calc.py"])
@@ -97,6 +100,7 @@ def test_a_conflict_a_place_in_the_queue_and_a_refusal_read_the_same_everywhere(
     assert "Waiting for you (1)" in s.home().content and "Land" in s.home().buttons
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("focused", [False, True])
 def test_one_message_reports_a_batch(surfaces, focused):
     s, now = surfaces, utcnow()

@@ -91,6 +91,7 @@ def test_only_a_verified_change_with_no_open_p1_is_green(surfaces, stage, verdic
         assert keys.items() <= row.items()
 
 
+@pytest.mark.thorough
 def test_a_conflicting_pull_request_waits_for_you_everywhere_with_fix_and_a_link(surfaces):
     s = surfaces
     s.now = utcnow() - timedelta(days=40)
@@ -106,6 +107,7 @@ def test_a_conflicting_pull_request_waits_for_you_everywhere_with_fix_and_a_link
     assert s.http.get(f"/api/tasks/{task.id}").json()["waits"]
 
 
+@pytest.mark.thorough
 def test_proof_a_missing_sandbox_and_kept_work_are_shown(surfaces):
     s = surfaces
     task = s.completed(proof="passes_without", unconfined="bwrap is not installed.")
@@ -116,6 +118,7 @@ def test_proof_a_missing_sandbox_and_kept_work_are_shown(surfaces):
     assert json.loads(s.cli("status", "--json"))[0]["proof"] == "passes_without"
 
 
+@pytest.mark.thorough
 def test_the_card_and_the_thread_follow_a_branch_that_goes_stale_and_is_verified_again(surfaces):
     s = surfaces
     s.connect()
@@ -141,6 +144,7 @@ def test_the_card_and_the_thread_follow_a_branch_that_goes_stale_and_is_verified
     s.replies(task, "Your edits are kept.")
 
 
+@pytest.mark.thorough
 def test_a_damaged_journal_is_named_and_the_rest_go_on(surfaces):
     s = surfaces
     s.connect()
@@ -208,6 +212,7 @@ def test_artifacts_and_changed_images_are_served_only_as_inert_files(surfaces):
     assert {s.http.get(s.page(task, address)).status_code for address in refused} == {404}
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("fault", ["none", "the reply is lost", "Slack fails", "no scope"])
 def test_the_thread_gets_before_and_after_once(surfaces, fault):
     s, slack = surfaces, surfaces.slack

@@ -32,6 +32,7 @@ def link_in_plan(world, task):
     return document.parse("plan.md", text).meta["tracker"]
 
 
+@pytest.mark.thorough
 def test_from_issue_to_plan_to_done(world, site):
     row = site.open("add() subtracts", "2 + 2 gives 0. <!channel>")
     site.say(row, "It began on Tuesday.")

@@ -57,6 +57,7 @@ def test_empty_and_unrelated_files_are_reported(run, home):
     assert run.json("list") == []
 
 
+@pytest.mark.thorough
 def test_a_50_mb_line_is_archived_whole_and_searchable_at_both_ends(run, home):
     huge = tool("Bash", {"command": "cat log"}, "opening " + "x" * 50_000_000 + " closing")
     path = write(claude_file(), [*huge, prompt("afterwards")])

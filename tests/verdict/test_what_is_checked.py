@@ -56,6 +56,7 @@ def test_a_check_cannot_pass_on_a_file_that_is_only_in_the_agents_worktree(local
     assert (local.worktree() / helper).exists()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("how", ["clean", "switch to none", "switch to older"])
 def test_a_task_keeps_its_checks_when_the_checkout_loses_them(local, how):
     if how != "clean":
@@ -151,6 +152,7 @@ def test_a_commit_or_new_checks_make_it_stale_and_verify_renews_it_with_no_agent
     )
 
 
+@pytest.mark.thorough
 def test_setup_runs_again_only_for_what_it_read_and_no_check_taints_the_next_task(local):
     local.commit({"deps.txt": "one\n", ".gitignore": "out\n"})
     local.repo_settings(

@@ -1,6 +1,8 @@
 import json
 from datetime import timedelta
 
+import pytest
+
 from codabot.tasks.basics import Usage, utcnow
 from codabot.tasks.records import Block, Finding, PullRequest
 from tests.transcripts.samples import A, prompt, reply, tool
@@ -19,6 +21,7 @@ def events_of(response):
             yield fields.get("id"), json.loads(fields.pop("data"))
 
 
+@pytest.mark.thorough
 def test_a_decision_counts_only_for_the_plan_that_was_seen(stage):
     made = stage.http.post("/api/tasks", json={"text": "Make add() add"})
     assert (made.status_code, made.json()["phase"]) == (201, "Planning")
@@ -53,6 +56,7 @@ def test_a_decision_counts_only_for_the_plan_that_was_seen(stage):
     assert [plan["revision"] for plan in stage.http.get("/api/tasks/add/revisions").json()["items"]] == [1, 2]
 
 
+@pytest.mark.thorough
 def test_bad_requests_say_what_to_do(stage):
     def post(**given):
         answer = stage.http.post("/api/tasks", headers={"Content-Type": "application/json"}, **given)
@@ -182,6 +186,7 @@ def test_a_long_session_is_read_a_page_at_a_time(stage):
     assert "Turns 8,001–8,200 of 10,000" in page
 
 
+@pytest.mark.thorough
 def test_secrets_are_redacted_everywhere(stage):
     stage.commit({NOTE: f"---\ntitle: Signs {KEY}\nsource: {KEY}\n---\nUse {KEY}"})
     stage.repo.index.refresh()

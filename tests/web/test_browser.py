@@ -1,5 +1,6 @@
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from codabot.demo.model_server import Shell, WriteFile
@@ -12,6 +13,7 @@ from tests.web.conftest import press
 MARKUP = '"><img src=x onerror=alert(1)><script>alert(2)</script>{{7*7}}'
 
 
+@pytest.mark.thorough
 def test_a_task_goes_from_request_to_completed_while_its_card_follows(world, tab):
     working = Hold(Shell("cat calc.py"), WriteFile("calc.py", FIXED), answers.work())
     world.plays["work"] = working

@@ -57,6 +57,7 @@ def test_a_merged_change_is_read_from_the_base_once_its_branch_is_pruned(local, 
     ]
 
 
+@pytest.mark.thorough
 def test_a_change_that_is_gone_says_so(local):
     local.plan()
     task = local.approve()

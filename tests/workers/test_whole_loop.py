@@ -1,5 +1,7 @@
 """The Slack loop on two workers, with both real CLIs, through the loss of a worker and of the coordinator."""
 
+import pytest
+
 from codabot.demo.model_server import WriteFile
 from tests.support import answers
 from tests.support.temporal import Fleet
@@ -9,6 +11,7 @@ from tests.support.world import FIXED, Hold
 NOTE = "docs/solutions/logic-errors/sign-errors-hide-in-arithmetic-helpers.md"
 
 
+@pytest.mark.thorough
 def test_a_killed_worker_and_a_restarted_coordinator_end_in_one_correct_branch(world, temporal):
     fleet = Fleet(world, temporal, lost_after="6s")
     workers = fleet.start("ash", "elm")
