@@ -273,6 +273,7 @@ def test_a_run_outlives_a_killed_bot_and_can_be_steered_and_cancelled(world, age
     assert world.task.status == "cancelled"
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("step", STEPS)
 def test_secrets_cant_be_read_by_any_tool(machine, name, step):
     home = machine.home

@@ -145,6 +145,7 @@ def test_a_merge_keeps_to_the_protection_the_pinned_head_and_the_allowed_methods
     assert not merges(pull)
 
 
+@pytest.mark.thorough
 def test_a_pull_request_is_retargeted_and_found_among_many_even_once_closed(server, forge, pull):
     for name in ("one", "two", "three"):
         server.commit(f"stack/{name}", {name: "new\n"})

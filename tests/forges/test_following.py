@@ -109,6 +109,7 @@ def test_it_fixes_by_itself_for_the_set_rounds_once_ci_has_ended(world, github, 
     assert (polled.poll().trouble, polled.task.status) == ("CI failed: tests.", "completed")
 
 
+@pytest.mark.thorough
 def test_a_token_that_may_not_read_checks_still_sees_the_rest(github, polled, task):
     refusal = Failure(403, "Resource not accessible by personal access token").response
     github.fault = lambda request: refusal if request.path.endswith("check-runs") else None
@@ -120,6 +121,7 @@ def test_a_token_that_may_not_read_checks_still_sees_the_rest(github, polled, ta
     assert polled.click("Fix").delivery.merge_base
 
 
+@pytest.mark.thorough
 def test_a_merge_clears_the_branch_away_even_if_git_told_of_it_first(github, polled, task):
     github.commit(task.branch, {"theirs.py": "theirs\n"})
     github.merge()
@@ -131,6 +133,7 @@ def test_a_merge_clears_the_branch_away_even_if_git_told_of_it_first(github, pol
     assert len(github.calls) == calls
 
 
+@pytest.mark.thorough
 def test_a_follow_up_that_misses_the_merge_is_kept_and_not_pushed(world, github, polled, task):
     github.check("tests", "failure", "FAILED")
     polled.poll()
@@ -197,6 +200,7 @@ def test_after_a_cancelled_follow_up_it_is_followed_again_and_nothing_is_pushed_
     assert polled.poll().state == "merged"
 
 
+@pytest.mark.thorough
 def test_a_failure_that_passed_in_another_suite_is_green_and_pays_for_no_round(world, github, polled, task):
     world.repo_settings(pull_request=True, auto_fix_rounds=1)
     github.check("tests", "failure", "FAILED")

@@ -50,6 +50,7 @@ def examine(codabot, monkeypatch):
     return lambda *arguments, code=None: by_subject(codabot("doctor", "--json", *arguments, code=code))
 
 
+@pytest.mark.thorough
 def test_a_healthy_install(codabot, model, slack, config, make_repo, monkeypatch, home):
     use(monkeypatch, slack.environment)
     (config / "config.yaml").write_text(f"slack: {{owner: {OWNER}}}\n")

@@ -82,6 +82,7 @@ def test_in_a_terminal_tokens_are_hidden_and_only_the_code_makes_an_owner(slack,
 
 @pytest.mark.usefixtures("bot_running")
 class TestBesideARunningBot:
+    @pytest.mark.thorough
     def test_hand_written_and_linked_files_keep_their_content(self, codabot, slack, config, tmp_path):
         settings = f"# mine\nslack:\n  allowed_users: [{COLLEAGUE}]  # a friend\n"
         for name, text in {"config.yaml": settings, ".env": "# keys\nGITHUB_TOKEN=abc\n"}.items():
@@ -97,6 +98,7 @@ class TestBesideARunningBot:
         assert "manifest_json" not in codabot("setup", typed=["", ""])
         assert [path.read_bytes() for path in sorted(config.iterdir())] == before
 
+    @pytest.mark.thorough
     def test_mistakes_are_named_and_asked_again(self, codabot, slack, config):
         typed = ["x" * 36, "ok", "/a b", "", "xoxp-a-user-token", "xoxb-0-revoked-one"]
         typed += [f"SLACK_APP_TOKEN='{APP_TOKEN}'", APP_TOKEN, BOT_TOKEN, "nobody", "U0CODABOT", "owner"]
@@ -113,11 +115,13 @@ class TestBesideARunningBot:
         assert "Nobody is called nobody" in output and "is a bot" in output
         assert secrets.read_env_file(config / ".env") == slack.environment
 
+    @pytest.mark.thorough
     def test_swapped_tokens_in_the_file_are_put_right(self, codabot, slack, config):
         (config / ".env").write_text(f"SLACK_BOT_TOKEN={APP_TOKEN}\nSLACK_APP_TOKEN={BOT_TOKEN}\n")
         assert "swapped" in codabot("setup", typed=["y", OWNER])
         assert secrets.read_env_file(config / ".env") == slack.environment
 
+    @pytest.mark.thorough
     def test_a_name_that_a_stranger_also_took_finds_nobody(self, codabot, slack, config):
         slack.users[STRANGER].name = "Owner"
         output = codabot("setup", typed=[*USUAL, "owner"], code=1)
@@ -125,6 +129,7 @@ class TestBesideARunningBot:
         assert saved(config).owner is None
         assert secrets.read_env_file(config / ".env") == slack.environment
 
+    @pytest.mark.thorough
     def test_missing_scopes_and_a_shadowing_variable_are_told(self, codabot, slack, monkeypatch):
         slack.scopes = slack.scopes - {"im:write"}
         monkeypatch.setenv("SLACK_BOT_TOKEN", "xoxb-0-an-older-one")

@@ -131,6 +131,7 @@ def test_a_land_button_lands_only_what_it_showed(lander):
     assert "Approve and land" in labels(lander, lander.adopt(name="c"))
 
 
+@pytest.mark.thorough
 def test_a_terminal_asks_before_it_lands_what_is_not_ready(lander):
     task = lander.finished("a", {"a.txt": "x\n"})
     lander.repo_settings(checks=[CHECK, "true"])

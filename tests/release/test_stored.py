@@ -82,6 +82,7 @@ def journals(world):
     return {path.name: path.read_bytes() for path in (world.repo_state() / "journals").iterdir()}
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("cache", ["kept", "deleted"])
 def test_tasks_events_and_runs_read_as_they_did_and_no_journal_is_rewritten(world, cache):
     before, old_tables = journals(world), tables(world)

@@ -50,6 +50,7 @@ def rename_to_trunk(local, other):
     return trunk
 
 
+@pytest.mark.thorough
 def test_tasks_and_doctor_follow_a_default_branch_that_was_renamed(local, other):
     task = local.adopt("--quick")
     trunk = rename_to_trunk(local, other)
@@ -63,6 +64,7 @@ def test_tasks_and_doctor_follow_a_default_branch_that_was_renamed(local, other)
     assert "`main` was deleted on origin, whose default is `trunk`" in local.adopt(name="named").block.reason
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("during", ["work", pytest.param("compound", marks=pytest.mark.thorough)])
 def test_a_force_push_moves_a_running_task_with_a_persons_commit_and_checks_it_again(local, other, during):
     agent, new_base = local.agents[during], []

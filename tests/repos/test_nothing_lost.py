@@ -68,6 +68,7 @@ def test_ordinary_values_in_a_copied_env_file_are_not_redacted(local):
     assert local.plan().plan.summary == "Run file-uploader on localhost with [redacted] and [redacted]."
 
 
+@pytest.mark.thorough
 def test_a_check_cannot_approve_another_task_even_with_no_sandbox(local):
     local.settings(sandbox="off")
     waiting = local.adopt(name="waiting")
@@ -108,6 +109,7 @@ def test_setup_runs_again_for_a_new_dependency_and_only_then_are_its_edits_kept(
     assert (changed(local), local.task.review.rounds) == (["calc.py", "package-lock.json", "package.json"], 0)
 
 
+@pytest.mark.thorough
 def test_a_file_that_a_check_left_is_committed_once_the_agent_writes_it(local):
     local.repo_settings(
         checks=["touch snapshot.txt litter.txt; grep -q 'a - b' calc.py || test -s snapshot.txt"]

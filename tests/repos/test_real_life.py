@@ -99,6 +99,7 @@ def test_a_worktree_gets_ignored_files_submodules_and_setup_and_commits_none_of_
     assert "correct-horse-battery" not in log
 
 
+@pytest.mark.thorough
 def test_lfs_files_are_real_in_the_worktree(local):
     need("git-lfs")
     local.git("lfs", "install", "--skip-smudge")

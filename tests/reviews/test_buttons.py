@@ -10,6 +10,7 @@ from tests.support import answers
 from tests.web.stage import Stage
 
 
+@pytest.mark.thorough
 @ON_GITHUB
 def test_post_to_the_pull_request_sends_only_the_findings_that_were_shown(local, forge):
     def press(seen, name):

@@ -161,6 +161,7 @@ def test_strict_checks_that_share_the_lock_use_one_port_at_once_and_an_exclusive
     assert [ended.ok for ended in (alone.exit, *(run.result() for run in runs))] == [True] * 3
 
 
+@pytest.mark.thorough
 @LEVELS
 def test_exit_codes_signals_and_time_limits_pass_through(sandboxed, level):
     site = sandboxed

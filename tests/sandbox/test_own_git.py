@@ -56,6 +56,7 @@ def use_every_method(site):
         assert not site.canary.exists(), step
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("path", "script"),
     [
@@ -74,6 +75,7 @@ def test_a_repo_in_the_tree_is_reported_and_its_programs_never_run(nested, path,
     use_every_method(nested)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("key", "value"),
     [("update", "!touch {}"), ("url", "ext::touch {}"), ("url", "ssh://-oProxyCommand=touch {}/x")],
@@ -86,6 +88,7 @@ def test_gitmodules_runs_nothing(nested, key, value):
     use_every_method(nested)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("script", "found"),
     [

@@ -71,6 +71,7 @@ def test_the_pointer_is_put_back_whatever_the_run_left(site, damage):
     assert (site.tree / ".git").read_text() == pointer
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("how", ["stopped", "lost"])
 def test_the_pointer_is_put_back_after_a_stop_or_a_killed_supervisor(site, how):
     site.open()

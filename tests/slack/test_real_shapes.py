@@ -28,6 +28,7 @@ def test_a_press_on_a_card_with_replies_is_answered_where_the_card_is(world):
     assert world.whisper("aren't allowed").thread_ts is None
 
 
+@pytest.mark.thorough
 def test_a_mention_counts_once_in_a_group_dm_or_when_an_edit_adds_it(world):
     slack = world.slack
     slack.channels["C0GROUP"] = Channel("C0GROUP", "mpdm-a--b-1", {OWNER, COLLEAGUE, BOT_USER}, private=True)

@@ -223,6 +223,7 @@ def test_a_child_waits_while_its_parent_is_blocked_and_asks_once_that_is_cancell
     assert (stacker.get(b).status, stacker.seen["b"]) == ("completed", ["first.txt"])
 
 
+@pytest.mark.thorough
 def test_a_parent_that_is_merged_but_not_pushed_is_not_silently_missing(stacker):
     stacker.with_remote()
     a = stacker.done("a")

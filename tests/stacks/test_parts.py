@@ -149,6 +149,7 @@ def test_what_is_said_to_the_whole_reaches_its_parts_and_its_own_work(stacker):
     assert ["Use tabs" in run.prompt for run in stacker.runs("work")] == [True] * 3
 
 
+@pytest.mark.thorough
 def test_a_part_that_a_person_let_through_with_a_failed_check_keeps_the_whole_from_landing(stacker):
     stacker.with_remote().repo_settings(checks=["! grep -r --include='*.txt' BUG ."], fix_rounds=0)
     stacker.work |= {"a": {"a.txt": "BUG"}, "b": {"a.txt": "mended"}}

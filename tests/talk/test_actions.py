@@ -157,6 +157,7 @@ def test_every_action_has_a_verb_a_command_and_a_case_above():
         assert command_for(action.verb) and (action.selector in flags or not action.selector.startswith("--"))
 
 
+@pytest.mark.thorough
 def test_a_command_that_names_no_one_action_says_what_it_takes(surfaces):
     s = surfaces
     assert "exactly one of `--coda` or `--tracker`" in s.cli("keep", s.in_conflict().id, ok=False)
@@ -168,6 +169,7 @@ def test_a_command_that_names_no_one_action_says_what_it_takes(surfaces):
     assert [conversation.is_command(*text.split(maxsplit=1)) for text in said] == [False, False, True, True]
 
 
+@pytest.mark.thorough
 def test_plan_this_makes_one_task_despite_a_full_queue_a_crash_and_a_double_click(surfaces, monkeypatch):
     s = surfaces
 
@@ -197,6 +199,7 @@ def test_plan_this_makes_one_task_despite_a_full_queue_a_crash_and_a_double_clic
     assert len(plans()) == 2
 
 
+@pytest.mark.thorough
 def test_cancel_during_a_follow_up_cancels_only_that(surfaces):
     s = surfaces
     done = s.completed(findings=FINDINGS)

@@ -64,6 +64,7 @@ def with_a_later_commit(s):
     return task
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("stage", "verdict", "words"),
     [

@@ -77,6 +77,7 @@ def test_a_plan_in_parts_has_one_card_one_thread_and_one_report(chat):
     ]
 
 
+@pytest.mark.thorough
 def test_parts_that_wait_for_their_one_budget_ask_once_and_a_question_stops_none(chat):
     card = chat.feature([part("a"), part("b")])
     chat.press(card, "Approve")
@@ -92,6 +93,7 @@ def test_parts_that_wait_for_their_one_budget_ask_once_and_a_question_stops_none
     assert sum("Go on" in message.buttons for message in chat.slack.replies(card)) == 1
 
 
+@pytest.mark.thorough
 def test_a_pasted_list_makes_a_card_each_and_approve_all_takes_only_what_it_showed(chat):
     told = chat.answer_to(lambda: chat.mention("• one\n• two\n• three"))
     assert "Started 3 tasks" in told.content and "put a sentence before it" in told.content

@@ -84,6 +84,7 @@ def test_claude_without_a_sandbox_runs_only_what_a_person_allowed(world, request
     assert task.usage.tokens == requests.tokens, "five runs of one session are counted once"
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("command", "shown"),
     [

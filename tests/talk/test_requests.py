@@ -44,6 +44,7 @@ def test_a_command_is_that_command_however_it_is_decorated(surfaces):
     assert len(s.http.get("/api/tasks").json()["items"]) == 1
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("typed", "meant"),
     [
@@ -68,6 +69,7 @@ def test_options_lose_their_formatting_and_sentences_keep_theirs(typed, meant):
     assert meant.items() <= commands.parse(VERBS[name], rest).items()
 
 
+@pytest.mark.thorough
 def test_a_mention_is_a_command_only_if_it_reads_as_one():
     are = [
         "approve login --land",
@@ -86,6 +88,7 @@ def test_a_mention_is_a_command_only_if_it_reads_as_one():
     assert found == [True] * len(are) + [False] * len(are_not)
 
 
+@pytest.mark.thorough
 def test_a_formatted_verb_in_a_thread_is_for_that_task_unless_it_is_a_question(chat):
     card, task = chat.planned(), chat.task
     for text in ("approve?", "*cancel?*", f"approve {task.id}?"):
@@ -95,6 +98,7 @@ def test_a_formatted_verb_in_a_thread_is_for_that_task_unless_it_is_a_question(c
     assert (chat.get(task).status, chat.get(task).delivery.land_when_done) == ("approved", True)
 
 
+@pytest.mark.thorough
 def test_a_forwarded_alert_is_quoted_with_its_files_and_needs_no_comment(chat):
     slack = chat.slack
     alert = slack.write("Checkout is down", RANDOM, None, {"trace.log": "KeyError"}, COLLEAGUE)
@@ -118,6 +122,7 @@ def test_a_forwarded_alert_is_quoted_with_its_files_and_needs_no_comment(chat):
     )
 
 
+@pytest.mark.thorough
 def test_it_says_which_file_or_thread_it_could_not_read(chat):
     slack = chat.slack
     files = {"secret.png": b"1", "partner.png": b"22", "page.html": "<html>", "big.mov": b"0" * 10_000_001}
@@ -136,6 +141,7 @@ def test_it_says_which_file_or_thread_it_could_not_read(chat):
     assert "colleague: Same here" in until(lambda: chat.tasks()[1:], "the second task")[0].context
 
 
+@pytest.mark.thorough
 def test_an_agent_gets_names_and_a_plans_links_can_be_tapped(chat):
     goal = "Follow [the docs](https://example.com/a?b=1&c=2) (see https://example.com/x_(y)). Not `https://a.test`."
     chat.agents["plan"] = answers.plan(
@@ -157,6 +163,7 @@ def test_an_agent_gets_names_and_a_plans_links_can_be_tapped(chat):
     assert "<https://example.com/x_(y)>" in str(chat.card("Approve").blocks)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("channel", [RANDOM, PRIVATE])
 def test_where_the_bot_is_no_member_it_says_where_the_card_went(chat, channel):
     chat.slack.slash("plan in the open")
@@ -166,6 +173,7 @@ def test_where_the_bot_is_no_member_it_says_where_the_card_went(chat, channel):
     assert f"<{chat.task.card.url}|your DM" in told.content and len(chat.slack.ephemerals) == 1
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("way", ["slash", "mention"])
 def test_base_is_an_option_and_any_other_word_with_dashes_stays_text(chat, way):
     send = getattr(chat.slack, way)
@@ -183,6 +191,7 @@ def test_base_is_an_option_and_any_other_word_with_dashes_stays_text(chat, way):
     )
 
 
+@pytest.mark.thorough
 def test_a_mention_that_asks_for_a_review_reaches_that_verb_with_its_thread(chat, monkeypatch):
     link, asked = "https://forge.example/acme/shop/pull/7", []
 

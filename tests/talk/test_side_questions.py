@@ -36,6 +36,7 @@ MEANINGS = {
 }  # fmt: skip
 
 
+@pytest.mark.thorough
 def test_what_messages_are_taken_to_mean():
     wrong = {
         text: intent.of(text)
@@ -46,6 +47,7 @@ def test_what_messages_are_taken_to_mean():
     assert wrong == {}
 
 
+@pytest.mark.thorough
 def test_a_question_under_a_finished_task_is_answered_from_its_branch_and_changes_nothing(chat):
     card, task, seen = chat.finished(), chat.task, []
     runs = len(chat.runs())
@@ -78,6 +80,7 @@ def test_a_question_under_a_finished_task_is_answered_from_its_branch_and_change
     assert (reply.buttons, chat.slack.refusals) == (["Make it a change request"], [])
 
 
+@pytest.mark.thorough
 def test_a_question_under_a_plan_is_answered_and_one_tap_makes_it_a_revision(chat):
     card, task = chat.planned(), chat.task
     chat.mention("what about floats?", thread=card, files={"case.txt": "0.1 + 0.2"})
@@ -93,6 +96,7 @@ def test_a_question_under_a_plan_is_answered_and_one_tap_makes_it_a_revision(cha
     assert len(chat.entries("changes_requested", 0)) == 1
 
 
+@pytest.mark.thorough
 def test_assent_to_a_plan_starts_no_run_and_offers_approve_for_that_revision(chat):
     card, task = chat.planned(), chat.task
     offer = chat.answer_to(lambda: chat.mention("lgtm, go ahead", thread=card))
@@ -110,6 +114,7 @@ def test_assent_to_a_plan_starts_no_run_and_offers_approve_for_that_revision(cha
     assert chat.task.steering == []
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("said_since", [False, True])
 def test_one_tap_turns_a_follow_up_into_a_question_and_loses_nothing_said_since(chat, said_since):
     card, task = chat.finished(), chat.task
@@ -130,6 +135,7 @@ def test_one_tap_turns_a_follow_up_into_a_question_and_loses_nothing_said_since(
         assert len(chat.runs("work")) == 1 and "as it was" in told.content
 
 
+@pytest.mark.thorough
 def test_a_question_needs_no_approver_and_under_a_landed_task_makes_no_plan(chat):
     card, task = chat.finished(), chat.task
     chat.settings(slack={"approvers": [OWNER]})
@@ -148,6 +154,7 @@ def test_a_question_needs_no_approver_and_under_a_landed_task_makes_no_plan(chat
     assert (made.kind, made.request, task.id in made.context) == ("change", "why plus?", True)
 
 
+@pytest.mark.thorough
 def test_yes_to_a_request_for_permission_neither_allows_nor_denies_it(surfaces):
     s = surfaces
     s.connect()

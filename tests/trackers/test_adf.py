@@ -40,11 +40,13 @@ def node(kind, *content, **attrs):
     return {"type": kind, "content": list(content), "attrs": attrs}
 
 
+@pytest.mark.thorough
 def test_a_plan_goes_there_and_back_unchanged():
     assert not adf_problems(to_adf(PLAN))
     assert to_markdown(to_adf(PLAN)) == PLAN
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("markdown", "back"),
     [
@@ -64,6 +66,7 @@ def test_what_adf_cannot_hold_keeps_its_words(markdown, back):
     assert to_markdown(to_adf(markdown)) == back
 
 
+@pytest.mark.thorough
 def test_any_markdown_is_valid_adf_and_loses_no_word():
     pieces = [
         "\n",

@@ -78,6 +78,7 @@ def test_the_hook_never_fails(run):
     assert fire("Stop", b"{}") == (b"", b"", 0)
 
 
+@pytest.mark.thorough
 def test_the_hook_never_blocks(run):
     run("install")
     with start("Stop") as child:  # its stdin stays open

@@ -12,6 +12,7 @@ REAL = "grep -q 'a + b' calc.py || ! echo FAILED: add subtracts\n"
 RUST = "fn add() {}\n#[cfg(test)]\nmod tests {}\n"
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("files", "settings", "proof", "told"),
     [

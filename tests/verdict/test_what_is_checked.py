@@ -123,6 +123,7 @@ def test_only_passing_checks_make_a_task_verified(local, checks, work, verdict):
     assert row(local) == ("completed", verdict)
 
 
+@pytest.mark.thorough
 def test_a_commit_or_new_checks_make_it_stale_and_verify_renews_it_with_no_agent(local):
     task = local.approve(local.adopt())
     runs, note = len(local.runs()), task.lesson.note.path
@@ -212,6 +213,7 @@ def test_the_card_says_when_the_checks_ran_with_no_sandbox(local):
     assert "no sandbox" in local.cli("status", task.id).stdout
 
 
+@pytest.mark.thorough
 def test_a_setup_that_installs_outside_the_tree_runs_again_after_another_trees_has(local):
     installed = local.folder / "installed.py"
     local.repo_settings(

@@ -120,6 +120,7 @@ def test_the_page_equals_transcripts_usage_on_each_local_day(zone, stage, visit,
     expect(tab.locator("#by-agent .sum")).to_contain_text("8,898")
 
 
+@pytest.mark.thorough
 def test_the_command_and_the_api_equal_transcripts_usage(stage):
     fill(stage)
 

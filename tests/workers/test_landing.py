@@ -1,5 +1,7 @@
 """A plan in parts and the landing queue, with every agent run and check on a worker."""
 
+import pytest
+
 from codabot.demo.model_server import WriteFile
 from codabot.demo.script import next_move
 from tests.support import answers
@@ -8,6 +10,7 @@ from tests.support.temporal import Fleet
 from tests.support.waiting import until
 
 
+@pytest.mark.thorough
 def test_parts_are_combined_and_landed_with_the_checks_on_a_worker(world, temporal):
     fleet, log = Fleet(world, temporal), world.folder / "checked"
     world.repo_settings(checks=[f'echo "$CODA_TASK_ID $PWD" $(ls *.txt) >> "{log}"'])
