@@ -120,6 +120,7 @@ def test_with_several_repos_a_request_names_its_repo_base_and_files(stage, look,
     expect(page.locator("[data-item]")).to_have_count(2)
     page.get_by_role("link", name="docs-site").click()
     expect(page.locator("[data-item]")).to_have_text(["Mend the menu"])
+    page.wait_for_load_state()  # its script searches as you type
     page.get_by_label("Search tasks").fill("shop")
     expect(page.locator("#ended")).to_contain_text("No task matches")
 
