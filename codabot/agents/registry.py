@@ -47,7 +47,9 @@ def usable(settings: AgentSettings | None = None) -> list[AgentName]:
     if not (installed or others):
         first = next(iter(AGENTS.values()))
         problem = f"Neither {' nor '.join(PACKAGED_AGENTS.values())} is installed."
-        raise CodaError(problem, f"{first.install} Any agent that speaks ACP will do too: see docs/acp.md.")
+        raise CodaError(
+            problem, f"{first.install} Any agent that speaks ACP will do too: see docs/guides/acp.md."
+        )
     if names := _signed_in(installed):
         return ([name for name in names if not _cannot_work(name)] or names) + others
     if not others:

@@ -128,7 +128,7 @@ def _suggest(section: type[BaseModel], names: list[str]) -> str:
     close = difflib.get_close_matches(typed, beside, n=1) or [".".join(k) for k in known if k[-1] == typed]
     if close:
         return f"Did you mean `{close[0]}`?"
-    return f"This file takes: {', '.join(beside)}." if beside else "See docs/settings.md."
+    return f"This file takes: {', '.join(beside)}." if beside else "See docs/reference/settings.md."
 
 
 def keys(section: type[BaseModel], at: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:

@@ -50,7 +50,7 @@ def sandbox(agent: Agent, context: DoctorContext) -> Diagnosis:
     subject, settings = f"{agent.name} sandbox", context.settings
     if why := confine.choose(settings.sandbox, "strict")[1]:
         rule = "needs a person's permission" if settings.agents.permissions == "ask" else "is denied"
-        fix = "Remove that setting." if why == confine.TURNED_OFF else "See docs/sandbox.md."
+        fix = "Remove that setting." if why == confine.TURNED_OFF else "See docs/reference/sandbox.md."
         return Diagnosis(subject, "warning", f"{why} So each command of {agent.label} {rule}.", fix)
     folders = [
         *map(presets.folder, agent.preset.state),

@@ -1,4 +1,4 @@
-"""`python -m tests.web.test_contract` writes `docs/openapi.json` anew."""
+"""`python -m tests.web.test_contract` writes `docs/reference/openapi.json` anew."""
 
 import json
 from pathlib import Path
@@ -7,7 +7,7 @@ import pytest
 
 from codabot.web.site import api_app
 
-CONTRACT = Path(__file__).parents[2] / "docs" / "openapi.json"
+CONTRACT = Path(__file__).parents[2] / "docs" / "reference" / "openapi.json"
 EXAMPLES = 6
 
 

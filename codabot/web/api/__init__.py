@@ -1,4 +1,4 @@
-"""The JSON API. `docs/openapi.json` is its contract."""
+"""The JSON API. `docs/reference/openapi.json` is its contract."""
 
 from typing import Any
 
