@@ -32,7 +32,7 @@ while [ $# -gt 0 ]; do
 done
 """
 HEADER = """\
-# Made by `codabot deploy kubernetes`. It reads these Secrets, which docs/guides/deploy.md shows how to create:
+# Made by `codabot deploy kubernetes`. docs/guides/deploy.md shows how to create the Secrets that it reads:
 #   {name}-bot      Slack's, GitHub's and the trackers' tokens
 #   {name}-agents   the agents' keys
 #   {name}-servers  optional: the keys for S3 and Temporal

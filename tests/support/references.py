@@ -1,4 +1,4 @@
-"""Writes docs/reference/commands.md and docs/reference/settings.md from the code: `python -m tests.support.references`."""
+"""Writes the command and settings references from the code: `python -m tests.support.references`."""
 
 import ast
 import inspect
