@@ -10,7 +10,7 @@ from codabot.tasks.errors import CodaError
 
 @click.group()
 def deploy() -> None:
-    """Print what it takes to run codabot on servers."""
+    """Print the files that run codabot on a cluster."""
 
 
 @deploy.command()

@@ -22,7 +22,7 @@ WIDTH = 15
 @terminal.json_option
 @terminal.repo_option
 def doctor(as_json: bool) -> None:
-    """Check git, the agents, Slack, the settings and this repo, and say how to mend what is wrong.
+    """Check git, the agents, Slack, the settings and this repo, and say how to fix what is wrong.
 
     It works outside a repo too. The exit code is 1 if anything failed; a warning doesn't count.
     """
@@ -34,7 +34,7 @@ def doctor(as_json: bool) -> None:
     try:
         repo = repo_if_any()
     except CodaError as error:
-        unusable = [Diagnosis("repo", "failed", error.cause, error.fix or "Mend that, and try again.")]
+        unusable = [Diagnosis("repo", "failed", error.cause, error.fix or "Fix that, and try again.")]
     context, files = load_context(repo)
     diagnoses = itertools.chain(files, examine(context), unusable)
     found = list(diagnoses) if as_json else show(diagnoses)

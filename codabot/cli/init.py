@@ -132,7 +132,7 @@ def init(yes: bool) -> None:
             )
         if set(useless) & set(setup) and not agree("Setup failed. Write this anyway, to edit?", False):
             raise CodaError(
-                "Setup failed, so nothing was written.", f"Mend the cause, and try again. Or: {BY_HAND}"
+                "Setup failed, so nothing was written.", f"Fix the cause, and try again. Or: {BY_HAND}"
             )
     proposal = replace(proposal, checks=[check for check in proposal.checks if check not in useless])
     if any(map(git_hooks.is_hook, useless)):
@@ -140,7 +140,7 @@ def init(yes: bool) -> None:
     _write(repo.root, proposal, agree)
     if useless:
         names = ", ".join(f"`{git_hooks.name_of(command)}`" for command in useless)
-        fix = "See why above. Once that is mended, have it in .coda/config.yaml and run `codabot init` again."
+        fix = "See why above. Once that is fixed, have it in .coda/config.yaml and run `codabot init` again."
         raise CodaError(f"{names} can't be run here.", fix)
 
 

@@ -50,7 +50,7 @@ def recall(
 
 
 @click.command("lint")
-@click.option("--fix", is_flag=True, help="Mend the problems that have only one right fix.")
+@click.option("--fix", is_flag=True, help="Correct the problems that have only one right answer.")
 @terminal.json_option
 @terminal.repo_option
 def lint(fix: bool, as_json: bool) -> None:
@@ -85,7 +85,7 @@ def lint(fix: bool, as_json: bool) -> None:
         summary = [f"Fixed {len(problems) - len(left):,}."] if fix else []
         summary.append(f"{count(len(left), 'problem')}{' left' if fix else ''}." if left else "No problems.")
         if fixable := sum(bool(problem.mend) for problem in left):
-            summary.append(f"`codabot lint --fix` mends {fixable:,}.")
+            summary.append(f"`codabot lint --fix` fixes {fixable:,}.")
         terminal.say(" ".join(summary), bold=True)
     sys.exit(bool(left))
 

@@ -86,6 +86,12 @@ class Commands(click.Group):
             return command_for(cmd_name)
         return _load(cmd_name)
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        from codabot.cli.help import write_commands
+
+        found = {name: self.get_command(ctx, name) for name in self.list_commands(ctx)}
+        write_commands({name: command for name, command in found.items() if command}, formatter)
+
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:

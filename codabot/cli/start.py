@@ -15,7 +15,7 @@ from codabot.tasks.errors import CodaError
 @click.option("--stop-agents", is_flag=True, help="On Ctrl-C, stop running agents instead of leaving them.")
 @click.pass_context
 def start(ctx: click.Context, stop_agents: bool) -> None:
-    """Run the bot.
+    """Run the bot, which serves Slack and the page, and carries out tasks.
 
     It serves this repo and those under `repos:` in your settings, to Slack, the terminal and the page.
     """

@@ -110,8 +110,8 @@ def script() -> Script:
         return next_move(second if str(SWALLOWED["title"]) in turn.prompt else first, turn)
 
     def review(turn: Turn) -> Step:
-        mended = "range(ATTEMPTS - 1)" in turn.prompt
-        return Answer({"summary": "", "findings": [NO_PAUSE if mended else SWALLOWED]})
+        fixed = "range(ATTEMPTS - 1)" in turn.prompt
+        return Answer({"summary": "", "findings": [NO_PAUSE if fixed else SWALLOWED]})
 
     plan = [Answer(PLAN)]
     return scripted({"plan": plan, "work": work, "review": review, "compound": [Answer(NOTE)]})

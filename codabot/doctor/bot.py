@@ -21,7 +21,7 @@ def examine(context: DoctorContext) -> Iterator[Diagnosis]:
                 detail = f"{served.path} is now {moved}, and is served from there."
                 yield Diagnosis("repos", "warning", detail, f"Update `repos:` in {settings_file}.")
             else:
-                yield Diagnosis("repos", "failed", error.cause, f"Mend `repos:` in {settings_file}.")
+                yield Diagnosis("repos", "failed", error.cause, f"Fix `repos:` in {settings_file}.")
     if (bot := bot_status.running()) is None:
         fix = "Run `codabot start`, or `codabot service install` to keep it up."
         yield Diagnosis("bot", "warning", "It isn't running.", fix)

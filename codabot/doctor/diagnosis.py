@@ -43,7 +43,7 @@ def load_context(repo: Repository | None) -> tuple[DoctorContext, list[Diagnosis
         try:
             settings = files.load(path, section)
         except CodaError as error:
-            found.append(Diagnosis(subject, "failed", error.cause, error.fix or "Mend that line."))
+            found.append(Diagnosis(subject, "failed", error.cause, error.fix or "Fix that line."))
             return section()
         found.append(Diagnosis(subject, "ok", str(path) if path.exists() else "the defaults"))
         return settings
@@ -65,4 +65,4 @@ def load_context(repo: Repository | None) -> tuple[DoctorContext, list[Diagnosis
 
 def failure(subject: str, error: CodaError | OSError) -> Diagnosis:
     cause, fix = (error.cause, error.fix) if isinstance(error, CodaError) else (str(error), "")
-    return Diagnosis(subject, "failed", cause, fix or "Mend that, and run `codabot doctor` again.")
+    return Diagnosis(subject, "failed", cause, fix or "Fix that, and run `codabot doctor` again.")

@@ -20,7 +20,7 @@ MOST_BLOCKERS = 8
 
 @dataclass(frozen=True)
 class Blocker:
-    """One thing to mend. `evidence` fetches its details, in at most the given number of characters."""
+    """One thing to fix. `evidence` fetches its details, in at most the given number of characters."""
 
     key: str
     summary: str

@@ -111,7 +111,7 @@ class Updater:
         return record(self._repo, task, events.LandingChanged(moved))
 
     def see_to_checks(self) -> Task | None:
-        """Have the checks run, or a failure mended. None if they have passed on the commit to land."""
+        """Have the checks run, or a failure fixed. None if they have passed on the commit to land."""
         task, landing, checks = self._task, self._landing, self._task.review.checks
         stale = verdict.why_stale(self._repo, task)
         have_run = task.review.verification is not None and not stale
@@ -129,7 +129,7 @@ class Updater:
         if red := next((check for check in checks if check.verdict == "already_red" and have_run), None):
             raise BaseIsRed(f"`{red.command}` fails on {task.base_branch} itself, so nothing can land.")
         why = stale or verdict.by_results(task)[1]
-        raise Unfit(f"Its checks could not be run. {why}", "Mend that, and land it again.")
+        raise Unfit(f"Its checks could not be run. {why}", "Fix that, and land it again.")
 
     @property
     def _doubts(self) -> list[str]:
@@ -151,7 +151,7 @@ class Updater:
     def _require_real_base(self, trouble: str) -> None:
         """Work that the queue asks for builds on the repo's base, which isn't where this one is to go."""
         if self._task.from_branch:
-            raise Unfit(trouble, "Follow up to have it mended, and land it again.")
+            raise Unfit(trouble, "Follow up to have it fixed, and land it again.")
 
     def _merged_with(self, base: str) -> str | Conflict:
         """The base may hold its parents squashed, so then only the task's own change is applied."""

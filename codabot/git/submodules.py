@@ -74,7 +74,7 @@ def _ask(folder: Path, *arguments: str) -> str:
 
 @contextlib.contextmanager
 def hidden(git: Git) -> Iterator[None]:
-    """Within this, git finds no repo in any submodule. If a crash leaves it so, the next use mends that."""
+    """Within this, git finds no repo in any submodule. If a crash leaves it so, the next use fixes that."""
     pairs = [(git.cwd / path / ".git", git.cwd / path / ".git-hidden-by-codabot") for path in listed(git)]
     try:
         for real, aside in pairs:

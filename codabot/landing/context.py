@@ -72,7 +72,7 @@ class QueueContext(StepContext):
 
 
 def end_round(engine: LoopContext, repo: Repo) -> None:
-    """Forget the round's failures, since what they depended on outside the repo may have been mended."""
+    """Forget the round's failures, since what they depended on outside the repo may have been fixed."""
     runs = repo.runs_of(trees.QUEUE)
     if not any(runs.glob("*/")):
         return

@@ -1,4 +1,4 @@
-"""Gives a repo its key, and mends its tasks' worktrees after its folder was renamed or copied."""
+"""Gives a repo its key, and fixes its tasks' worktrees after its folder was renamed or copied."""
 
 import os
 import re

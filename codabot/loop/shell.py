@@ -43,7 +43,7 @@ class CommandFailed(CodaError):
     """One of the repo's own commands failed in a way that is not the agent's to fix."""
 
     def __init__(self, cause: str, output: str, fix: str = "") -> None:
-        super().__init__(cause, fix or "Mend that, or its entry in .coda/config.yaml, then retry.")
+        super().__init__(cause, fix or "Fix that, or its entry in .coda/config.yaml, then retry.")
         self.output = output
 
 

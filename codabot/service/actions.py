@@ -543,7 +543,7 @@ _DECLARED = [
     Action(
         name="review_again",
         label="Review again",
-        help="Review a review's branch or pull request again, as it is now.",
+        help="Review the same branch or pull request again, as it is now.",
         in_any_state=True,
         offered=_is_worth_another_review,
         run=lambda decide, _: decide.review_again(),
@@ -651,7 +651,7 @@ _DECLARED = [
     Action(
         name="as_change",
         label="Make it a change request",
-        help="Pass a question about a task on to that task, as something to do.",
+        help="Turn your question about a task into an instruction for it.",
         in_any_state=True,
         offered=lambda state: state.task.about is not None and not state.task.about.passed_on,
         run=lambda decide, _: decide.take_as_instruction(),
@@ -661,7 +661,7 @@ _DECLARED = [
         name="keep_coda",
         label="Keep codabot's",
         command="keep --coda",
-        help="Settle a conflict with a task's issue. `--coda` keeps what codabot has.",
+        help="Choose a side when a task and its tracker issue differ. `--coda` keeps codabot's.",
         argument=_CONFLICT,
         place="conflict",
         in_any_state=True,

@@ -59,7 +59,7 @@ class OpenRepos:
             return self._by_path.get(path)
 
     def check(self) -> None:
-        """Leave out each repo that has moved or can't be read, and notice journals that were mended."""
+        """Leave out each repo that has moved or can't be read, and notice journals that were fixed."""
         for repo in self.all:
             if not self._is_in_place(repo):
                 self._drop(repo)

@@ -119,7 +119,7 @@ def adopt(
     written = document.parse(path or file.name, text)
     if written.problem:
         raise CodaError(
-            f"{path or file}:{written.problem_line}: {written.problem}.", "Mend it, and try again."
+            f"{path or file}:{written.problem_line}: {written.problem}.", "Fix it, and try again."
         )
     if not written.body.strip():
         raise CodaError(f"{path or file} has no plan in it.", "Write the goal and the steps, and try again.")

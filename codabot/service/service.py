@@ -82,7 +82,7 @@ class Service:
         return {p: error for p in self._paths() if not self._open.at(p) and (error := self._open.failure(p))}
 
     def check_repos(self) -> None:
-        """For a process that runs long: notice repos that have moved or broken, and mended journals."""
+        """For a process that runs long: notice repos that have moved or broken, and fixed journals."""
         self._open.check()
 
     def _paths(self) -> list[Path]:

@@ -79,7 +79,7 @@ def ready_to_land(repos: Sequence[Repo]) -> list[view.TaskView]:
 
 
 def damaged(repos: Sequence[Repo]) -> list[str]:
-    """For each journal that can't be replayed, a sentence that names its task and says how to mend it."""
+    """For each journal that can't be replayed, a sentence that names its task and says how to fix it."""
     return [fault for repo in repos for fault in repo.tasks.damaged().values()]
 
 

@@ -315,13 +315,13 @@ class TaskView:
         if landing.state == "landed":
             return Situation(f"Landed on {base}", routine=True)
         if landing.state == "refused":
-            advice = "Follow up to have it mended, land it again, or dismiss this."
+            advice = "Follow up to have it fixed, land it again, or dismiss this."
             return Situation(landing.reason, advice, output=landing.detail)
         if landing.state == "waiting":
             return Situation(landing.reason, "It stays in the queue.", output=landing.detail)
         if landing.sent_back:
-            mends = "settles the conflict" if landing.sent_back == "conflict" else "fixes that"
-            return Situation(landing.reason, f"An agent {mends}, and then it returns to the queue.")
+            action = "settles the conflict" if landing.sent_back == "conflict" else "fixes that"
+            return Situation(landing.reason, f"An agent {action}, and then it returns to the queue.")
         if landing.failed:
             return Situation(landing.reason, "It is dealt with once the others have landed.")
         return Situation(f"It lands on {base} once the checks pass there", routine=True)

@@ -23,7 +23,7 @@ class DamagedJournal(CodaError):
         place = f"{path}:{line}" if line else path
         super().__init__(
             f"The task {path.stem} is damaged. {place}: {fault}.",
-            fix or "Mend that line, or delete it and those after it.",
+            fix or "Fix that line, or delete it and those after it.",
         )
 
 

@@ -118,7 +118,7 @@ class Tasks:
         self.select("SELECT 1")
 
     def notice_repairs(self) -> None:
-        """Catch up, and take back each damaged task whose journal has been mended or removed."""
+        """Catch up, and take back each damaged task whose journal has been fixed or removed."""
         damaged = self.damaged()
         stamps = {task_id: _stamp(self.path(task_id)) for task_id in damaged}
         if damaged and stamps != self._damaged_stamps:
@@ -194,7 +194,7 @@ class Tasks:
             return False
         with self.database.write() as db:
             damaged = {row[0] for row in db.execute("SELECT id FROM damaged")}
-            if damaged:  # a person may have mended or deleted them
+            if damaged:  # a person may have fixed or deleted them
                 db.execute("DELETE FROM damaged")
             for task_id in sorted(t for t, stamp in stamps.items() if stamp != known.get(t) or t in damaged):
                 try:

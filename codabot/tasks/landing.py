@@ -58,7 +58,7 @@ class Landing:
     clashes_with: list[str] = field(default_factory=list)
     """The landed tasks that it conflicts with or fails with. Of several, it may be only one."""
     red_base: str = ""
-    """The base commit whose checks fail, while it waits for that to be mended."""
+    """The base commit whose checks fail, while it waits for that to be fixed."""
     failed: bool = False
     """It failed the checks on the newest base, and goes back to Work once the others have landed."""
 

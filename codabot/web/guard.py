@@ -99,7 +99,7 @@ class Guard:
         try:
             is_fresh = tokens.spend(ticket, utcnow())
         except OSError as error:
-            return problem(503, f"The link can't be marked as used: {error.strerror}.", "Mend that first.")
+            return problem(503, f"The link can't be marked as used: {error.strerror}.", "Fix that first.")
         if not (is_fresh or _has_cookie(request)):
             return _signed_out(request)
         response = RedirectResponse(quote(page) if page.startswith("/ui/") else "/ui", 303)

@@ -33,7 +33,7 @@ def _listen(service: Service) -> socket.socket | None:
         text = (
             f"The page is off: port {port} is in use. Free it, or set `web.port` in {file}."
             if error.errno == errno.EADDRINUSE
-            else f"The page is off: {error}. Mend that, or choose another `web.port`."
+            else f"The page is off: {error}. Fix that, or choose another `web.port`."
         )
         if bot_status.trouble("web", text):
             log.warning("%s", text)

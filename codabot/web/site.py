@@ -133,5 +133,5 @@ def _diagnose(error: Exception) -> tuple[int, str, str]:
         return error.status_code, f"{error.detail}.", fixes.get(error.status_code, "See `/api/openapi.json`.")
     if isinstance(error, OSError):
         log.warning("the page could not use a file: %s", error)
-        return 503, f"A file could not be used: {error.strerror or error}.", "Mend that, and try again."
+        return 503, f"A file could not be used: {error.strerror or error}.", "Fix that, and try again."
     return 500, "codabot has a fault.", "Its log, `bot.log`, has the details. Please report it."

@@ -1,9 +1,14 @@
 """The docs can't drift from the code, or point at nothing."""
 
 import re
+import shutil
+import subprocess
 
+import click
 import pytest
+from click.testing import CliRunner
 
+from codabot.cli.main import main
 from tests.support import references
 
 DOCS = references.DOCS.parent
@@ -42,5 +47,30 @@ def test_pages_that_the_code_names_exist():
 
 
 def test_ci_runs_the_readmes_test_command():
-    command = re.search(r"^python3 -m venv .*pytest.*$", (ROOT / "README.md").read_text(), re.MULTILINE)
-    assert command[0] in (ROOT / ".ci/run").read_text()
+    assert re.search(r"^\./test\b", (ROOT / "README.md").read_text(), re.MULTILINE)
+    assert "./test" in (ROOT / ".ci/run").read_text().splitlines()
+
+
+@pytest.mark.parametrize("script", ["demo", "test"])
+def test_the_readmes_commands_say_when_python_is_too_old(script, tmp_path):
+    (tmp_path / ".ci").mkdir()
+    for name in (script, ".ci/install"):
+        shutil.copy(ROOT / name, tmp_path / name)
+    (tools := tmp_path / "bin").mkdir()
+    (tools / "dirname").symlink_to(shutil.which("dirname"))
+    (tools / "python3").symlink_to(shutil.which("false"))
+
+    done = subprocess.run([tmp_path / script], env={"PATH": str(tools)}, capture_output=True, text=True)
+
+    assert done.returncode == 1 and "needs Python 3.11 or newer" in done.stderr
+    assert not (tmp_path / ".venv").exists()
+
+
+def test_help_groups_every_command_once_and_cuts_no_summary_short():
+    text = CliRunner().invoke(main, ["--help"], terminal_width=60).output
+    groups = text.partition("Get started:")[2]
+    listed = re.findall(r"^  (\S+)  ", groups, re.MULTILINE)
+
+    assert listed[:3] == ["demo", "setup", "init"]
+    assert sorted(listed) == sorted(main.list_commands(click.Context(main)))
+    assert "..." not in groups

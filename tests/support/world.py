@@ -58,6 +58,9 @@ def merged(base, changes):
 class World(ExitStack):
     """`plays` maps each step to the model's moves, and may be changed at any time."""
 
+    python = sys.executable
+    """The interpreter whose codabot is run."""
+
     def __init__(self, folder: Path, *, rate_limits=False):
         super().__init__()
         self.folder = folder
@@ -149,7 +152,7 @@ class World(ExitStack):
     # Processes
 
     def cli(self, *arguments, ok=True, cwd=None, stdin=""):
-        argv = [sys.executable, "-m", "codabot", *map(str, arguments)]
+        argv = [self.python, "-m", "codabot", *map(str, arguments)]
         done = subprocess.run(
             argv, cwd=cwd or self.repo, env=self.env, input=stdin, capture_output=True, text=True
         )
@@ -164,7 +167,7 @@ class World(ExitStack):
         env = self.env | (self.slack.environment if slack else {})
         with (self.folder / "bot.out").open("w") as output:
             self.bot = subprocess.Popen(
-                [sys.executable, *launcher, "start", *arguments],
+                [self.python, *launcher, "start", *arguments],
                 cwd=self.repo,
                 env=env | {"PYTHONUNBUFFERED": "1"},
                 stdin=subprocess.PIPE,

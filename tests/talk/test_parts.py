@@ -97,6 +97,7 @@ def test_parts_that_wait_for_their_one_budget_ask_once_and_a_question_stops_none
 def test_a_pasted_list_makes_a_card_each_and_approve_all_takes_only_what_it_showed(chat):
     told = chat.answer_to(lambda: chat.mention("• one\n• two\n• three"))
     assert "Started 3 tasks" in told.content and "put a sentence before it" in told.content
+    assert "`/coda status` offers Approve all" in told.content
     chat.run_queue()
     assert len({chat.card("Approve", index).ts for index in range(3)}) == 3
     assert all(task.card.thread == task.card.ts for task in chat.tasks())

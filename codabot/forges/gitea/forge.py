@@ -45,7 +45,7 @@ METHODS: dict[Method, str] = {
 _DRAFT = re.compile(r"^(\s*(WIP:|\[WIP\]))+\s*", re.IGNORECASE)
 _ACTIONS_JOB = re.compile(r"/actions/runs/\d+/jobs/\d+$")
 _FOR_GOOD = re.compile(r"not allowed|sign", re.IGNORECASE)
-"""Among the reasons for a 405, those that waiting doesn't mend."""
+"""Among the reasons for a 405, those that waiting doesn't fix."""
 
 
 class Gitea:

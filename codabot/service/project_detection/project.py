@@ -78,7 +78,7 @@ class Project:
         return str(Path(self.folder, name))
 
     def _unreadable(self, name: str, error: Exception) -> CodaError:
-        return CodaError(f"{self._path(name)} can't be read: {error}.", "Mend it, commit it, and try again.")
+        return CodaError(f"{self._path(name)} can't be read: {error}.", "Fix it, commit it, and try again.")
 
 
 def table(document: Any, *keys: str) -> Json:

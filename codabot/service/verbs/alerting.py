@@ -159,7 +159,7 @@ def digest(call: Call, period: str) -> Reply:
     listing=True,
 )
 def schedule(call: Call, text: str) -> Reply:
-    """Plan something again and again. Each plan still needs approval.
+    """Plan the same request on a schedule. Each plan still needs approval.
 
     Give a cron line or words: `schedule "0 9 * * 1" update the dependencies`, or
     `schedule every monday 09:00 update the dependencies`.

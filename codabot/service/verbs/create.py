@@ -42,7 +42,10 @@ def _submit_each(call: Call, text: str, **details: Any) -> Reply:
             raise CodaError("The list must be a file in the repo.", "Or paste the list after `--each`.")
         text = lists.read(file)
     tasks = lists.submit_each(call.service, call.actor, call.repo, _request(call, text, **details))
-    return Reply(f"Started {wording.count(len(tasks), 'task')}, one for each item.", batch=tasks)
+    told = f"Started {wording.count(len(tasks), 'task')}, one for each item."
+    if call.place and len(tasks) > 1:
+        told += f" Once they are planned, `{call.service.settings.slack.command} status` offers Approve all."
+    return Reply(told, batch=tasks)
 
 
 def _file(call: Call, name: str) -> Path:
@@ -101,7 +104,7 @@ def ask(call: Call, text: str, about: str | None) -> Reply:
 
 @verb("work", QUICK, *WORKER, Param("PLAN_FILE", "text", "A markdown file.", required=True))
 def work(call: Call, plan_file: str, quick: bool, **worker: str | None) -> Reply:
-    """Adopt a plan that you wrote yourself. Approve it to start the work."""
+    """Make a task from a plan that you wrote yourself. Approve it to start the work."""
     from codabot.service.requests import adopt, worker_for
 
     chosen = worker_for(call.service, call.repo, Request("", **_chosen(worker)))

@@ -131,13 +131,13 @@ def _queued(queued: Sequence[Task], carried: Sequence[Task]) -> str:
 
 @verb("pause", needs_repo=False)
 def pause(call: Call) -> Reply:
-    """Hold the queue. Tasks that are running go on."""
+    """Start and land no more tasks for now. Tasks that are running go on."""
     call.service.paused = True
     return Reply(f"{wording.PAUSED} until `resume`.")
 
 
 @verb("resume", needs_repo=False)
 def resume(call: Call) -> Reply:
-    """Let the queue run again."""
+    """Start and land tasks again, after `pause`."""
     call.service.paused = False
     return Reply("The queue is running.")
