@@ -187,11 +187,13 @@ class Night(World):
         return self.wait(lambda: [m for m in self.slack.dms() if "While you were away" in m.content])[0]
 
     def judge_base(self):
-        """In a fresh clone: the checks pass, and the base is what applying the landed patches by hand gives."""
+        """In a fresh clone, the checks must pass, and the files must be as if patched by hand."""
         fresh = clone(self.remote, "main", self.folder / "fresh")
-        subprocess.run(f"{SETUP} && {self.check}", shell=True, cwd=fresh, env=self.env, check=True)
-        subjects = git(fresh, "log", "--reverse", "--format=%s", f"{self.base}..").decode().splitlines()
-        landed = [subject for subject in subjects if subject in CHANGES]
+        check = f"{SETUP} && {self.check} --color=no"
+        passed = subprocess.check_output(check, shell=True, cwd=fresh, env=self.env, text=True)
+        log = git(fresh, "log", "--first-parent", "--reverse", "--format=%s", f"{self.base}..").decode()
+        print(f"The base got:\n\n{log}\nIn a fresh clone: {passed.splitlines()[-1]}")
+        landed = [subject for subject in log.splitlines() if subject in CHANGES]
         by_hand = clone(self.source, self.base, self.folder / "by-hand")
         for title in landed:
             subprocess.run(
@@ -213,13 +215,13 @@ def main():
         night.night()
         night_pings, took = len(night.slack.pings()) - evening_pings, time.monotonic() - started
         message = night.morning()
+        print(f"The morning's message:\n\n{message.content}\n")
         landed = night.judge_base()
         morning_pings = len(night.slack.pings()) - evening_pings - night_pings
-        agent_runs = Counter(event.run.step for event in night.events("agent_started"))
+        agent_runs = Counter(str(event.run.step) for event in night.events("agent_started"))
         model_runs = sum(len(night.turns(step)) for step in agent_runs)
         checks = night.check_runs()
 
-        print(f"The morning's message:\n\n{message.content}\n")
         print(f"{len(REQUESTS)} requests took {took:.0f} s, and {night.taps} commands and taps.")
         print(
             f"Pings: {evening_pings} in the evening, {night_pings} at night, {morning_pings} in the morning."
