@@ -79,6 +79,14 @@ def open_page(world):
             return
 
     threading.Thread(target=listen, daemon=True).start()
+    return client
+
+
+def visit_every_page(world, client):
+    task = f"/ui/tasks/{world.repo_state().name}/2026-01-01-old-00007"
+    sections = [f"/ui/{name}" for name in ("plans", "knowledge", "transcripts", "usage")]
+    for path in (*sections, task, *(f"{task}/{tab}" for tab in ("plan", "changes", "log"))):
+        client.get(path).raise_for_status()
 
 
 def idle(world, bare, seconds):
@@ -144,7 +152,10 @@ def main():
             world.callback(bare.kill)
             bare_slack.wait_connected()
             world.start()
-            open_page(world)
+            client = open_page(world)
+            idle(world, bare, options.idle)
+            visit_every_page(world, client)
+            print("With every page visited:")
             idle(world, bare, options.idle)
             acks(world, bare_slack, runs, options.commands)
         history(Path(folder))
