@@ -25,6 +25,6 @@ def test_the_tutorial_ends_in_a_proven_change_on_main(world):
     done = subprocess.run(["sh", "-ec", script], cwd=world.folder, env=env, capture_output=True, text=True)
 
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "Verified" in done.stdout and "Its tests fail without the change" in done.stdout
+    assert "Ready to land · verified" in done.stdout and "Its tests fail without the change" in done.stdout
     assert "Ran 2 tests" in done.stderr
     assert world.git("show", "main:calc.py", cwd=world.folder / "practice") == FIXED.strip()
