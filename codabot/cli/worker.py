@@ -41,7 +41,7 @@ def worker(name: str | None, check: bool, **given: Any) -> None:
 
     file = LiveFile(paths.user_settings_file(), UserSettings)
     settings = _with_options(file.get().workers, given)
-    for why in filter(None, (why_unknown(agent, file.get().agents.acp) for agent in given["agents"])):
+    for why in filter(None, (why_unknown(agent, file.get().agents.acp) for agent in settings.agents)):
         raise click.BadParameter(why, param_hint="--agent")
     with worker_dir.claim(name) as own:
         logs.log_to(own.folder / "worker.log")
