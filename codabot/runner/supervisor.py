@@ -54,7 +54,7 @@ class Recorder(threading.Thread):
         self.closing = threading.Event()
         self.received = 0
         self.unwritten = bytearray()
-        self.start_room = START_BYTES
+        self.start_room = START_BYTES + SAMPLE_BYTES
         self.end = bytearray()
         self.left_out = self.samples = 0
         self.next_sample = 0.0
@@ -85,8 +85,10 @@ class Recorder(threading.Thread):
             self.unwritten += data
             return
         if self.start_room:
-            size = len(data) if len(data) < self.start_room else line_end(data, self.start_room)
-            self.start_room = max(self.start_room - size, 0)
+            # The start ends with the line that reaches START_BYTES, even if that line comes in two reads.
+            whole = data.find(b"\n", max(self.start_room - SAMPLE_BYTES - 1, 0), self.start_room) + 1
+            size = whole or min(len(data), self.start_room)
+            self.start_room = 0 if whole else self.start_room - size
             self.unwritten += data[:size]
             data = data[size:]
         self.end += data

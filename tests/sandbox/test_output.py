@@ -1,12 +1,13 @@
 """A run's output is bounded on disk, and waits out a full one."""
 
 import json
+import os
 import subprocess
 import sys
 
 import pytest
 
-from codabot.runner.supervisor import END_BYTES, START_BYTES
+from codabot.runner.supervisor import END_BYTES, START_BYTES, Recorder
 from tests.support import fake_agent
 from tests.support.waiting import need, until
 
@@ -29,6 +30,22 @@ def test_a_flood_keeps_its_start_and_end_in_a_file_that_only_grows(site):
     kept = sum(len(line) + 1 for line in lines if line.isdecimal())
     assert kept + left_out == 38_888_896
     assert len(site.ok(f"head -c {START_BYTES + END_BYTES} /dev/zero")) == START_BYTES + END_BYTES
+
+
+@pytest.mark.parametrize("read_size", [1000, 4096, 65536, START_BYTES + 1])
+def test_long_output_is_cut_only_between_lines_however_it_arrives(tmp_path, read_size):
+    """Half of a secret would not be redacted."""
+    output = b"password=hunter2hunter2\n" * 150_000
+    recorder = Recorder(str(tmp_path / "stdout"), shorten=True)
+    for start in range(0, len(output), read_size):
+        recorder.take(output[start : start + read_size])
+    os.close(recorder.inlet)
+    recorder.run()
+    os.close(recorder.pipe)
+
+    lines = (tmp_path / "stdout").read_text().splitlines()
+    assert {line for line in lines if line and "left out" not in line} == {"password=hunter2hunter2"}
+    assert len(lines) < 100_000
 
 
 @pytest.mark.thorough
