@@ -132,6 +132,9 @@ class Importer:
             size = start.position + sum(map(len, self._archive.read(copy, start.position)))  # finds damage
             yield Batch(key, copy.name, origin, IndexCursor(size, size), [], [])
             return
+        if not origin.cwd:  # its first chunk was archived before the CLI had written down its folder
+            cwd = sources.named_in(self._archive.read(copy))[2]
+            origin = Origin(origin.path, cwd, self._repo_of(cwd))
         reader = reader_type(
             msgspec.json.decode(start.memory, type=ReaderState), subagent, rules.tool_characters
         )

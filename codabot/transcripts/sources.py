@@ -104,19 +104,22 @@ def identify(path: str) -> Source | None:
 
 
 def _head(path: str) -> tuple[AgentName | None, str, str]:
-    """The agent, session and folder that a file's first lines name."""
+    with open(path, "rb", buffering=0) as file:
+        return named_in(iter(lambda: file.read(1 << 14), b""))
+
+
+def named_in(pieces: Iterable[bytes]) -> tuple[AgentName | None, str, str]:
+    """The agent, session and folder that a transcript's first lines name."""
     agent: AgentName | None = None
     session = ""
-    with open(path, "rb", buffering=0) as file:
-        pieces = iter(lambda: file.read(1 << 14), b"")
-        for _, (line, _, _) in zip(range(_HEAD_LINES), lines.split(pieces), strict=False):
-            for record in lines.records(line or b""):
-                if "type" not in record:
-                    continue
-                if named := sessions.recognise(record):
-                    agent, session = agent or named[0], session or _text(named[1])
-                if agent and (cwd := _text(named[2] if named else record.get("cwd"))):
-                    return agent, session, cwd
+    for _, (line, _, _) in zip(range(_HEAD_LINES), lines.split(pieces), strict=False):
+        for record in lines.records(line or b""):
+            if "type" not in record:
+                continue
+            if named := sessions.recognise(record):
+                agent, session = agent or named[0], session or _text(named[1])
+            if agent and (cwd := _text(named[2] if named else record.get("cwd"))):
+                return agent, session, cwd
     return agent, session, ""
 
 

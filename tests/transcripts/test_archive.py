@@ -165,6 +165,15 @@ def test_an_excluded_project_is_never_archived(run, configure, pattern):
     assert [path.parent.name for path in chunks()] == [B]
 
 
+def test_a_session_that_is_archived_before_it_names_its_folder_is_still_found_by_repo(run):
+    write(claude_file(A), [{"type": "queue-operation", "operation": "enqueue", "sessionId": A}])
+    run("import")
+    write(claude_file(A), [prompt("zebrafish", cwd="/code/late"), reply("ok")], "ab")
+    for command in ("import", "reindex"):
+        run(command)
+        assert [(row["id"], row["repo"]) for row in run.json("list")] == [(A, "/code/late")]
+
+
 def test_forget_leaves_no_trace_and_nothing_brings_the_session_back(run, home):
     write(claude_file(A), [prompt("zebrafish"), reply("ok")])
     write(claude_file(B), [prompt("goldfish", session=B)])
