@@ -16,7 +16,6 @@ from codabot.forges.forge import NotYet
 from codabot.git.repository import Repository
 from codabot.net.errors import ApiRefused, ApiUnavailable
 from tests.support.waiting import until
-from tests.support.world import BROKEN
 
 SERVERS = {"GitHub": pytest.param("github"), "Gitea": pytest.param("gitea", marks=pytest.mark.thorough)}
 REPO = "acme/calc"
@@ -46,7 +45,7 @@ def pull(server, forge):
     return forge.open_draft(REPO, "work", "main", "A title", "A body")
 
 
-def test_a_pull_request_is_opened_found_described_and_seen_to_conflict_and_merge(server, forge, pull):
+def test_a_pull_request_is_opened_found_described_and_seen_to_merge(server, forge, pull):
     assert forge.check(REPO) == REPO
     assert (pull.state, pull.base, pull.head, pull.body) == ("open", "main", server.tip("work"), "A body")
     assert (forge.find(REPO, "work").url, forge.find(REPO, "main")) == (pull.url, None)
@@ -55,12 +54,14 @@ def test_a_pull_request_is_opened_found_described_and_seen_to_conflict_and_merge
     forge.describe(REPO, pull.number, "Another")
     assert forge.get(REPO, pull.number).body == "Another"
 
-    server.commit("main", {"calc.py": "theirs\n"})
-    assert forge.get(REPO, pull.number).conflicts is not False
-    server.commit("main", {"calc.py": BROKEN})
     server.merge()
     merged = forge.get(REPO, pull.number)
     assert (merged.state, server.git("rev-parse", merged.head_ref)) == ("merged", pull.head)
+
+
+def test_a_pull_request_that_conflicts_is_not_called_mergeable(server, forge, pull):
+    server.commit("main", {"calc.py": "theirs\n"})
+    assert forge.get(REPO, pull.number).conflicts is not False
 
 
 def test_only_the_newest_run_of_each_check_counts(server, forge, pull):
@@ -137,7 +138,7 @@ def test_a_merge_keeps_to_the_protection_the_pinned_head_and_the_allowed_methods
     until(lambda: forge.get(REPO, pull.number).conflicts is False)
     assert not merges(replace(pull, head=server.tip("main")))
     with pytest.raises(ApiRefused, match="not allowed"):
-        merges(pull, "merge")
+        until(lambda: merges(pull, "merge"))  # Gitea puts it off while it checks the pull request again
 
     until(lambda: merges(pull))
     assert forge.get(REPO, pull.number).merged_as == server.tip("main")
