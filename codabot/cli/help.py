@@ -4,6 +4,8 @@ import inspect
 
 import click
 
+from codabot.service.verbs.verb import first_sentence
+
 GROUPS = {
     "Get started": "demo setup init doctor start open help",
     "Ask for work": "plan work brainstorm ask review schedule",
@@ -32,4 +34,4 @@ def write_commands(commands: dict[str, click.Command], formatter: click.HelpForm
 def _summary(command: click.Command) -> str:
     """The first sentence of its help, whole. Click's own summary is cut off at the terminal's width."""
     paragraph = inspect.cleandoc(command.short_help or command.help or "").partition("\n\n")[0]
-    return " ".join(paragraph.split()).partition(". ")[0].rstrip(".") + "."
+    return first_sentence(" ".join(paragraph.split()))

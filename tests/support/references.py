@@ -3,7 +3,6 @@
 import ast
 import inspect
 import itertools
-import re
 from datetime import time, timedelta
 from pathlib import Path
 from typing import get_origin
@@ -70,11 +69,7 @@ def _paragraphs(text):
 
 
 def _verb(verb):
-    details = [
-        f"- `{re.sub(r'[][]', '', p.usage)}`: {p.help}{_default(p.default)}"
-        for p in verb.params
-        if p.name != "ID"
-    ]
+    details = [f"- `{p.bare_usage}`: {p.help}{_default(p.default)}" for p in verb.params if p.name != "ID"]
     return "\n\n".join(filter(None, [f"### `{verb.usage}`", _paragraphs(verb.help), "\n".join(details)]))
 
 

@@ -1,7 +1,5 @@
 """The verb that lists the verbs."""
 
-import re
-
 from codabot.service.actions import ACTIONS
 from codabot.service.verbs.verb import VERBS, Call, Param, Reply, Verb, verb
 
@@ -16,7 +14,7 @@ def help_(call: Call, verb: str) -> Reply:
     """List what you can ask for."""
     prefix = call.service.settings.slack.command if call.actor.source == "slack" else "codabot"
     if one := VERBS.get(verb.lower()):
-        details = [f"- `{re.sub(r'[][]', '', param.usage)}`: {param.help}" for param in one.params]
+        details = [f"- `{param.bare_usage}`: {param.help}" for param in one.params]
         return Reply(markdown="\n".join([f"`{prefix} {one.usage}`", "", one.help, "", *details]).strip())
     topics: dict[str, list[str]] = {}
     deciding = {action.verb for action in ACTIONS.values()}

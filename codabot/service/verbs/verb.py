@@ -52,6 +52,15 @@ class Param:
             return f"[{shown}]…"
         return shown if self.required else f"[{shown}]"
 
+    @property
+    def bare_usage(self) -> str:
+        """Its usage without the brackets that mark it as optional."""
+        return self.usage.replace("[", "").replace("]", "")
+
+
+def first_sentence(text: str) -> str:
+    return text.partition(". ")[0].rstrip(".") + "."
+
 
 @dataclass(frozen=True)
 class Call:
@@ -125,7 +134,7 @@ class Verb:
 
     @property
     def summary(self) -> str:
-        return self.help.partition("\n")[0].partition(". ")[0].rstrip(".") + "."
+        return first_sentence(self.help.partition("\n")[0])
 
     @property
     def usage(self) -> str:
