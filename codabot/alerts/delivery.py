@@ -11,6 +11,7 @@ from codabot.alerts.policy import DECISIONS, DIGESTS, Alert, Person, State, Verd
 from codabot.alerts.store import AlertStore
 
 Occasion = Literal["now", "catch_up", "daily", "weekly"]
+LONGEST_WAIT_FOR_A_LIST = timedelta(minutes=30)
 RESTS_AS: dict[Verdict, State] = {"hold": "held", "digest": "done", "drop": "dropped"}
 
 
@@ -33,6 +34,9 @@ class AlertChannel(Protocol):
 
     def told_anyway(self, alert: Alert) -> bool:
         """Whether the person is pinged for the same thing in another way."""
+
+    def more_are_coming(self, alert: Alert) -> bool:
+        """Whether it is about a plan from a list whose other plans are still being written."""
 
     def send(self, batch: AlertBatch) -> None:
         """Queue a batch.
@@ -88,12 +92,18 @@ class AlertSender:
             elif to == person.id and not policy.was_held(alert, person) and self._channel.told_anyway(alert):
                 self._store.save(_told(alert, now))
             else:
-                going[to][alert] = verdict
+                going[to][alert] = "batch" if self._waits_for_its_list(alert, person, now) else verdict
         for to, verdicts in going.items():
             if "send" in verdicts.values():
                 live = [alert for alert in verdicts if self._still_matters(alert)]
                 if any(verdicts[alert] == "send" for alert in live):
                     self._send(person, to, live, [a for a in alerts if a.state == "told"], now)
+
+    def _waits_for_its_list(self, alert: Alert, person: Person, now: datetime) -> bool:
+        """The plans of one list are announced in one message, so that one tap can approve them all."""
+        is_first_notice = not (alert.reminder or alert.asker or policy.was_held(alert, person))
+        is_recent = now - alert.raised < LONGEST_WAIT_FOR_A_LIST
+        return is_first_notice and is_recent and self._channel.more_are_coming(alert)
 
     def _still_matters(self, alert: Alert) -> bool:
         if not (matters := self._channel.matters(alert)):

@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+import uuid
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,9 +13,10 @@ from codabot.service import access, requests
 from codabot.service.service import Service
 from codabot.service.task_request import LARGEST_PLAN_BYTES, Request
 from codabot.state import queries
-from codabot.tasks.basics import Actor
+from codabot.tasks.basics import Actor, utcnow
 from codabot.tasks.errors import CodaError
 from codabot.tasks.task import Task
+from codabot.tasks.workflows import Step
 
 MOST_ITEMS = 30
 _MARKER = re.compile(r"(\s*)(?:[-*+•–]|\d{1,4}[.)])(?:\s+|$)(?:\[([ xX])\](?:\s+|$))?")
@@ -73,11 +75,11 @@ def submit_each(service: Service, actor: Actor, repo: Repo, request: Request) ->
     note = f"\n\nThis is one item of a list, and each is a task of its own. The list also says:\n{rest}"
     texts = [requests.require_text(item + (note if rest else ""), "Remove the empty item.") for item in items]
     requests.require_room(repo, len(texts))
-    made = []
+    made, list_key = [], actor.key or f"list:{uuid.uuid4().hex}"
     for number, text in enumerate(texts, 1):
         # Only the last has the message's own key, so a message that is handled again makes just the rest.
-        key = f"{actor.key}#{number}" if actor.key and number < len(texts) else actor.key
-        if not (key and queries.has_key(repo.tasks, key)):
+        key = f"{list_key}#{number}" if number < len(texts) else list_key
+        if not queries.has_key(repo.tasks, key):
             try:
                 made.append(
                     requests.submit(service, replace(actor, key=key), repo, replace(request, text=text))
@@ -88,3 +90,14 @@ def submit_each(service: Service, actor: Actor, repo: Repo, request: Request) ->
                 said = f"The items before number {number} were started, and the rest were not. {error.cause}"
                 raise CodaError(said, error.fix) from None
     return made
+
+
+def request_key(task: Task) -> str:
+    """The key of the message or command that asked for a task. The items of one list share it."""
+    return (task.requester.key or "").partition("#")[0]
+
+
+def being_planned(repo: Repo) -> set[str]:
+    """The keys of the requests that have a first plan still being written, or next in line for that."""
+    planning = (task for task in queries.due(repo.tasks, utcnow()) if task.step is Step.PLAN)
+    return {request_key(task) for task in planning if task.plan is None} - {""}

@@ -9,7 +9,7 @@ from codabot.alerts.policy import DECISIONS, Alert
 from codabot.alerts.store import AlertStore
 from codabot.loop.repo import Repo
 from codabot.runtime.event_cursor import EventCursor
-from codabot.service import access, alert_summary, landing_reports, wholes
+from codabot.service import access, alert_summary, landing_reports, lists, wholes
 from codabot.service.service import Service
 from codabot.slack import alert_messages, outbox
 from codabot.slack.api import PROFILE_SECONDS
@@ -51,12 +51,15 @@ class Notifier:
         self._busy = False
         self._seen_repos: set[str] = set()
         self._broken: dict[str, str] | None = None
+        self._being_planned: set[str] = set()
         self.ledger = AlertStore(service.store)
         self._sender = AlertSender(self.ledger, self)
 
     def tick(self) -> bool:
         """Returns whether there is something to post or to redraw."""
         self._busy = False
+        # Read before the journals, so that a list counts as planned only once all its alerts are raised.
+        self._being_planned = {key for repo in self._service.repos for key in lists.being_planned(repo)}
         self._follow()
         if not (ids := access.people(self._service.settings.slack)):
             return False
@@ -95,6 +98,10 @@ class Notifier:
         elif alert.kind == "blocked" and task.block is None:  # it waits, which only its card shows
             in_thread = False
         return in_dm and in_thread and alert.person == self._service.people.asker_of(whole)
+
+    def more_are_coming(self, alert: Alert) -> bool:
+        task = self._task(alert) if alert.kind == "approval" else None
+        return task is not None and lists.request_key(task) in self._being_planned
 
     def send(self, batch: AlertBatch) -> None:
         if written := alert_messages.write(self._service, batch):

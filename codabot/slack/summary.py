@@ -30,10 +30,25 @@ TITLES_PER_LINE = 4
 PHONE_LINE = 42
 LINES_KEPT = 15
 SETTLED_SHOWN = 8
-SIZE_LEVELS = ((7000, 15), (1000, 8), (300, 5), (130, 3), (0, 2))
-"""From roomy to tight: how much is said of each decision, and how many lines each list of news has."""
-CROWDED = SIZE_LEVELS[3]
 NOT_SETTLING = (events.Steered, events.FindingDismissed, events.VerifyRequested)
+
+
+@dataclass(frozen=True)
+class Size:
+    """How much room a summary takes: the characters about each decision, and the lines of each list of news.
+
+    With `two_buttons`, a plan has only Approve and Read plan. Its title links to its card, which has all.
+    """
+
+    characters: int
+    lines: int
+    two_buttons: bool = False
+
+
+CROWDED = Size(130, 3, two_buttons=True)
+SIZES = (Size(7000, 15), Size(1000, 8), Size(300, 5), Size(130, 3), CROWDED, Size(0, 2, two_buttons=True))
+"""From the largest to the smallest."""
+SMALLEST = Size(0, 0, two_buttons=True)
 
 
 @dataclass(frozen=True)
@@ -134,17 +149,17 @@ def draw(service: Service, summary: Summary, most: int, heaviest: int) -> list[J
     settled: dict[tuple[str, int], str] = {}
     views: dict[str, TaskView] = {}
     ready = [one for group in summary.groups for one in _still_ready(service, group)]
-    tries = [(*room, count) for room in SIZE_LEVELS if count <= most // 2]
-    tries += [(*CROWDED, shown) for shown in range(min(count - 1, most // 2), 0, -1)]
-    for words, lines, shown in [*tries, (0, 0, 1), (0, 0, 0)]:
+    tries = [(size, count) for size in SIZES if count <= most // 2]
+    tries += [(CROWDED, shown) for shown in range(min(count - 1, most // 2), 0, -1)]
+    for size, shown in [*tries, (SMALLEST, 1), (SMALLEST, 0)]:
         body = [blocks.header(summary.title)] if summary.title else []
         body += blocks.sections(summary.lead)
-        sheet = _Sheet(service, summary, words, settled, views)
+        sheet = _Sheet(service, summary, size, settled, views)
         for group, found, share in zip(summary.groups, asked, _shares(asked, shown), strict=True):
             if group.ready:
-                body += _land_all(group.heading, ready, lines * TITLES_PER_LINE)
+                body += _land_all(group.heading, ready, size.lines * TITLES_PER_LINE)
             else:
-                body += sheet.decisions(group, found, share) if found else _lines(group, lines)
+                body += sheet.decisions(group, found, share) if found else _lines(group, size.lines)
         if summary.footer:
             body.append(blocks.context(summary.footer))
         if len(body) <= most and blocks.weight(body) <= heaviest:
@@ -218,11 +233,11 @@ def _lines(group: Group, most: int) -> list[Json]:
 
 @dataclass(frozen=True)
 class _Sheet:
-    """Draws decisions, with at most `words` characters about each."""
+    """Draws decisions at one size."""
 
     service: Service
     summary: Summary
-    words: int
+    size: Size
     settled: dict[tuple[str, int], str]
     """How each decision was settled, once that has been read from its journal."""
     views: dict[str, TaskView]
@@ -268,13 +283,14 @@ class _Sheet:
             state, gist = "Differs from its issue", self._conflict(asked)
             texts = [line(gist, 1000)]
         elif view.awaits_approval:
+            buttons = buttons[:1] if self.size.two_buttons else buttons
             buttons.append(blocks.button("Read plan", "read_plan", task.reference))
             gist, texts = view.summary, [linked(line(view.summary, 900)), *filter(None, [card.parts(view)])]
             gist = f"In {len(view.ties.parts)} parts. {gist}" if view.ties.parts else gist
             state = f"{state} (quick: no review)" if task.quick else state
-        is_question = asked.kind == "question"
-        if blocks.weight(texts) > (max(self.words, 400) if is_question else self.words):
-            texts = [line(gist, self.words)] if self.words else []
+        is_question, room = asked.kind == "question", self.size.characters
+        if blocks.weight(texts) > (max(room, 400) if is_question else room):
+            texts = [line(gist, room)] if room else []
             if asked.kind == "pull_request" and view.situation.link:
                 texts.append(card.value(view.situation.link))
             if is_question:  # nobody should answer, or allow, what they can't read in full

@@ -25,6 +25,7 @@ def at(text, zone="UTC"):
 class Post:
     def __init__(self, **preferences):
         self.sent, self.settled, self.store = [], set(), None
+        self.in_unplanned_list = set()
         self.prefer(**preferences)
         self.restart()
 
@@ -58,6 +59,9 @@ class Post:
 
     def told_anyway(self, alert):
         return False
+
+    def more_are_coming(self, alert):
+        return alert.task in self.in_unplanned_list
 
     def send(self, bulletin):
         self.sent.append(bulletin)

@@ -24,6 +24,15 @@ def test_p1_goes_at_once_p2_in_one_batch_and_p3_not_at_all():
     assert post.tells(later(30)) == []
 
 
+def test_a_plan_waits_for_the_rest_of_its_list_but_for_no_more_than_half_an_hour():
+    post = Post()
+    post.in_unplanned_list = {"first", "second"}
+    post.alert("first", "approval", NOON)
+    post.alert("second", "approval", later(10))
+    assert post.tells(later(29)) == []
+    assert post.tells(later(30)) == [(ME, ["first", "second"])]
+
+
 def test_kinds_can_be_reranked_redirected_and_switched_off():
     kinds = {"note": "P1", "approval": False, "blocked": {"to": CHANNEL}, "question": "p3"}
     post = Post(alerts={"kinds": kinds})

@@ -156,8 +156,8 @@ class Night(World):
         self.start()
         self.type("plan " + "\n".join(f"- {request}" for request in REQUESTS))
         self.wait(lambda: [task.status for task in self.tasks()] == ["review"] * len(REQUESTS))
-        self.type("status")
-        waiting = self.whisper(f"For the {len(REQUESTS)} plans above")
+        waiting = self.wait(self.slack.dms)[0]
+        assert f"For the {len(REQUESTS)} plans above" in waiting.content
         self.settings(quiet_hours=hours(-1, 5))
         self.tap(waiting, "Approve and land all")
 

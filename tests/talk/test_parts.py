@@ -97,7 +97,7 @@ def test_parts_that_wait_for_their_one_budget_ask_once_and_a_question_stops_none
 def test_a_pasted_list_makes_a_card_each_and_approve_all_takes_only_what_it_showed(chat):
     told = chat.answer_to(lambda: chat.mention("• one\n• two\n• three"))
     assert "Started 3 tasks" in told.content and "put a sentence before it" in told.content
-    assert "`/coda status` offers Approve all" in told.content
+    assert "one message lists them with Approve all" in told.content
     chat.run_queue()
     assert len({chat.card("Approve", index).ts for index in range(3)}) == 3
     assert all(task.card.thread == task.card.ts for task in chat.tasks())
@@ -110,6 +110,25 @@ def test_a_pasted_list_makes_a_card_each_and_approve_all_takes_only_what_it_show
     assert "Approved 2 plans" in told.content and "at revision 2, not 1" in told.content
     assert [task.delivery.land_when_done for task in chat.tasks()] == [True, False, True, False]
     assert "Approve all" in chat.app_home().buttons
+
+
+@pytest.mark.thorough
+def test_the_ten_plans_of_a_list_come_in_one_message_and_one_tap_approves_them(chat):
+    names = [f"item{letter} of a list with a title as long as real titles are" for letter in "abcdefghij"]
+    chat.answer_to(lambda: chat.slack.slash("plan " + "\n".join(f"- {name}" for name in names)))
+    *early, last = chat.tasks()
+    for task in early:
+        chat.drive(task)
+    ledger = AlertStore(chat.service.store)
+    until(lambda: len(ledger.open()) == len(early), "nine alerts")
+    assert chat.slack.dms() == []
+
+    chat.drive(last)
+    (told,) = until(chat.slack.dms, "the message")
+    assert "For the 10 plans above" in told.content and told.buttons.count("Read plan") == 10
+    chat.slack.click(told, "Approve and land all")
+
+    until(lambda: all(task.delivery.land_when_done for task in chat.tasks()), "ten approvals")
 
 
 @pytest.mark.thorough

@@ -44,7 +44,8 @@ def _submit_each(call: Call, text: str, **details: Any) -> Reply:
     tasks = lists.submit_each(call.service, call.actor, call.repo, _request(call, text, **details))
     told = f"Started {wording.count(len(tasks), 'task')}, one for each item."
     if call.place and len(tasks) > 1:
-        told += f" Once they are planned, `{call.service.settings.slack.command} status` offers Approve all."
+        told += " Once they are planned, one message lists them with Approve all."
+        told += f" `{call.service.settings.slack.command} status` has that too."
     return Reply(told, batch=tasks)
 
 
