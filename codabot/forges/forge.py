@@ -7,7 +7,7 @@ from codabot.forges.remote import Remote
 from codabot.forges.rest import RestApi
 from codabot.net.errors import ApiRefused
 
-CheckState = Literal["running", "pending", "passed", "failed", "skipped"]
+CheckState = Literal["running", "pending", "passed", "failed", "cancelled", "skipped"]
 """`pending` has no result yet, and may wait for a person rather than for a job."""
 ReviewState = Literal["approved", "changes_requested", "commented"]
 Method = Literal["squash", "merge", "rebase", "rebase-merge", "fast-forward-only"]

@@ -31,7 +31,7 @@ def ci_state(checks: Sequence[CiCheck]) -> CiState | None:
         return "failed"
     if states & {"running", "pending"}:
         return "running"
-    return "passed" if "passed" in states else None
+    return "passed" if "passed" in states and "cancelled" not in states else None
 
 
 def for_checks(rules: MergeRules, checks: Sequence[CiCheck], dismissed: Iterable[str]) -> Iterator[Need]:
@@ -43,6 +43,8 @@ def for_checks(rules: MergeRules, checks: Sequence[CiCheck], dismissed: Iterable
         counted = [check for check in checks if check.id not in ids]
     if failed := [check.name for check in counted if check.state == "failed"]:
         yield Need("failed_ci", f"{_named(failed)}, which failed, to pass")
+    elif cancelled := [check.name for check in counted if check.state == "cancelled"]:
+        yield Need("failed_ci", f"someone to run {_named(cancelled)} again, since a run was cancelled")
     if running := [check.name for check in counted if check.state in ("running", "pending")]:
         yield Need("ci", f"{_named(running)} to finish")
     if missing := [name for name in rules.checks if not any(_matches(c.name, name) for c in checks)]:

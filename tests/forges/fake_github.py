@@ -45,6 +45,7 @@ class FakeGitHub:
         self.permissions = {"maintainer": "admin", "writer": "write", "reader": "read"}
         self.remaining, self.reset = 5000, time.time() + 3600
         self.fault = lambda request: None
+        self.workflows = {}
         self.protection, self.rules, self.allowed = None, [], set(METHODS)
         self.has_queue, self.queue, self.events, self.removals = False, [], {}, {}
         self.needs_code_owner = False
@@ -70,6 +71,7 @@ class FakeGitHub:
             r"GET /issues/(\d+)/events": lambda r, number: self._page(r, self.events.get(int(number), [])),
             r"GET /commits/(\w+)/check-runs": self._check_runs,
             r"GET /commits/(\w+)/status": self._statuses,
+            "GET /actions/runs": self._workflow_runs,
             r"GET /actions/jobs/(\d+)/logs": self._log,
             r"GET /collaborators/([^/]+)/permission": self._permission,
             r"GET /branches/([^/]+)": self._branch,
@@ -113,8 +115,9 @@ class FakeGitHub:
     def allow(self, *methods):
         self.allowed = set(methods)
 
-    def check(self, name, conclusion, log=None, suite=1, number=1, **output):
-        """A check run on the pull request's head. With a log, it is an Actions job."""
+    def check(self, name, conclusion, log=None, suite=1, number=1, workflow=1, **output):
+        """A check run on the pull request's head. With a log, it is a job of that workflow in Actions."""
+        self.workflows[suite] = workflow
         run = {"id": next(self._ids), "name": name, "head_sha": self._head(self.pulls[number - 1])}
         run |= {"status": "completed" if conclusion else "in_progress", "conclusion": conclusion}
         run |= {"app": {"slug": "github-actions" if log else "other-ci"}, "check_suite": {"id": suite}}
@@ -361,6 +364,10 @@ class FakeGitHub:
         """Newest first. A run replaces an earlier one only within its own suite."""
         latest = {(run["check_suite"]["id"], run["name"]): run for run in self.runs if run["head_sha"] == sha}
         return self._page(request, sorted(latest.values(), key=lambda run: -run["id"]), "check_runs")
+
+    def _workflow_runs(self, request):
+        runs = [{"check_suite_id": suite, "workflow_id": number} for suite, number in self.workflows.items()]
+        return self._page(request, runs, "workflow_runs")
 
     def _statuses(self, request, sha):
         latest = {status["context"]: status for on, status in self.statuses if on == sha}

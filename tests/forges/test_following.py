@@ -207,9 +207,16 @@ def test_a_failure_that_passed_in_another_suite_is_green_and_pays_for_no_round(w
     github.check("tests", "success", "ok", suite=2)
     assert (polled.poll().trouble, polled.request.ci, polled.task.follow_ups) == ("", "passed", 0)
     github.check("tests", "failure", "FAILED", suite=3)
-    github.check("tests", "skipped", suite=4)
+    github.check("tests", "skipped", "Not run", suite=4)
     polled.poll()
     assert polled.task.follow_ups == 1
+
+
+@pytest.mark.parametrize("other", [{"log": "ok", "workflow": 2}, {}], ids=["workflow", "app"])
+def test_a_job_of_the_same_name_elsewhere_hides_no_failure(github, polled, task, other):
+    github.check("build", "failure", "FAILED")
+    github.check("build", "success", suite=2, **other)
+    assert polled.poll().trouble == "CI failed: build."
 
 
 @pytest.mark.thorough

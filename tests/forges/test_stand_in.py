@@ -142,6 +142,7 @@ def use_everything(github, forge):
         {"type": "required_linear_history"},
     ]
     github.check("tests", "failure", "FAILED")
+    github.check("tests", "skipped", "Not run", suite=2)
     github.status("lint", "success")
     github.review("writer", "CHANGES_REQUESTED", "Nearly", "one")
     forge.ci_log(NAME, forge.ci_results(NAME, pull.head).checks[0])

@@ -3,7 +3,6 @@
 from urllib.parse import quote, urlsplit
 
 from codabot.forges.forge import (
-    CheckState,
     CiCheck,
     CiResults,
     LineComment,
@@ -13,6 +12,7 @@ from codabot.forges.forge import (
     RemoteReview,
     ReviewState,
 )
+from codabot.forges.github import ci
 from codabot.forges.github.api import GitHubApi
 from codabot.forges.github.merging import DEQUEUE, MARK_READY, Merging
 from codabot.forges.remote import Remote
@@ -20,17 +20,6 @@ from codabot.forges.rest import plain_log
 from codabot.net.errors import ApiRefused
 from codabot.tasks.basics import Json
 
-CHECK_STATES: dict[str, CheckState] = {
-    "queued": "running",
-    "in_progress": "running",
-    "success": "passed",
-    "neutral": "passed",
-    "failure": "failed",
-    "error": "failed",
-    "timed_out": "failed",
-    "startup_failure": "failed",
-}
-"""By a check run's conclusion or status, or a commit status's state. Any other counts as skipped."""
 REVIEW_STATES: dict[str, ReviewState] = {
     "APPROVED": "approved",
     "CHANGES_REQUESTED": "changes_requested",
@@ -93,10 +82,10 @@ class GitHub:
 
     def ci_results(self, repo: str, commit: str) -> CiResults:
         results = CiResults([])
-        for kind, read in (("checks", self._check_runs), ("statuses", self._statuses)):
+        for kind, read in (("checks", ci.check_runs), ("statuses", ci.statuses)):
             try:
                 with self.api.reading(), self.api.remembering_refusals():
-                    results.checks.extend(read(f"repos/{repo}/commits/{commit}"))
+                    results.checks.extend(read(self.api, repo, commit))
             except ApiRefused:
                 results.unseen.append(kind)
         return results
@@ -159,26 +148,6 @@ class GitHub:
         """It is asked for, since the repo may have been moved."""
         return str(self.api.get(f"repos/{repo}")["owner"]["login"])
 
-    def _check_runs(self, commit_path: str) -> list[CiCheck]:
-        """GitHub lists a check once for each suite that ran it. A skipped run doesn't replace a result."""
-        newest: dict[str, CiCheck] = {}
-        for run in sorted(self.api.paged(f"{commit_path}/check-runs", "check_runs"), key=lambda r: r["id"]):
-            check = _check_run(run)
-            if check.state != "skipped" or check.name not in newest:
-                newest[check.name] = check
-        return list(newest.values())
-
-    def _statuses(self, commit_path: str) -> list[CiCheck]:
-        return [
-            CiCheck(
-                f"status:{status['id']}",
-                status["context"],
-                CHECK_STATES.get(status["state"], "pending"),
-                "\n".join(filter(None, (status["description"], status["target_url"]))),
-            )
-            for status in self.api.paged(f"{commit_path}/status", "statuses")
-        ]
-
 
 def _pull_request(pull: Json) -> RemotePullRequest:
     mergeable = pull.get("mergeable")  # lists leave it out
@@ -195,15 +164,4 @@ def _pull_request(pull: Json) -> RemotePullRequest:
         draft=pull.get("draft", False),
         merged_as=(pull["merged_at"] and pull.get("merge_commit_sha")) or "",
         node_id=pull["node_id"],
-    )
-
-
-def _check_run(run: Json) -> CiCheck:
-    in_actions = (run["app"] or {}).get("slug") == "github-actions"
-    return CiCheck(
-        f"check:{run['id']}",
-        run["name"],
-        CHECK_STATES.get(run["conclusion"] or run["status"], "skipped"),
-        "\n".join(filter(None, (run["output"][part] for part in ("title", "summary", "text")))),
-        str(run["id"]) if in_actions else None,  # there, a check run's id is its job's
     )
