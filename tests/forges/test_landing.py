@@ -82,7 +82,7 @@ def test_a_dismissed_approval_a_failed_check_and_a_request_for_changes_each_hold
     forge.dismiss(approval)
     hosted.reach(task, "waiting", "which failed, to pass, and for an approving review.")
 
-    forge.check("tests", "success", suite=2)
+    forge.check("tests", "success", "ok", suite=2)
     forge.review("writer", "CHANGES_REQUESTED", "Say more")
     hosted.reach(task, "waiting", "It waits for the approval of writer, who asked for changes.")
     hosted.work["a"] = {"a.txt": "more\n"}
@@ -262,6 +262,50 @@ def test_an_admins_token_goes_past_no_rule_and_a_refusal_or_a_rate_limit_is_expl
     forge.fault = lambda request: None
     hosted.act(task).retry()
     hosted.reach(task, "landed")
+
+
+@thorough
+@pytest.mark.parametrize(
+    ("status", "conclusion", "reason"),
+    [
+        ("waiting", None, "the check `deploy` to finish"),
+        ("completed", "action_required", "the check `deploy` to finish"),
+        ("completed", "cancelled", "someone to run the check `deploy` again"),
+    ],
+)
+def test_a_job_that_gave_no_result_is_not_green_and_holds_the_merge(on_github, status, conclusion, reason):
+    hosted, forge = on_github, on_github.forge
+    task = hosted.shipped("a")
+    forge.check("tests", "success")
+    forge.check("deploy", conclusion)["status"] = status
+    hosted.request(task)
+    hosted.reach(task, "waiting", reason)
+    assert facts(hosted, task).get("CI") != "passed" and hosted.merges() == []
+    forge.check("deploy", "success")
+    hosted.reach(task, "landed")
+
+
+@thorough
+def test_a_rule_against_updates_and_a_missing_workflow_scope_are_named(on_github):
+    hosted, forge = on_github, on_github.forge
+    task = hosted.shipped("a")
+    forge.rules, forge.needs_code_owner = [{"type": "update"}], True
+    hosted.request(task)
+    hosted.reach(task, "waiting", "Restrict updates")
+    refusal = Failure(403, "refusing to allow an OAuth App to create or update workflow `ci.yml`").response
+    forge.fault = lambda request: refusal if is_merge(request) else None
+    forge.rules, forge.needs_code_owner = [], False
+    hosted.reach(task, "refused", "the scope `workflow`")
+
+
+@thorough
+@only_gitea
+def test_a_rule_that_is_not_met_yet_in_forgejos_words_is_waited_for(hosted):
+    task = hosted.shipped("a")
+    refusal = Failure(405, "not allowed to merge [reason: There are official review requests]").response
+    hosted.forge.fault = lambda request: refusal if is_merge(request) else None
+    hosted.request(task)
+    hosted.reach(task, "waiting", "official review requests")
 
 
 @thorough

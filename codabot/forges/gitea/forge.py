@@ -44,8 +44,11 @@ METHODS: dict[Method, str] = {
 }
 _DRAFT = re.compile(r"^(\s*(WIP:|\[WIP\]))+\s*", re.IGNORECASE)
 _ACTIONS_JOB = re.compile(r"/actions/runs/\d+/jobs/\d+$")
-_FOR_GOOD = re.compile(r"not allowed|sign", re.IGNORECASE)
-"""Among the reasons for a 405, those that waiting doesn't fix."""
+_FOR_GOOD = re.compile(r"not allowed(?! to merge \[reason:)|sign", re.IGNORECASE)
+"""Among the reasons for a 405, those that waiting doesn't fix.
+
+Forgejo says "not allowed to merge [reason: …]" for a protection rule that is not met yet.
+"""
 
 
 class Gitea:

@@ -20,6 +20,7 @@ HELD = {
     "blocked": "a rule of the base, such as a code owner's review or a conversation to resolve",
     "behind": "GitHub to see that it is up to date",
 }
+RESTRICTED = 'someone who may bypass the base\'s rule "Restrict updates" to merge it on GitHub'
 STANDING = """query($id: ID!) { node(id: $id) { ... on PullRequest {
   reviewDecision isMergeQueueEnabled isInMergeQueue
   baseRef { refUpdateRule { requiredApprovingReviewCount requiresLinearHistory } }
@@ -68,6 +69,9 @@ class Merging:
             approvals = max(approvals, parameters["required_approving_review_count"])
         if classic.get("requiresLinearHistory") or list(_of_type(rules, "required_linear_history")):
             methods = [method for method in methods if method != "merge"]
+        held_by = "" if state in MERGEABLE else HELD.get(state, "GitHub to work out whether it can merge")
+        if state == "blocked" and list(_of_type(rules, "update")):
+            held_by = RESTRICTED
         removals = standing["timelineItems"]["nodes"] if standing else []
         return MergeRules(
             methods=methods,
@@ -75,7 +79,7 @@ class Merging:
             approvals_missing=max(
                 approvals - _approvals(reviews), int(standing.get("reviewDecision") == "REVIEW_REQUIRED")
             ),
-            held_by="" if state in MERGEABLE else HELD.get(state, "GitHub to work out whether it can merge"),
+            held_by=held_by,
             is_held_by_rule=state == "blocked",
             has_queue=standing.get("isMergeQueueEnabled", bool(list(_of_type(rules, "merge_queue")))),
             in_queue=standing.get("isInMergeQueue", moves[-1:] == ["added_to_merge_queue"]),
@@ -93,7 +97,8 @@ class Merging:
             for_good = any(words in error.cause for words in ("not allowed", "not authorized", "be rebased"))
             if error.status in (405, 409, 422) and not for_good:
                 raise NotYet(error.cause) from None
-            fix = f"Give the token write access to the contents of {repo}, or merge it there."
+            needed = "workflows (the scope `workflow`)" if "workflow" in error.cause.lower() else "contents"
+            fix = f"Give the token write access to the {needed} of {repo}, or merge it there."
             raise ApiRefused(error.cause, fix, error.status) from None
 
     def enqueue(self, pull: RemotePullRequest) -> None:
