@@ -38,13 +38,11 @@ def choose(users: str, repos: str) -> tuple[Level | None, str]:
 
 def wrap(argv: list[str], policy: Policy, workspace: Path) -> Wrapped:
     """`workspace` is for the sandbox's own use, out of the command's reach. Call `finish` afterwards."""
-    variables: dict[str, str | None] = {}
+    variables: dict[str, str | None] = {**seatbelt.variables(policy)} if _backend is seatbelt else {}
     if policy.level == "strict":
         variables |= dict.fromkeys(_SOCKET_VARIABLES)
         variables |= {"TMPDIR": str(policy.scratch), "TMPPREFIX": f"{policy.scratch}/zsh"}
-        variables["CHROME_CONFIG_HOME"] = str(
-            policy.scratch
-        )  # Chromium won't start unless it can write there
+        variables["CHROME_CONFIG_HOME"] = str(policy.scratch)  # Chromium must be able to write there
     greet = ["/bin/sh", "-c", f'printf %s "{GREETING}" && exec "$@"', "sh"]
     sandbox = [_backend.program() or NAME, *_backend.arguments(policy, workspace)]
     return Wrapped([*sandbox, *greet, *argv], variables)

@@ -14,15 +14,20 @@ _ALWAYS = """\
 (deny process-info*)
 (allow process-info* (target same-sandbox))
 (deny sysctl-read (sysctl-name-prefix "kern.procargs"))
+(deny system-fcntl (fcntl-command 80 110))
 """
+"""The two fcntl commands can change a file through a descriptor that is open only for reading."""
 _STRICT = """\
 (deny file-write*)
 (allow file-write* (literal "/dev/null") (literal "/dev/zero") (literal "/dev/tty") (literal "/dev/ptmx"))
 (allow file-write* (literal "/dev/dtracehelper") (regex #"^/dev/(ttys|fd/)"))
+(allow file-write* (regex #"^/private/var/folders/[^/]+/[^/]+/T/tmp\\."))
+(deny user-preference-write)
 (deny appleevent-send)
 (deny lsopen)
 (deny network-outbound (remote unix-socket))
 """
+"""The `mktemp` of macOS ignores `TMPDIR`, and makes its `tmp.*` in the user's folder under /var/folders."""
 _RESOLVER = '(allow network-outbound (remote unix-socket (subpath "/private/var/run/mDNSResponder")))\n'
 _LOOPBACK_ONLY = """\
 (deny network-outbound (remote ip "*:*"))
@@ -65,7 +70,15 @@ def arguments(policy: Policy, workspace: Path) -> list[str]:
     reachable = [real(path) for path, access in rules.items() if access != "none"]
     for folder in sorted({parent for path in reachable for parent in path.parents}):
         profile += f"(allow file-read-metadata (literal {parameter(folder)}))\n"
+    for folder in real(policy.tree).parents:  # Bun lists each folder above the one that it runs in
+        profile += f"(allow file-read-data (literal {parameter(folder)}))\n"
     return ["-p", profile, *(f"-D{name}={path}" for path, name in names.items()), "--"]
+
+
+def variables(policy: Policy) -> dict[str, str]:
+    """By default Java reaches 127.0.0.1 over IPv6, which `localhost` in a profile doesn't match."""
+    options = f"{os.environ.get('JAVA_TOOL_OPTIONS', '')} -Djava.net.preferIPv4Stack=true".strip()
+    return {} if policy.network else {"JAVA_TOOL_OPTIONS": options}
 
 
 def finish(workspace: Path) -> None:

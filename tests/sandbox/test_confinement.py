@@ -211,6 +211,7 @@ def test_the_macos_profile_puts_inner_rules_last_and_paths_only_in_parameters(tm
     _, profile, *definitions, _ = seatbelt.arguments(policy, tmp_path)
     name = {Path(path): key[2:] for key, _, path in (word.partition("=") for word in definitions)}
     order = [
+        "(deny system-fcntl (fcntl-command 80 110))",
         "(deny file-write*)",
         '(deny network-outbound (remote ip "*:*"))',
         '(allow network-outbound (remote ip "localhost:*"))',
@@ -218,9 +219,11 @@ def test_the_macos_profile_puts_inner_rules_last_and_paths_only_in_parameters(tm
         f'(allow file-read* file-write* (subpath (param "{name[state / "tree"]}")))',
         f'(deny file-write-unlink file-write-create (literal (param "{name[link.parent]}")))',
         f'(deny file-write-unlink file-write-create (literal (param "{name[link]}")))',
+        f'(allow file-read-data (literal (param "{name[state]}")))',
     ]
     assert [line for line in profile.splitlines() if line in order] == order
     assert "state" not in profile and all(line.count("(") == line.count(")") for line in profile.splitlines())
+    assert "preferIPv4Stack" in seatbelt.variables(policy)["JAVA_TOOL_OPTIONS"]
     guard = seatbelt.arguments(Policy("guard", state, Path("/scratch")), tmp_path)[1]
     assert "(deny file-write*)" not in guard and "(deny network" not in guard
 
