@@ -7,8 +7,8 @@ from pathlib import Path
 from codabot.doctor.diagnosis import Diagnosis, DoctorContext
 from codabot.git.command import Git
 
-OLDEST = (2, 31)
-"""The first version of git that has `rev-parse --path-format`."""
+OLDEST = (2, 32)
+"""The first version of git that has `GIT_CONFIG_GLOBAL`, which hides your config from an untrusted change."""
 
 
 def examine(context: DoctorContext) -> Iterator[Diagnosis]:

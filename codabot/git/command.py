@@ -20,7 +20,7 @@ ALL_SUBMODULES = "--ignore-submodules=none"
 
 _SETTINGS = (
     "core.hooksPath=/dev/null",
-    "core.fsmonitor=false",
+    "core.fsmonitor=",  # before git 2.35.2, `false` would be the name of a program to run
     "core.quotePath=false",
     "color.ui=false",
     "gc.auto=0",

@@ -78,7 +78,7 @@ def _config_lines(config: GitConfig) -> Iterator[str]:
             section, has_subsection, subsection = group.partition(".")
             yield f"[{section} {_quoted(subsection)}]\n" if has_subsection else f"[{section}]\n"
             yield f"{name}\n" if entry.value is None else f"{name} = {_quoted(entry.value)}\n"
-    yield "[core]\nfsmonitor = false\n"
+    yield "[core]\nfsmonitor =\n"
 
 
 def _quoted(text: str) -> str:

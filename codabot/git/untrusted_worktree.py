@@ -47,4 +47,4 @@ def _format_settings(config: GitConfig) -> str:
     """The least that git needs in order to read the repo's objects."""
     is_sha256 = config.values.get("extensions.objectformat") == "sha256"
     extension = "repositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n" if is_sha256 else ""
-    return f"[gc]\nauto = 0\n[core]\nbare = false\nfsmonitor = false\n{extension}"
+    return f"[gc]\nauto = 0\n[core]\nbare = false\nfsmonitor =\n{extension}"

@@ -114,8 +114,8 @@ def test_what_claude_may_do_without_a_sandbox(codabot, model, config, tmp_path, 
 def test_old_and_missing_git(examine, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     assert "git is not installed" in examine(code=1)["git"]
-    program(tmp_path / "bin", "git", 'case "$*" in *version) echo git version 2.30.9;; *) exit 1;; esac')
-    assert "Install git 2.31" in examine(code=1)["git"]
+    program(tmp_path / "bin", "git", 'case "$*" in *version) echo git version 2.31.9;; *) exit 1;; esac')
+    assert "Install git 2.32" in examine(code=1)["git"]
 
 
 def test_slack_troubles(examine, slack, config, monkeypatch):
