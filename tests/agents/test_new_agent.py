@@ -1,4 +1,4 @@
-"""The recipe in docs/guides/agents.md: a new agent is one package, and one line in the registry."""
+"""The recipe in docs/internals/extending.md: a new agent is one package, and one line in the registry."""
 
 import json
 import shutil
