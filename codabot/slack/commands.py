@@ -29,6 +29,8 @@ SMALL_PRINT = 300
 LONGEST_LISTING = 5000
 PROSE = ("TEXT", "NOTE", "WHY")
 """The parameters that hold a person's own sentences, whose formatting is theirs."""
+NOT_IDS = ("it", "this", "that", "these", "those", "them", "all", "both", "one", "now", "again")
+"""Any part of an id names a task, and "it" is a part of `add-a-rate-limit`."""
 _OPTION = re.compile(r"(?:--|[-—–−]?[—–−]-?)([a-z][a-z-]*)(?:=(.*))?", re.IGNORECASE)
 """Phones turn two hyphens into a dash."""
 
@@ -115,6 +117,8 @@ def parse(verb: Verb, text: str) -> dict[str, Any]:
             break
         elif not waiting:
             raise CodaError(f"`{verb.name}` doesn't take `{word[:40]}`.", f"Use it as `{verb.usage}`.")
+        elif waiting[0].name == "ID" and word.lower() in NOT_IDS:
+            raise CodaError(f"`{word}` doesn't say which task.", f"Use it as `{verb.usage}`.")
         elif waiting[0].kind == "word":
             values[waiting.pop(0).dest] = word
         elif waiting[0].kind == "words":

@@ -214,3 +214,21 @@ def test_a_mention_that_asks_for_a_review_reaches_that_verb_with_its_thread(chat
     assert [link in request.text for request in asked] == [True] * 4 + [False]
     assert "colleague: Ready" in asked[0].context and asked[0].place.thread == posted.ts
     assert chat.task.request == f"port the fix from {link}"
+
+
+@pytest.mark.thorough
+def test_a_word_such_as_it_is_not_taken_for_a_part_of_some_id(chat):
+    card, landed = chat.finished(), chat.task
+    other = chat.approve(chat.adopt(name="rate-limit"))
+    chat.git("merge", "-q", "--ff-only", other.branch)
+    chat.cli("clean")
+    chat.git("merge", "-q", "--no-edit", landed.branch)
+    chat.cli("clean")
+    chat.slack.mention("revert it", thread=card)
+    until(lambda: chat.slack.ephemerals or chat.tasks()[2:], "an answer")
+    assert [task.delivery.reverts for task in chat.tasks()[2:]] == []
+
+    waiting = chat.adopt(name="install-script")
+    for text in ("approve all", "cancel all"):
+        assert "which task" in chat.answer_to(lambda text=text: chat.slack.dm(text)).content
+    assert chat.get(waiting).status == "review"
