@@ -129,8 +129,10 @@ def is_command(name: str, rest: str, in_open_thread: bool = False) -> bool:
 def _only_wonders(verb: Verb, text: str) -> bool:
     """Whether it is a verb that acts, with a question mark. "Approve?" must approve nothing."""
     acts = not verb.listing and verb.name not in (*STARTING, "review", "help")
-    takes_text = any(param.kind == "text" for param in verb.params) and len(text.split()) > 2
-    return acts and not takes_text and re.search(r"\?[!?*_~`\s]{0,9}\Z", text) is not None
+    after = text.lower().partition(verb.name)[2]
+    if any(param.kind == "text" for param in verb.params):  # a note may ask, but not the verb or its id
+        return acts and re.match(r"(?:\S*\s+)?\S*\?", after) is not None
+    return acts and "?" in (after or text)
 
 
 def _only_options(name: str, rest: str) -> str | None:

@@ -232,3 +232,14 @@ def test_a_word_such_as_it_is_not_taken_for_a_part_of_some_id(chat):
     for text in ("approve all", "cancel all"):
         assert "which task" in chat.answer_to(lambda text=text: chat.slack.dm(text)).content
     assert chat.get(waiting).status == "review"
+
+
+@pytest.mark.thorough
+def test_a_question_mark_stops_a_command_whatever_follows_it(chat):
+    card, task = chat.planned(), chat.task
+    for text in ("approve {}? :thinking_face:", "please reject {}?", "reject {}? or is it fine?"):
+        chat.mention(text.format(task.id), thread=card)
+        assert chat.get(task).decision is None, text
+    other = chat.adopt(name="other")
+    chat.mention(f"reject {other.id} who asked for this?")
+    assert chat.get(other).decision.reason == "who asked for this?"
