@@ -9,8 +9,9 @@ from codabot.service import access, links, lists, wholes
 from codabot.service.service import Service
 from codabot.service.verbs import VERBS
 from codabot.service.verbs.verb import Call, Verb
-from codabot.slack import blocks, commands, editor, task_messages, thread_context
+from codabot.slack import blocks, commands, editor, intent, task_messages, thread_context
 from codabot.slack.api import SlackRefused, SlackUnavailable
+from codabot.slack.blocks import Payload
 from codabot.slack.interaction import Interaction
 from codabot.slack.live_messages import LiveMessages
 from codabot.slack.text import escape
@@ -53,6 +54,7 @@ class Conversation:
         if verb in VERBS and _only_wonders(VERBS[verb], text):
             verb = ""
         about = self._task_in(service, event["channel"], thread)
+        is_alone = not (thread or event.get("files") or event.get("attachments"))
         in_dm = event["channel"].startswith("D")
         place = SlackLocation(event["channel"], thread or (None if in_dm else event["ts"]))
         if about and verb in ONE_WORD and (options := _only_options(verb, rest)) is not None:
@@ -66,8 +68,10 @@ class Conversation:
         elif about and not _starts_afresh(about[1], verb) and task_messages.is_for(about[1], text):
             came = _gathered(asker, event, with_thread=False)
             task_messages.respond(service, asker, about[0], _part_meant(*about), text, came)
-        elif not (text or thread or event.get("files") or event.get("attachments")):
+        elif is_alone and not text:
             commands.run(service, asker, "help")
+        elif is_alone and intent.of(text) == "assent":
+            asker.tell([Payload.of("Noted. I haven't started anything. To answer a task, use its thread.")])
         elif verb in STARTING:
             _request(service, asker, verb, rest, event, place)
         else:

@@ -243,3 +243,12 @@ def test_a_question_mark_stops_a_command_whatever_follows_it(chat):
     other = chat.adopt(name="other")
     chat.mention(f"reject {other.id} who asked for this?")
     assert chat.get(other).decision.reason == "who asked for this?"
+
+
+@pytest.mark.thorough
+def test_thanks_outside_any_thread_starts_no_task(chat):
+    for text in ("thanks!", "lgtm, go ahead"):
+        chat.heard(chat.slack.dm(text))
+    assert chat.tasks() == [] and chat.whisper("use its thread")
+    chat.mention("do it", thread=chat.slack.say("The total is wrong", user=COLLEAGUE).message)
+    assert chat.task.request == "do it"
