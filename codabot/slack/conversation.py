@@ -59,12 +59,13 @@ class Conversation:
         place = SlackLocation(event["channel"], thread or (None if in_dm else event["ts"]))
         if about and verb in ONE_WORD and (options := _only_options(verb, rest)) is not None:
             task = _part_meant(*about, any_wait=True) if verb in ("retry", "logs") else about[1]
-            commands.run(service, asker, f"{verb} {options} {'' if '--all' in options else task.reference}")
+            named = "" if "--all" in options else task.reference
+            _command(service, asker, f"{verb} {options} {named}", event)
         elif is_command(verb, rest, about is not None and not task_messages.is_closed(about[1])):
             if verb == "review":
                 _request(service, asker, verb, rest, event, place)
             else:
-                commands.run(service, asker, text)
+                _command(service, asker, text, event)
         elif about and not _starts_afresh(about[1], verb) and task_messages.is_for(about[1], text):
             came = _gathered(asker, event, with_thread=False)
             task_messages.respond(service, asker, about[0], _part_meant(*about), text, came)
@@ -162,6 +163,16 @@ def _starts_afresh(task: Task, verb: str) -> bool:
     if task_messages.is_closed(task):
         return verb in STARTING
     return verb == "plan" and task.status is Status.COMPLETED and not task.workflow.changes_code
+
+
+def _command(service: Service, asker: Interaction, text: str, message: Json) -> None:
+    commands.run(service, asker, text)
+    if thread_context.brings_anything(message):
+        told = (
+            ":warning: A command takes no files or forwarded messages, so no agent has these. "
+            "To pass them on, send them in the task's thread."
+        )
+        asker.tell([Payload.of(told)])
 
 
 def _request(

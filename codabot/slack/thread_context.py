@@ -65,6 +65,11 @@ def gather(api: Api, message: Json, *, with_thread: bool, is_request: bool = Tru
     return found
 
 
+def brings_anything(message: Json) -> bool:
+    """Whether it has a file, or forwards a message."""
+    return bool(message.get("files")) or any(map(_is_forwarded, message.get("attachments") or []))
+
+
 def readable(api: Api, text: str) -> str:
     """What a person typed, with names in place of ids."""
     return unescape(text, api.label)

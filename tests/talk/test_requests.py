@@ -252,3 +252,11 @@ def test_thanks_outside_any_thread_starts_no_task(chat):
     assert chat.tasks() == [] and chat.whisper("use its thread")
     chat.mention("do it", thread=chat.slack.say("The total is wrong", user=COLLEAGUE).message)
     assert chat.task.request == "do it"
+
+
+@pytest.mark.thorough
+def test_it_says_that_no_agent_gets_a_file_that_is_sent_with_a_command(chat):
+    card, task = chat.planned(), chat.task
+    chat.mention(f"revise {task.id} match this picture", thread=card, files={"design.png": b"1"})
+    assert chat.get(task).inbox == ["match this picture"]
+    assert any("takes no files" in told.content for told in chat.slack.ephemerals)
