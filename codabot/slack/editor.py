@@ -8,12 +8,14 @@ _WITHOUT_INVISIBLE = dict.fromkeys(map(ord, INVISIBLE))
 _LEADING_SPACE = re.compile(rf"[\s{INVISIBLE}]*")
 _CODE = re.compile(r"(```|`)(.+?)\1", re.DOTALL)
 _STYLE = re.compile(r"(\*\*|[*_~])(?!\1)(?=\S)(.+?)(?<=\S)\1(?!\w)", re.DOTALL)
-_SIGNATURE = re.compile(r"[*_]?Sent (?:using|via|from)[*_]? (?:<@\w+(?:\|[^>]*)?>|@[\w .-]{1,40})[*_]?\s*\Z")
+_SIGNATURE = re.compile(
+    r"(?:[*_]|(?m:^))Sent (?:using|via|from)[*_]? (?:<@\w+(?:\|[^>]*)?>|@[\w .-]{1,40})[*_]?\s*\Z"
+)
 _GREETINGS = ("hey", "hi", "hello", "please", "pls", "$", "codabot", "@codabot")
 
 
 def without_signature(text: str) -> str:
-    """An app that posts in a person's name adds a line that says so."""
+    """An app that posts in a person's name says so at the end, in bold or italics or on its own line."""
     return _SIGNATURE.sub("", text).rstrip()
 
 

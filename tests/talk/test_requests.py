@@ -260,3 +260,10 @@ def test_it_says_that_no_agent_gets_a_file_that_is_sent_with_a_command(chat):
     chat.mention(f"revise {task.id} match this picture", thread=card, files={"design.png": b"1"})
     assert chat.get(task).inbox == ["match this picture"]
     assert any("takes no files" in told.content for told in chat.slack.ephemerals)
+
+
+def test_only_an_apps_signature_is_taken_off_the_end():
+    for signature in (" *Sent using* <@U0APP12345>", "\nSent via @Some App", " _Sent from <@U0APP12345>_"):
+        assert editor.without_signature(f"status{signature}") == "status"
+    request = "make the footer say Sent from @acme and make it grey"
+    assert editor.without_signature(request) == request
