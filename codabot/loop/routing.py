@@ -6,6 +6,7 @@ from codabot.agents import registry
 from codabot.config.settings import AgentSettings, Route, Routing
 from codabot.loop import untrusted
 from codabot.loop.context import StepContext
+from codabot.loop.family import Family
 from codabot.tasks.agent_choice import AgentChoice, nearest_effort
 from codabot.tasks.agents import PACKAGED_AGENTS
 from codabot.tasks.basics import AgentName
@@ -26,10 +27,9 @@ def choose(context: StepContext, usable: Sequence[AgentName]) -> AgentChoice:
     else:
         if not task.is_untrusted:
             registry.require(route.agent, usable, settings, here=here)
-        work = task.sessions.get("work")
         named = routings[1].names | ({own.agent} if (own := task.choice_for("work")) else set())
         volunteers = registry.volunteers(usable, settings, named)
-        first = by_routing(role, routings, volunteers, work.agent if work else None)
+        first = by_routing(role, routings, volunteers, _author(context))
     if first.agent in task.at_limit and (others := successors(context, usable, first.agent)):
         return AgentChoice(others[0], None, nearest_effort(first.effort, others[0]))
     return first
@@ -68,7 +68,7 @@ def successors(context: StepContext, usable: Sequence[AgentName], limited: Agent
     else:
         return []
     free = [name for name in listed if name != limited and name not in task.at_limit]
-    author = task.last_agents.get("work") if context.step.role == "review" else None
+    author = _author(context) if context.step.role == "review" else None
     return sorted(free, key=lambda name: name == author)  # it reviews its own work only if nobody else can
 
 
@@ -86,6 +86,14 @@ def require_usable(
     if name in PACKAGED_AGENTS and agent.signed_out():
         raise CodaError(f"{agent.label} is signed out.", f"{agent.sign_in} {instead}")
     raise CodaError(f"{agent.label} can't do this step here.", f"`codabot doctor` says more. {instead}")
+
+
+def _author(context: StepContext) -> AgentName | None:
+    """Who did the task's Work last. A plan in parts may have none, and then it is who did most parts."""
+    task = context.task
+    worked = [task] if "work" in task.last_agents else Family(context.repo.tasks).parts(task)
+    agents = [one.last_agents["work"] for one in worked if "work" in one.last_agents]
+    return max(agents, key=agents.count, default=None)
 
 
 def _route(role: str, routings: Sequence[Routing]) -> Route:

@@ -202,3 +202,10 @@ def test_a_crash_while_the_parts_are_made_makes_none_twice(stacker, nth):
         stacker.drive(whole)
     assert len(stacker.tasks()) == 1 + nth
     assert len(stacker.drive(whole).stack.parts) == len(stacker.tasks()) - 1 == 4
+
+
+def test_the_agent_that_did_the_parts_does_not_review_the_whole(stacker):
+    whole = whole_of(stacker, [part("a"), part("b")], quick=False, agent="claude")
+    stacker.cli("approve", whole.id)
+    assert [run.call.agent for run in stacker.runs("work")] == ["claude"] * 2
+    assert [run.call.agent for run in stacker.runs("review")] == ["codex"] * 3
