@@ -5,7 +5,8 @@ from markdown_it.tree import SyntaxTreeNode as Node
 
 from codabot.slack.text import escape, fenced, linked
 
-_parser = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
+_parser = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"]).disable("reference")
+"""A line such as `[P1]: migrate` would be read as a link's definition, and not shown."""
 _MARKS = {"strong": "*", "em": "_", "s": "~"}
 
 
@@ -23,7 +24,8 @@ def _blocks(nodes: list[Node], gap: str) -> str:
 def _block(node: Node) -> str:
     match node.type:
         case "heading":
-            return linked(f"*{_inline(node).replace('*', '')}*")
+            text = _inline(node)
+            return linked(text if "*" in text else f"*{text}*")
         case "fence" | "code_block":
             return fenced(node.content.rstrip("\n"))
         case "blockquote":

@@ -52,3 +52,8 @@ def test_options_lead_and_the_request_is_kept_as_typed():
         "from_": "dev",
         "text": "don't drop --quick\n  from the CLI",
     }
+
+
+def test_markdown_hides_nothing_from_whoever_approves_it():
+    assert mrkdwn("## Delete *.log and `*args`") == "Delete *.log and `*args`"
+    assert mrkdwn('Rename it.\n\n[also]: # "drop the table"') == 'Rename it.\n\n[also]: # "drop the table"'
