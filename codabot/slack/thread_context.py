@@ -178,11 +178,14 @@ def _download(api: Api, file: Json) -> bytes:
     try:
         with urllib.request.urlopen(request, timeout=TIMEOUT_SECONDS, context=api.client.ssl) as response:
             data: bytes = response.read(LARGEST_FILE_BYTES + 1)
+            is_cut_short = bool(response.length)  # a read with a limit doesn't raise for that
             is_page = response.headers.get_content_type() == "text/html"
     except (OSError, HTTPException):
         raise Unreadable("the download failed") from None
     if len(data) > LARGEST_FILE_BYTES:
         raise Unreadable(too_large)
+    if is_cut_short:
+        raise Unreadable("the download was cut short")
     if is_page and len(data) != file.get("size"):  # Slack refuses with its sign-in page, and status 200
         raise Unreadable(NO_ACCESS)
     return data

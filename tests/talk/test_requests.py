@@ -1,7 +1,10 @@
 """What people really send: forwards, files, names and links, and commands as Slack's editor leaves them."""
 
+import socket
+import threading
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -9,7 +12,7 @@ from codabot.demo.slack import COLLEAGUE, GENERAL, OWNER, PRIVATE, RANDOM
 from codabot.demo.slack.workspace import BOT_USER
 from codabot.service import reviews
 from codabot.service.verbs import VERBS
-from codabot.slack import commands, conversation, editor
+from codabot.slack import commands, conversation, editor, thread_context
 from tests.support import answers
 from tests.support.waiting import until
 
@@ -267,3 +270,18 @@ def test_only_an_apps_signature_is_taken_off_the_end():
         assert editor.without_signature(f"status{signature}") == "status"
     request = "make the footer say Sent from @acme and make it grey"
     assert editor.without_signature(request) == request
+
+
+def test_a_download_that_is_cut_short_is_not_taken_for_the_file():
+    def serve_half():
+        with server.accept()[0] as connection:
+            connection.recv(10_000)
+            connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 8\r\n\r\nhalf")
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=serve_half, daemon=True).start()
+        url = f"http://127.0.0.1:{server.getsockname()[1]}/"
+        api = mock.Mock(client=mock.Mock(base_url=url, token="t", ssl=None))
+        message = {"ts": "1", "files": [{"name": "trace.log", "size": 8, "url_private": url}]}
+        came = thread_context.gather(api, message, with_thread=False)
+    assert (came.files, came.unread) == ({}, ["`trace.log`: the download was cut short."])
