@@ -67,6 +67,8 @@ def respond(service: Service, asker: Interaction, repo: Repo, task: Task, text: 
             told = TAKEN_AS.get(
                 task.status, "I took that as an instruction, which the agent gets when it goes on."
             )
+            if is_queued and moved.delivery.landing is None:
+                told += " It has left the landing queue, and won't land until you press Land again."
             asker.tell([Payload(told, [blocks.section(told), *blocks.actions([button])])])
 
 
@@ -76,7 +78,7 @@ def on_as_question(service: Service, asker: Interaction, body: Json) -> None:
     repo, task = service.get(reference)
     where = SlackLocation(*place) if place else None
     if side_questions.take_as_question(service, asker.actor, repo, task, position, where):
-        told = "I'll answer that. The follow-up is cancelled, and the task is as it was."
+        told = "I'll answer that. The follow-up is cancelled, and the change is as it was."
     else:
         told = "I'll answer that. The task's agent has been given it too, which I can't take back."
     asker.tell([Payload.of(told)])

@@ -162,3 +162,14 @@ def test_yes_to_a_request_for_permission_neither_allows_nor_denies_it(surfaces):
     s.slack.mention("yes, go ahead", thread=s.live_card(task, "Waiting for permission"))
     offer = until(lambda: s.slack.ephemerals, "the offer")[0]
     assert offer.buttons == ["Allow once", "Allow for this task"] and s.repo.tasks.get(task.id).wait
+
+
+@pytest.mark.thorough
+def test_it_says_that_an_unclear_message_took_the_task_out_of_the_landing_queue(chat):
+    card, task = chat.finished(), chat.task
+    chat.mention("land", thread=card)
+    assert chat.get(task).delivery.landing.in_queue
+    offer = chat.answer_to(lambda: chat.mention("the name is confusing", thread=card))
+    told = chat.answer_to(lambda: chat.slack.click(offer, "Just answer it"))
+    assert chat.drive(task).delivery.landing is None
+    assert "left the landing queue" in offer.content and "task is as it was" not in told.content
