@@ -1,4 +1,4 @@
-"""The files that a person attaches to a request on the page or in the terminal, within their limits."""
+"""The files that a person attaches to a request, and their limits."""
 
 from collections.abc import Sequence
 from typing import BinaryIO

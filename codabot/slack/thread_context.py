@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 from http.client import HTTPException
 from urllib.parse import urlsplit
 
+from codabot.service.attachments import LARGEST_BYTES, MOST_FILES
 from codabot.slack.api import TIMEOUT_SECONDS, Api, SlackRefused, SlackUnavailable
 from codabot.slack.text import unescape
 from codabot.tasks.basics import Json
 from codabot.tasks.errors import CodaError
 
-MOST_FILES = 10
-LARGEST_FILE_BYTES = 10_000_000
 WORDY = ("pretext", "title", "title_link", "text", "value", "fields", "elements", "blocks", "attachments")
 FILE_HOSTS = (".slack.com", ".slack-gov.com")
 NO_ACCESS = "Slack doesn't let me download it"
@@ -167,22 +166,22 @@ def _look_up(api: Api, file: Json) -> Json:
 
 def _download(api: Api, file: Json) -> bytes:
     """The token goes only to Slack, and not along a redirect."""
-    url, too_large = urlsplit(file.get("url_private", "")), f"it is over {LARGEST_FILE_BYTES // 10**6} MB"
+    url, too_large = urlsplit(file.get("url_private", "")), f"it is over {LARGEST_BYTES // 10**6} MB"
     slacks = url.scheme == "https" and (url.hostname or "").endswith(FILE_HOSTS)
     if not (slacks or url[:2] == urlsplit(api.client.base_url)[:2]):
         raise Unreadable("it is kept outside Slack" if url.netloc else NO_ACCESS)
-    if file.get("size", 0) > LARGEST_FILE_BYTES:
+    if file.get("size", 0) > LARGEST_BYTES:
         raise Unreadable(too_large)
     request = urllib.request.Request(url.geturl())
     request.add_unredirected_header("Authorization", f"Bearer {api.client.token}")
     try:
         with urllib.request.urlopen(request, timeout=TIMEOUT_SECONDS, context=api.client.ssl) as response:
-            data: bytes = response.read(LARGEST_FILE_BYTES + 1)
+            data: bytes = response.read(LARGEST_BYTES + 1)
             is_cut_short = bool(response.length)  # a read with a limit doesn't raise for that
             is_page = response.headers.get_content_type() == "text/html"
     except (OSError, HTTPException):
         raise Unreadable("the download failed") from None
-    if len(data) > LARGEST_FILE_BYTES:
+    if len(data) > LARGEST_BYTES:
         raise Unreadable(too_large)
     if is_cut_short:
         raise Unreadable("the download was cut short")
