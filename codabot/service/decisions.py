@@ -268,7 +268,7 @@ class TaskActions:
     def _instruct(self, question: Task, forwarded: str) -> Task:
         """If this task takes no more messages, the question becomes the request of a new one."""
         task, repo = self.task, self.repo
-        if task.status in ENDED and (task.status is not Status.COMPLETED or task.delivery.merged):
+        if task.is_closed:
             files = {path: Path(path).read_bytes() for path in question.attachments if Path(path).exists()}
             request = Request(question.request, "change", question.context, files, place=question.place)
             made = task_made_from(repo, request, question.created_at)

@@ -61,7 +61,7 @@ class Conversation:
             task = _part_meant(*about, any_wait=True) if verb in ("retry", "logs") else about[1]
             named = "" if "--all" in options else task.reference
             _command(service, asker, f"{verb} {options} {named}", event)
-        elif is_command(verb, rest, about is not None and not task_messages.is_closed(about[1])):
+        elif is_command(verb, rest, about is not None and not about[1].is_closed):
             if verb == "review":
                 _request(service, asker, verb, rest, event, place)
             else:
@@ -92,9 +92,7 @@ class Conversation:
         if not found and len(shown := self.live.tasks_shown(channel, thread)) == 1:  # under an alert
             repo, task = service.get(shown[0])
             found = [(repo, repo.tasks.get(task.about.task) if task.about and not task.wait else task)]
-        return max(
-            found, key=lambda pair: (not task_messages.is_closed(pair[1]), pair[1].created_at), default=None
-        )
+        return max(found, key=lambda pair: (not pair[1].is_closed, pair[1].created_at), default=None)
 
 
 def on_shortcut(service: Service, asker: Interaction, body: Json) -> None:
@@ -160,7 +158,7 @@ def _part_meant(repo: Repo, task: Task, *, any_wait: bool = False) -> Task:
 
 def _starts_afresh(task: Task, verb: str) -> bool:
     """Under an answer, `plan …` asks for a change, which the agent that answered could not make."""
-    if task_messages.is_closed(task):
+    if task.is_closed:
         return verb in STARTING
     return verb == "plan" and task.status is Status.COMPLETED and not task.workflow.changes_code
 

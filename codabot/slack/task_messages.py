@@ -36,14 +36,9 @@ TAKEN_AS = {
 }
 
 
-def is_closed(task: Task) -> bool:
-    """Whether nothing more can be done on its branch."""
-    return task.status in ENDED and (task.status is not Status.COMPLETED or task.delivery.merged)
-
-
 def is_for(task: Task, text: str) -> bool:
     """Under a closed task, all but assent and questions is a new request."""
-    if not is_closed(task):
+    if not task.is_closed:
         return True
     meant = intent.of(text)
     return meant == "assent" or (meant == "question" and side_questions.can_be_asked_about(task))
@@ -56,7 +51,7 @@ def respond(service: Service, asker: Interaction, repo: Repo, task: Task, text: 
     takes_any_reply = task.status is Status.BLOCKED or (asked is not None and asked.tool is None)
     if meant == "assent" and not (came.quoted or came.files or takes_any_reply):
         asker.tell([_nothing_started(service, asker, task, text)])
-    elif is_closed(task) or (can_be_asked and (meant == "question" or (is_queued and "?" in text))):
+    elif task.is_closed or (can_be_asked and (meant == "question" or (is_queued and "?" in text))):
         request = Request(text, context=came.context, attachments=came.files, place=asker.place)
         side_questions.ask(service, asker.actor, repo, task, request)
     else:
@@ -108,7 +103,7 @@ def _nothing_started(service: Service, asker: Interaction, task: Task, text: str
     else:
         told = "Noted. It is under way." if view.is_working else "Noted. I haven't started anything."
     buttons = [blocks.choice_button(task, choice) for choice in offered]
-    if not (is_closed(task) or (task.wait and task.wait.question)):  # there, words would be a refusal
+    if not (task.is_closed or (task.wait and task.wait.question)):  # there, words would be a refusal
         buttons.append(
             blocks.choice_button(task, Choice(AS_INSTRUCTION, "Send it to the agent", argument=text))
         )

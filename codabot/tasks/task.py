@@ -33,7 +33,7 @@ from codabot.tasks.records import (
 )
 from codabot.tasks.reviews import Feedback, Link, Subject
 from codabot.tasks.stack import Stack
-from codabot.tasks.workflows import STEPS, WORKFLOWS, Kind, Status, Step, Workflow
+from codabot.tasks.workflows import ENDED, STEPS, WORKFLOWS, Kind, Status, Step, Workflow
 
 
 @dataclass
@@ -217,6 +217,11 @@ class Task:
     def is_untrusted(self) -> bool:
         """Whether it reviews code from someone who may not write to the repo."""
         return self.subject is not None and bool(self.subject.untrusted)
+
+    @property
+    def is_closed(self) -> bool:
+        """Whether nothing more can be done on its branch."""
+        return self.status in ENDED and (self.status is not Status.COMPLETED or self.delivery.merged)
 
     @property
     def is_past_work(self) -> bool:
