@@ -152,6 +152,22 @@ def test_a_session_from_another_machine_is_retold_and_never_loaded_by_its_id(wor
     assert world.task.status == "completed" and not world.received("session/load") and not notices(world)
 
 
+def test_an_agent_that_forgets_a_turn_which_was_cancelled_after_its_answer_is_retold(world):
+    behaviour = """
+    def turn(prompt):
+        done()
+        if not (marker := Path(sys.argv[1]).with_name("answered")).exists():
+            marker.touch()
+            receive()  # the cancellation
+            return {"stopReason": "cancelled"}
+    """
+    task = work(world, behaviour, name="gemini")
+    world.cli("tell", task.id, "Look again.", ok=None)
+    assert not world.received("session/load")
+    assert "Change the operator" in world.received("session/prompt")[-1]["prompt"][0]["text"]
+    assert len(world.received("session/prompt")) == 2
+
+
 def test_dollars_that_count_from_the_sessions_start_are_not_counted_twice(world):
     behaviour = f"""{ASKS_ONCE}
 ask = turn

@@ -17,13 +17,13 @@ OPTIONS = [
 state = {}
 
 
-def install(world, behaviour="", steps=("work",), **settings):
-    """Define the agent `fake`, and route steps to it. Returns a function that lists what it was sent."""
+def install(world, behaviour="", steps=("work",), name="fake", **settings):
+    """Define an agent, and route steps to it. Returns a function that lists what it was sent."""
     (folder := world.home / ".fake").mkdir(exist_ok=True)
     (folder / "behaviour.py").write_text(textwrap.dedent(behaviour))
     command = [sys.executable, "-I", "-S", __file__, str(folder / "behaviour.py")]
     own = {"command": command, "writable": [str(folder)]} | settings
-    world.settings(agents={"acp": {"fake": own}, "routing": dict.fromkeys(steps, "fake")})
+    world.settings(agents={"acp": {name: own}, "routing": dict.fromkeys(steps, name)})
 
     def received(method):
         messages = map(json.loads, (folder / "log").read_text().splitlines())

@@ -63,7 +63,8 @@ class Conversation:
         where = {"cwd": spec.tree, "mcpServers": servers}
         # Agents file a session under its folder, and a step that only reads may get another tree each time.
         is_at_hand = (last.machine, last.cwd) == (spec.machine, spec.tree)
-        if spec.resume and is_at_hand and (last.answered or not spec.forgets_cancelled):
+        is_forgotten = spec.forgets_cancelled and (last.was_cancelled or not last.answered)
+        if spec.resume and is_at_hand and not is_forgotten:
             self._meter.session_dollars = last.dollars
             self._native, self._is_new, offered = last.native, False, await self._load(last.native, where)
         else:
@@ -203,6 +204,8 @@ class Conversation:
             if turn.done():
                 reply = turn.result()
             else:
+                if self.tools.answer is not None:
+                    self._record.add("note", text="Its turn was ended after its answer.", cancelled=True)
                 await self._connection.send_notification(
                     AGENT_METHODS["session_cancel"], {"sessionId": self._native}
                 )

@@ -19,6 +19,8 @@ class LastRun:
     cwd: str = ""
     dollars: float = 0.0
     answered: bool = False
+    was_cancelled: bool = False
+    """Its turn was cancelled, which can happen after the answer too."""
 
 
 def last_run(record: Record) -> LastRun:
@@ -30,6 +32,8 @@ def last_run(record: Record) -> LastRun:
                 last = LastRun(native, machine, cwd, last.dollars if same else 0.0)
             case {"type": "usage", "session_dollars": int() | float() as dollars}:
                 last = replace(last, dollars=dollars)
+            case {"type": "note", "cancelled": True}:
+                last = replace(last, was_cancelled=True)
             case {"type": "end", "answer": _}:
                 last = replace(last, answered=True)
     return last
