@@ -21,6 +21,7 @@ from codabot.service.choices import Choice
 from codabot.service.requests import LONGEST_REQUEST, require_text
 from codabot.service.service import Service
 from codabot.service.view import TaskView, view_of
+from codabot.state import queries
 from codabot.state.disk import locked, write_whole
 from codabot.tasks.basics import Actor, utcnow
 from codabot.tasks.errors import CodaError, Stale
@@ -58,6 +59,19 @@ class Comment:
         return f"{self.path}:{self.line}{' (a removed line)' if self.side == 'old' else ''}"
 
 
+@dataclass(frozen=True)
+class Sending:
+    """Comments that are about to be sent, and the key that their journal entry will have."""
+
+    key: str
+    comments: list[str]
+
+
+@dataclass
+class _Version:
+    v: int = FORMAT
+
+
 @dataclass
 class Reading:
     v: int = FORMAT
@@ -65,6 +79,7 @@ class Reading:
     """By a file's id, the version of it that was marked as viewed."""
     looks: list[Look] = field(default_factory=list)
     comments: list[Comment] = field(default_factory=list)
+    sending: Sending | None = None
 
     @property
     def unsent(self) -> list[Comment]:
@@ -74,14 +89,16 @@ class Reading:
 def load(repo: Repo, task: Task) -> Reading:
     file = _file(repo, task)
     try:
-        reading = msgspec.json.decode(file.read_bytes(), type=Reading)
+        data = file.read_bytes()
+        if msgspec.json.decode(data, type=_Version).v > FORMAT:
+            raise CodaError(f"{file} is from a newer codabot.", "Upgrade codabot.")
+        reading = msgspec.json.decode(data, type=Reading)
     except FileNotFoundError:
         return Reading()
     except msgspec.DecodeError:  # it may hold comments, so it is kept
         file.replace(file.with_suffix(f".damaged-{utcnow():%Y%m%dT%H%M%S}"))
         return Reading()
-    if reading.v > FORMAT:
-        raise CodaError(f"{file} is from a newer codabot.", "Upgrade codabot.")
+    _finish_sending(repo, reading)
     return reading
 
 
@@ -138,9 +155,19 @@ def send(
         going = [one for one in reading.unsent if one.id in ids]
         if not going or len(going) != len(set(ids)):
             raise Stale("Those comments have been changed or sent meanwhile.", "Look at them again.")
-        choices.choose(service, actor, task.reference, choice.name, seen, message(note, going))
-        staying = [one for one in reading.unsent if one not in going]
-        reading.comments = [*(replace(one, sent=True) for one in going), *staying]
+        reading.sending = Sending(f"comments:{uuid.uuid4().hex}", [one.id for one in going])
+        write_whole(_file(repo, task), msgspec.json.encode(reading))
+        sender = replace(actor, key=reading.sending.key)
+        choices.choose(service, sender, task.reference, choice.name, seen, message(note, going))
+        _finish_sending(repo, reading)
+
+
+def _finish_sending(repo: Repo, reading: Reading) -> None:
+    """Mark the comments as sent if the journal has their message, even if a crash came in between."""
+    if (sending := reading.sending) and queries.has_key(repo.tasks, sending.key):
+        sent = [replace(one, sent=True) for one in reading.unsent if one.id in sending.comments]
+        reading.comments = [*sent, *(one for one in reading.unsent if one.id not in sending.comments)]
+    reading.sending = None
 
 
 def message(note: str, comments: Collection[Comment]) -> str:

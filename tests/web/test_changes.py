@@ -230,6 +230,31 @@ def test_comments_steer_or_retry_but_never_answer_a_question(stage):
     assert [one.text for one in reading.load(stage.repo, task).unsent] == ["Three"]
 
 
+def test_comments_that_reached_the_journal_count_as_sent_after_a_crash(stage, monkeypatch):
+    task = finished(stage, {"a.txt": LINES})
+    comment(stage, task, 1, "Once")
+    (file,) = (stage.repo.folder / "reading").iterdir()
+    choose, before_the_crash = reading.choices.choose, []
+
+    def choose_and_copy(*arguments):
+        choose(*arguments)
+        before_the_crash.append(file.read_bytes())
+
+    monkeypatch.setattr(reading.choices, "choose", choose_and_copy)
+    send(stage, task).raise_for_status()
+    file.write_bytes(before_the_crash[0])
+    assert [(one.text, one.sent) for one in reading.load(stage.repo, task).comments] == [("Once", True)]
+
+
+def test_a_newer_file_of_comments_is_refused_and_left_as_it_is(stage):
+    task = finished(stage, {"a.txt": LINES})
+    comment(stage, task, 1, "One")
+    (file,) = (stage.repo.folder / "reading").iterdir()
+    file.write_text(newer := '{"v": 2, "comments": {"of": "another shape"}}')
+    assert "newer codabot" in stage.http.get(stage.page(task, "changes")).text
+    assert file.read_text() == newer
+
+
 def test_a_damaged_file_of_comments_is_kept_aside(stage):
     task = finished(stage, {"a.txt": LINES})
     comment(stage, task, 1, "Precious")
