@@ -51,8 +51,9 @@ class Conversation:
         sent = editor.without_mention(editor.without_signature(event.get("text", "")), bot)
         text, thread = thread_context.readable(asker.api, sent), event.get("thread_ts")
         verb, rest = editor.command_in(text, service.settings.slack.command)
+        wondered_about = ""
         if verb in VERBS and _only_wonders(VERBS[verb], text):
-            verb = ""
+            verb, wondered_about = "", verb if is_command(verb, rest.partition("?")[0]) else ""
         about = self._task_in(service, event["channel"], thread)
         is_alone = not (thread or event.get("files") or event.get("attachments"))
         in_dm = event["channel"].startswith("D")
@@ -73,6 +74,9 @@ class Conversation:
             commands.run(service, asker, "help")
         elif is_alone and intent.of(text) == "assent":
             asker.tell([Payload.of("Noted. I haven't started anything. To answer a task, use its thread.")])
+        elif wondered_about:
+            told = f"That was a question, so I did nothing. To `{wondered_about}`, leave out the `?`."
+            asker.tell([Payload.of(told)])
         elif verb in STARTING:
             _request(service, asker, verb, rest, event, place)
         else:

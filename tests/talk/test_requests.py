@@ -253,6 +253,13 @@ def test_thanks_outside_any_thread_starts_no_task(chat):
     for text in ("thanks!", "lgtm, go ahead"):
         chat.heard(chat.slack.dm(text))
     assert chat.tasks() == [] and chat.whisper("use its thread")
+
+
+@pytest.mark.thorough
+def test_a_command_with_a_question_mark_outside_any_thread_starts_no_task(chat):
+    waiting = chat.adopt()
+    assert "I did nothing" in chat.answer_to(lambda: chat.slack.dm(f"approve {waiting.id}?")).content
+    assert chat.tasks() == [waiting]
     chat.mention("do it", thread=chat.slack.say("The total is wrong", user=COLLEAGUE).message)
     assert chat.task.request == "do it"
 
