@@ -140,7 +140,7 @@ def init(yes: bool) -> None:
     _write(repo.root, proposal, agree)
     if useless:
         names = ", ".join(f"`{git_hooks.name_of(command)}`" for command in useless)
-        fix = "See why above. Once that is fixed, have it in .coda/config.yaml and run `codabot init` again."
+        fix = "See why above. Once that is fixed, put it in .coda/config.yaml and run `codabot init` again."
         raise CodaError(f"{names} can't be run here.", fix)
 
 

@@ -15,7 +15,7 @@ from codabot.tasks.errors import CodaError
 @click.option(
     "--file", "files", multiple=True, metavar="PATH", help="A file that the work touches. Repeatable."
 )
-@click.option("--limit", type=click.IntRange(1, 10**9), metavar="N", help="How many notes to list in all.")
+@click.option("--limit", type=terminal.Count(), help="How many notes to list in all.")
 @click.option("--full", is_flag=True, help="Print the best notes' text too, as an agent gets it.")
 @terminal.json_option
 @terminal.repo_option

@@ -177,5 +177,5 @@ def _only_in_the_shell() -> Iterator["Diagnosis"]:
 
     kept = secrets.read_env_file(paths.env_file()) | secrets.read_env_file(_variables_file())
     if lost := [name for name in secrets.OWN_VARIABLES if os.environ.get(name) and name not in kept]:
-        detail = f"Only your shell has {', '.join(lost)}, so the service goes without."
+        detail = f"Only your shell has {', '.join(lost)}, so the service won't have that."
         yield Diagnosis("secrets", "warning", detail, f"Put them in {paths.env_file()}, and install again.")

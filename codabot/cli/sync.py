@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 @click.option("--dry-run", is_flag=True, help="Only show what would change.")
 @click.option(
     "--keep", type=(click.Choice(["coda", "tracker"], case_sensitive=False), str), metavar="coda|tracker ID",
-    help="First settle this task's conflicts in favour of one side.",
+    help="First resolve this task's conflicts in favour of one side.",
 )  # fmt: skip
 @terminal.json_option
 @terminal.repo_option
@@ -79,7 +79,7 @@ def _show(report: list["Line"], dry_run: bool, as_json: bool) -> None:
     else:
         terminal.print_table(rows, ["task", "issue", "side", "what"])
         if any(line.side == "conflict" for line in report):
-            terminal.say("Settle a conflict with `codabot sync --keep coda|tracker ID`.")
+            terminal.say("Resolve a conflict with `codabot sync --keep coda|tracker ID`.")
         if dry_run:
             terminal.say("This was a dry run: nothing was changed.")
 

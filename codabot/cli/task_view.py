@@ -52,7 +52,7 @@ def print_outcomes(service: Service, views: Sequence[TaskView]) -> None:
         task = view.task
         say(f"Landed on {task.base_branch}: {task.title} ({task.id})", fg=COLOURS["merged"])
         if task.delivery.landing and task.delivery.landing.resolution:
-            say(f"  An agent settled a conflict: codabot show {task.id} --resolution")
+            say(f"  An agent resolved a conflict: codabot show {task.id} --resolution")
     for view in views:
         if view.landing != "landed":
             click.echo()

@@ -24,6 +24,15 @@ repo_option = click.option(
 json_option = click.option("--json", "as_json", is_flag=True, help="Print a JSON array, and nothing else.")
 
 
+class Count(click.ParamType):  # type: ignore[type-arg]  # click 8.2 has no ParamType[int]
+    """A whole number from 1 up. Unlike with `IntRange`, help doesn't show its very high limit."""
+
+    name = "n"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        return int(click.IntRange(1, 10**9).convert(value, param, ctx))
+
+
 def chosen_folder() -> Path:
     """The folder named by `--repo`, before or after the command, or else the current one."""
     ctx = click.get_current_context()

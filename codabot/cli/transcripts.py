@@ -11,7 +11,7 @@ from typing import Any, get_args
 import click
 
 from codabot.cli import transcripts_admin
-from codabot.cli.terminal import json_option, print_json, print_table, printable, say
+from codabot.cli.terminal import Count, json_option, print_json, print_table, printable, say
 from codabot.tasks.agents import BUILT_IN_AGENTS
 from codabot.tasks.basics import utcnow
 from codabot.tasks.errors import NotFound
@@ -20,7 +20,7 @@ from codabot.transcripts.api import Transcripts
 from codabot.transcripts.queries import COUNTS
 from codabot.transcripts.records import Filter, Grouping, SessionInfo, Turn, TurnKind
 
-COUNT = click.IntRange(1, 10**9)
+COUNT = Count()
 _LOOSE_DATE = re.compile(r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)\b")
 _TOOL_LINES = 6
 _COLOURS = {"prompt": "cyan", "reply": "green"}
@@ -214,7 +214,7 @@ def usage(by: tuple[Grouping, ...], only: Filter, as_json: bool) -> None:
 
 
 def _nothing(what: str) -> None:
-    say(f"{what} found. `codabot transcripts import` takes in your sessions so far.", stderr=True)
+    say(f"{what} found. `codabot transcripts import` archives your sessions so far.", stderr=True)
 
 
 for _command in transcripts_admin.COMMANDS:

@@ -53,7 +53,9 @@ def import_(paths: tuple[Path, ...]) -> None:
 
 
 @click.command()
-@click.option("--queued", is_flag=True, help="Do only what hooks, runs and earlier outages have left to do.")
+@click.option(
+    "--queued", is_flag=True, help="Only handle the sessions that were marked, and retry uploads that failed."
+)
 def sync(queued: bool) -> None:
     """Archive what is new, and make sure that the bucket holds all of the archive."""
     from codabot.transcripts import plugin

@@ -143,7 +143,7 @@ def _parameter(param: Param) -> click.Parameter:
         return click.Option(
             declared, multiple=True, metavar="ID", help=param.help, shell_complete=complete_task
         )
-    kind = click.IntRange(1, 10**9) if param.kind == "number" else click.STRING
+    kind = terminal.Count() if param.kind == "number" else click.STRING
     metavar = param.usage.strip("[]").split()[1]
     return click.Option(
         declared, type=kind, default=param.default, show_default=True, metavar=metavar, help=param.help

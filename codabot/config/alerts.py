@@ -100,7 +100,7 @@ class Kinds(Section):
     finished: Rule = Field(default_factory=Rule)
     """A task is completed, or a question or brainstorm is answered. The default is `p2`."""
     pull_request: Rule = Field(default_factory=Rule)
-    """A pull request has run into trouble. The default is `p2`."""
+    """A pull request has failed CI, a conflict or review comments. The default is `p2`."""
     progress: Rule = Field(default_factory=Rule)
     """Work has started. The default is `p3`."""
     note: Rule = Field(default_factory=Rule)

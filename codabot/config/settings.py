@@ -100,7 +100,7 @@ class TimeLimits(Section):
     review: Duration = timedelta(minutes=20)
     """For one Review run."""
     compound: Duration = timedelta(minutes=10)
-    """For one Compound run."""
+    """For one run of the note step."""
     setup: Duration = timedelta(minutes=20)
     """For each `setup` command."""
     check: Duration = timedelta(minutes=20)
@@ -130,7 +130,7 @@ class AgentSettings(Section):
     mcp_servers: Words = []
     """The names of the MCP servers, yours or a project's, that agents get."""
     retry_delay: Duration = timedelta(seconds=30)
-    """The pause before a run that hit a passing error is tried again."""
+    """The pause before a run that hit a temporary error is tried again."""
     on_usage_limit: Literal["wait", "switch"] | list[str] = "wait"
     """`wait` for the limit to reset, `switch` to another agent, or a list of the agents that take over in
     turn, such as `[claude, codex, goose]`."""

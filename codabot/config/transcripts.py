@@ -41,7 +41,7 @@ def _event(value: Any) -> str:
 
 class PrimerSettings(Section):
     scope: Annotated[Literal["repo", "branch", "all", "off"], AnyCase] = "repo"
-    """Whose recent sessions a new session hears of: this `repo`'s, this `branch`'s, or `all`; or `off`."""
+    """Whose recent sessions a new session is told of: this `repo`'s, this `branch`'s, or `all`; or `off`."""
     max_age: Duration = timedelta(days=14)
     """Older sessions are left out."""
     sessions: int = Field(default=5, ge=0, le=50)

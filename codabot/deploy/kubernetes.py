@@ -56,7 +56,7 @@ class Cluster:
         }
         for option, (value, pattern, wanted) in rules.items():
             if not re.fullmatch(pattern, value, re.ASCII):
-                raise CodaError(f"`{value[:80]}` won't do for {option}.", f"Give {wanted}.")
+                raise CodaError(f"`{value[:80]}` is not a valid value for {option}.", f"Give {wanted}.")
 
 
 class _Dumper(yaml.SafeDumper):

@@ -18,7 +18,7 @@ def examine(context: DoctorContext) -> Iterator[Diagnosis]:
             yield Diagnosis(forge.name.lower(), "ok", detail)
             return
     detail = (
-        f"{hosting.remote.site} is no forge in your settings, so branches are pushed and you get a link, "
+        f"{hosting.remote.site} is not a forge in your settings, so branches are pushed and you get a link, "
         "but nothing can be landed."
     )
     fix = "For Gitea or Forgejo, set `gitea.url`. For GitHub Enterprise, set `github.api_url`."

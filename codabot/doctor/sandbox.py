@@ -22,7 +22,7 @@ def examine(context: DoctorContext) -> Iterator[Diagnosis]:
     if reason == confine.TURNED_OFF:
         fix = f"To confine them, remove that line from {paths.user_settings_file()}."
     elif confine.NAME == "bubblewrap":
-        fix = "Install bubblewrap, and allow user namespaces. On Ubuntu, that takes an AppArmor profile."
+        fix = "Install bubblewrap, and allow user namespaces. On Ubuntu, that needs an AppArmor profile."
     else:
         fix = "Start codabot outside any other sandbox."
     yield Diagnosis("sandbox", "warning", f"Setup and checks run with no sandbox. {reason}{where}", fix)

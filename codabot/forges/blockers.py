@@ -77,7 +77,7 @@ class BlockerScan:
 
     def _check_output(self, check: CiCheck, room: int) -> str:
         log = self._forge.ci_log(self._repo, check)
-        text = clean(log)[-room:] or clean(check.report)[:room] or "No output could be had."
+        text = clean(log)[-room:] or clean(check.report)[:room] or "Its output is not available."
         return tagged(f"Check: {one_line(check.name)}\n{text}", "ci_output")
 
     def _reviews(self) -> Iterator[Blocker]:

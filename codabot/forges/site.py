@@ -43,7 +43,7 @@ class Site:
             )
         if hosting.forge is None:
             raise NoForge(
-                f"{repo.name}'s remote is on {hosting.remote.host}, which is no forge in your settings.",
+                f"{repo.name}'s remote is on {hosting.remote.host}, which is not a forge in your settings.",
                 "Set `gitea.url` or `github.api_url` in your own config.yaml.",
             )
         return cls(hosting.forge, hosting.remote)

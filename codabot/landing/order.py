@@ -75,7 +75,7 @@ def _queue_parts(repo: Repo, whole: Task, parts: list[Task]) -> None:
     landing = landing_of(whole)
     parts = [part for part in parts if not (part.delivery.merged or is_in_queue(part))]
     if changed := [p for p in parts if not (is_at_rest(p) and repo.git.contains(landing.commit, head_of(p)))]:
-        reason = f"It doesn't hold the newest work of {names(changed)}. Land it again once it does."
+        reason = f"It doesn't contain the newest work of {names(changed)}. Land it again once it does."
         record(repo, whole, events.LandingRefused(replace(landing, state="refused", reason=reason)))
         return
     for part in parts:

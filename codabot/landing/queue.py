@@ -269,7 +269,7 @@ def _goes_by_pull_request(repo: Repo, task: Task) -> bool:
 def _why_off_base(task: Task, branch: str) -> str:
     if task.from_branch:
         return f"It builds on {task.from_branch}. Merge that into {branch} first."
-    return f"{branch} no longer holds the commit that it builds on. `verify {task.id}` moves it."
+    return f"{branch} no longer contains the commit that it builds on. `verify {task.id}` moves it."
 
 
 def _is_settling_a_conflict(task: Task) -> bool:

@@ -57,7 +57,9 @@ def _landed_in(context: StepContext, base: str) -> str:
     if landing and landing.landed_as and context.git.contains(base, landing.landed_as):
         return landing.landed_as
     if not (commit := context.git.git("--literal-pathspecs", "log", *options, base, "--", path)):
-        raise CodaError(f"The base doesn't hold {context.task.id} any more.", "There is nothing to revert.")
+        raise CodaError(
+            f"The base doesn't contain {context.task.id} any more.", "There is nothing to revert."
+        )
     return commit
 
 
@@ -76,7 +78,7 @@ def _without_change(context: StepContext, landed_in: str) -> str:
     # Its branch is gone, or it was changed while it was merged. Then that one commit is the change.
     inverse = {p: e for p, e in git.entries_changed(landed_in, f"{landed_in}^").items() if p not in own}
     if not inverse:
-        raise CodaError(f"It can't be told which commits of the base are {task.id}.", "Use `git revert`.")
+        raise CodaError(f"codabot can't tell which commits of the base are {task.id}.", "Use `git revert`.")
     return git.tree_with(landed_in, inverse)
 
 

@@ -24,9 +24,7 @@ def for_conflict(context: QueueContext, task: Task, base: str, conflict: Conflic
     reason = f"It conflicts with {', '.join(others[-PLANS_SHOWN:]) or 'the base'}{where}."
     landing = replace(landing, reason=reason, detail="", clashes_with=others[-PLANS_SHOWN:])
     if landing.conflict_rounds >= MOST_CONFLICT_ROUNDS:
-        again = (
-            f"{reason} Its conflicts were settled {landing.conflict_rounds} times, and the base keeps moving."
-        )
+        again = f"{reason} It conflicted {landing.conflict_rounds} times, and the base keeps moving."
         record(context.repo, task, events.LandingRefused(replace(landing, state="refused", reason=again)))
         return
     rounds = landing.conflict_rounds + 1

@@ -140,7 +140,7 @@ def _take_in_changes(context: StepContext) -> bool:
 def _explain(error: Exception, task_id: str) -> Block:
     if isinstance(error, CodaError):
         detail = error.output if isinstance(error, CommandFailed) else ""
-        return Block(clean(error.cause), error.fix or "Put that right, then retry.", detail)
+        return Block(clean(error.cause), error.fix or "Fix that, then retry.", detail)
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return Block("The disk is full.", "Free some space, perhaps with `codabot clean`, then retry.")
     log.error("a step failed", exc_info=error, extra={"task": task_id})

@@ -37,7 +37,7 @@ def recover(context: StepContext, run: Run, ended: Exit, report: AgentOutput) ->
         _block(context, f"{agent.label} is not signed in, or its key was refused.", fix, said)
     elif report.trouble == "billing":
         reason = f"{agent.label}'s account is out of credit, or its plan doesn't allow this."
-        _block(context, reason, "Add credit or see to the account, then retry.", said)
+        _block(context, reason, "Add credit or check the account, then retry.", said)
     elif report.trouble == "usage_limit":
         _wait_for_reset(context, run, report)
     elif report.trouble == "lost_session" and run.resumed:

@@ -49,7 +49,7 @@ class HttpClient:
             raise self.rate_limited(response)
         if response.status_code >= 500:
             wait = _wait(response) if "retry-after" in response.headers else None
-            raise ApiUnavailable(f"{self.name} is in trouble (HTTP {response.status_code}).", wait=wait)
+            raise ApiUnavailable(f"{self.name} has a server error (HTTP {response.status_code}).", wait=wait)
         return response
 
     def send(self, method: str, url: str, body: Any = None, **query: str | int) -> httpx.Response:

@@ -578,7 +578,7 @@ _DECLARED = [
         help="Dismiss what is wrong with its pull request.",
         offered=lambda state: state.trouble == "fixable",
         run=lambda decide, _: decide.dismiss_trouble(),
-        done="Dismissed the trouble with the pull request of {id}.",
+        done="Dismissed the problem with the pull request of {id}.",
     ),
     Action(
         name="land",

@@ -23,7 +23,7 @@ KINDS = {
     "work": "Work is done",
     "review": "Review is done",
     "finished": "A task is finished",
-    "pull_request": "A pull request is in trouble",
+    "pull_request": "A pull request has a problem",
     "progress": "Work has started",
     "note": "A note was written",
 }

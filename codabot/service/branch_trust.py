@@ -35,4 +35,4 @@ def why_untrusted(git: Repository, branch: str, head: str, base: str) -> str:
     globs = [f"{UNTRUSTED_REFS}*", *(f"refs/remotes/{pattern}" for pattern in (*proposed, *others))]
     if commits.isdisjoint(unpushed(*(f"--glob={pattern}" for pattern in globs))):
         return ""
-    return "It holds commits from a pull request or another remote."
+    return "It contains commits from a pull request or another remote."

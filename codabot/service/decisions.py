@@ -331,7 +331,7 @@ class TaskActions:
         return self.record(events.TroubleDismissed(causes=self._troubled.causes), "use")
 
     def keep(self, side: str, conflict: str = "") -> Task:
-        """Settle a conflict with the issue for `coda` or the `tracker`. With no number, settle them all."""
+        """Resolve a conflict with the issue for `coda` or the `tracker`. With no number, settle them all."""
         access.require(self.service, self.actor)
         task, sync = self.task, self.task.tracker.sync
         if conflict:
@@ -398,7 +398,7 @@ class TaskActions:
         if (request := self.task.delivery.pull_request) and request.trouble:
             return self.record(events.PullRequestChanged(pull_request=request.untroubled()), "use")
         if request and request.head == self.task.delivery.finished_head:
-            raise Stale(f"{self.task.id} is already shipped, so there is nothing to retry.")
+            raise Stale(f"{self.task.id} is pushed already, so there is nothing to retry.")
         return self.task
 
     def _land_again(self) -> Task:
@@ -420,7 +420,7 @@ class TaskActions:
     @property
     def _troubled(self) -> PullRequest:
         if self.task.delivery.pull_request is None or not self.task.delivery.pull_request.causes:
-            raise Stale(f"The pull request of {self.task.id} is no longer in trouble.")
+            raise Stale(f"The pull request of {self.task.id} no longer has that problem.")
         return self.task.delivery.pull_request
 
     @property

@@ -26,7 +26,7 @@ class Value:
     task: str = ""
     """The id of another task in the same repo."""
     resolution: bool = False
-    """It leads to how the task's conflict with the base was settled."""
+    """It leads to how the task's conflict with the base was resolved."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ def _landing(task: Task, reverted_by: str) -> Iterator[Fact]:
         if landing.state != "landed" and landing.reason:
             yield Fact("Clashes with", _tasks(landing.clashes_with))
         if landing.resolution:
-            yield Fact("Conflict", [Value("how it was settled", resolution=True)])
+            yield Fact("Conflict", [Value("how it was resolved", resolution=True)])
     yield Fact("Reverts", _tasks([delivery.reverts]))
     yield Fact("Reverted by", _tasks([reverted_by]))
 

@@ -28,8 +28,8 @@ def can_be_asked_about(task: Task) -> bool:
 def ask(service: Service, actor: Actor, repo: Repo, task: Task, request: Request) -> Task:
     """Have an agent that can change nothing answer a question, on the task's branch."""
     if task.subject and task.subject.untrusted:
-        fix = f"Its reviewer has one: `tell {task.id} TEXT`."
-        raise CodaError(f"{task.id} is about untrusted code, which takes a stricter sandbox.", fix)
+        fix = f"Ask its reviewer: `tell {task.id} TEXT`."
+        raise CodaError(f"{task.id} is about untrusted code, which needs a stricter sandbox.", fix)
     tip = repo.git.tip(task.branch) if task.subject is None else None
     commit = tip or (task.change.head if task.change else "")
     if task.is_untrusted or (commit and not repo.git.resolve(f"{commit}^{{commit}}")):  # `setup` runs there

@@ -110,9 +110,9 @@ def resolution(repo: Repo, task: Task) -> str:
     """The combined diff of the merge in which an agent settled the task's conflict with the base."""
     landing = task.delivery.landing
     if landing is None or not landing.resolution:
-        raise NotFound(f"No conflict of {task.id} was settled in the landing queue.")
+        raise NotFound(f"No conflict of {task.id} was resolved in the landing queue.")
     if not repo.git.resolve(f"{landing.resolution}^{{commit}}"):
-        raise NotFound(f"The commit that settled the conflict of {task.id} is no longer in this repo.")
+        raise NotFound(f"The commit that resolved the conflict of {task.id} is no longer in this repo.")
     remember_secrets(repo.git)
     options = ("-c", "-p", "--no-commit-id", "--no-color", "--no-ext-diff", "--no-textconv")
     patch = repo.git.git("diff-tree", *options, landing.resolution, "--")

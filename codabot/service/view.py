@@ -337,7 +337,7 @@ class TaskView:
             return Situation("Reviewed" if self.task.subject else ready, self.judgement.reason)
         serious = f"The review has an open P1: {self._serious[0].title}" if self._serious else ""
         if not self._state.doubt:
-            advice = "When you land it, an agent settles that." if self.queue.available else ""
+            advice = "When you land it, an agent resolves that." if self.queue.available else ""
             return Situation(facts.conflict_with_base(self.task), advice)
         if self.judgement.verdict == "verified":
             return Situation(serious, self.judgement.reason)

@@ -203,7 +203,7 @@ def _landing_gist(happened: events.Event) -> str:
         case events.FollowUpRequested() if happened.by_queue:
             return f"The landing queue sent it back to Work. {happened.summary}"
         case events.FollowUpRequested() if happened.to_move:
-            return f"{happened.summary} An agent settles that."
+            return f"{happened.summary} An agent resolves that."
         case events.LandingChanged():
             return happened.landing.reason
         case events.LandingWithdrawn():

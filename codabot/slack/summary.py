@@ -192,7 +192,7 @@ def _land_all(heading: str, ready: list[TaskView], most: int) -> list[Json]:
         return []
     lines = [f"*{heading} ({len(ready):,})*"]
     for one in shown:
-        conflicts = " _(conflicts; an agent settles that)_" if one.task.delivery.conflicts else ""
+        conflicts = " _(conflicts; an agent resolves that)_" if one.task.delivery.conflicts else ""
         lines.append(f"• {line(one.task.title, 60)}{conflicts}")
     if more := len(ready) - len(shown):
         lines.append(f"_and {more:,} more, which move up once these are queued_")
@@ -244,11 +244,11 @@ class _Sheet:
 
     def decisions(self, group: Group, asked: list[Asked], share: int) -> list[Json]:
         waiting, done = [a for a in asked if _is_open(a)], [a for a in asked if not _is_open(a)]
-        count = f"{len({one.task.reference for one in waiting}):,}" if waiting else "all settled"
+        count = f"{len({one.task.reference for one in waiting}):,}" if waiting else "all decided"
         heading = [{"type": "divider"}, blocks.section(f"*{group.heading} ({count})*")]
         body: list[Json] = [*heading] if group.heading else []
         if len(done) > SETTLED_SHOWN:
-            body.append(blocks.context(f":heavy_check_mark: {len(done):,} settled"))
+            body.append(blocks.context(f":heavy_check_mark: {len(done):,} decided"))
         shown = {id(one) for one in waiting[:share]}
         for one in asked:
             if id(one) in shown:
@@ -312,7 +312,7 @@ class _Sheet:
 
     def _settled(self, asked: Asked) -> str:
         if (key := (asked.task.reference, asked.position)) not in self.settled:
-            self.settled[key] = "Settled"
+            self.settled[key] = "Decided"
             entries = self.service.repo(asked.task.repo).tasks.entries(asked.task.id)[asked.position :]
             for entry in entries if asked.kind != "conflict" else ():
                 if (decided := wording.decision(entry.event)) and not isinstance(entry.event, NOT_SETTLING):

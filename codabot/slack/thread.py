@@ -153,7 +153,7 @@ def _said(repo: Repo, task: Task, entry: Entry, event: events.Event) -> list[Pay
     if isinstance(event, events.FollowUpRequested) and event.by_queue:
         return []  # the queue's own, which the card shows
     if isinstance(event, events.FollowUpRequested) and event.to_move:
-        return [Payload.of(f"{prose(event.summary, 2000)} An agent settles that.")]
+        return [Payload.of(f"{prose(event.summary, 2000)} An agent resolves that.")]
     verb, text = SAID[type(event)], wording.own_words(event)
     if isinstance(event, events.FollowUpRequested) and event.causes:
         verb, text = "asked for a fix", event.summary

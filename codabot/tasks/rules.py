@@ -118,7 +118,8 @@ def _refusal_while_open(task: Task, event: events.Event) -> Stale | None:
             return moved_on(task)
         case events.IssueConflictSettled() if not _is_open_conflict(task, event.conflict):
             return Stale(
-                "That conflict is settled, or one side has changed again.", "Answer the latest one, if any."
+                "That conflict is resolved already, or one side has changed again.",
+                "Answer the latest one, if any.",
             )
     return None
 
@@ -143,12 +144,12 @@ def _refusal_once_finished(task: Task, event: events.Event) -> Stale | None:
             task.step is Step.RELEASE
         ):
             return Stale(
-                f"The cancelled follow-up of {task.id} is still being put away.", "Try again in a moment."
+                f"The cancelled follow-up of {task.id} is still being cleaned up.", "Try again in a moment."
             )
         case events.VerifyRequested() if merged or task.change is None:
             return Stale(f"{task.id} has no unmerged change to verify.")
         case events.TroubleDismissed() if request is None or not request.causes:
-            return Stale(f"The pull request of {task.id} is no longer in trouble.")
+            return Stale(f"The pull request of {task.id} no longer has that problem.")
     return None
 
 

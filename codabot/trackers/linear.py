@@ -199,7 +199,7 @@ class Linear:
             return dict(response.json()["data"])
         message = str(errors[0]["message"])[:300]
         if codes & {"INTERNAL_SERVER_ERROR", "INTERNAL_ERROR", "LOCK_TIMEOUT"}:
-            raise ApiUnavailable(f"Linear is in trouble ({message}).")
+            raise ApiUnavailable(f"Linear has a server error ({message}).")
         kinds = {"entity not found": _Missing, "conflict on insert": _Exists}
         kind = next((kind for start, kind in kinds.items() if message.lower().startswith(start)), ApiRefused)
         raise kind(f"Linear refused: {message.rstrip('.')}.", "Run `codabot doctor`.")

@@ -124,7 +124,7 @@ def _check_format(tar: tarfile.TarFile) -> None:
         raise BadBundle("a newer codabot wrote it", "Upgrade codabot.")
     if number != FORMAT:
         raise BadBundle(
-            "`codabot transcripts export` didn't write it", "To take in transcripts, use `import`."
+            "`codabot transcripts export` didn't write it", "To archive transcripts, use `import`."
         )
 
 

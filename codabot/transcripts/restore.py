@@ -35,7 +35,9 @@ def _inside(path: str, key: SessionKey) -> str:
         parts[0] == "projects" and (path.endswith(".jsonl") or key.id in parts[2:-2])
     )
     if not usual or "\0" in path or any(part in ("", ".", "..") for part in parts):
-        raise CodaError(f"Session {key.id} names the file {path!r}, which is no transcript's.", "Forget it.")
+        raise CodaError(
+            f"Session {key.id} names the file {path!r}, which doesn't belong to a transcript.", "Forget it."
+        )
     return path
 
 

@@ -79,7 +79,7 @@ class Guard:
             return problem(403, "The request came from another site.", "Use codabot's own page.")
         largest = LARGEST_REQUEST if request.scope["path"] == "/ui/tasks" else LARGEST_BODY
         if int(request.headers.get("content-length", 0)) > largest:
-            return problem(413, "That is too much to take in.", f"Send under {largest:,} bytes.")
+            return problem(413, "That request is too large.", f"Send under {largest:,} bytes.")
         if request.scope["path"] == "/sign-in":
             return self._sign_in(request)
         if request.scope["path"] == "/" and is_browsing(request):

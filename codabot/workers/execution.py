@@ -63,7 +63,7 @@ class JobExecution:
             cause, fix = (error.cause, error.fix) if isinstance(error, CodaError) else (str(error), "")
             cause = os.fsdecode(outgoing(os.fsencode(cause), {}))
             log.warning("%s failed: %s", self._order.key, cause)
-            return Result(self.relay.beat, error=[cause, fix or "Put that right on the worker, then retry."])
+            return Result(self.relay.beat, error=[cause, fix or "Fix that on the worker, then retry."])
 
     def _run(self) -> Result:
         order, job = self._order, self._order.job

@@ -56,7 +56,7 @@ def test_a_digest_of_200_tasks_fits_and_its_decisions_move_up(service):
         tasks.append(task.id, events.TaskCancelled(), staging.OWNER)
     moved = drawn(service, written)
     assert "Plan 20 " in moved.content
-    assert moved.buttons.count("Approve") >= count - 1  # the line "20 settled" may take the room of one
+    assert moved.buttons.count("Approve") >= count - 1  # the line "20 decided" may take the room of one
     check_view(home.view(service, ME, utcnow()), "home")
 
 

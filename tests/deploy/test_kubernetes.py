@@ -125,8 +125,8 @@ def test_the_coordinators_commands_bring_up_a_bot_that_passes_its_probe(world, t
     ("settings", "arguments", "cause"),
     [
         ({}, ["--workers", "2"], "need a Temporal server"),
-        ({}, ["--name", "Ours"], "won't do for --name"),
-        ({}, ["--storage", "lots"], "won't do for --storage"),
+        ({}, ["--name", "Ours"], "is not a valid value for --name"),
+        ({}, ["--storage", "lots"], "is not a valid value for --storage"),
         ({"workers": {"temporal": "localhost:7233"}}, [], "`workers.temporal` names this machine"),
         ({"agents": {"acp": {"goose": {"env": {"MY_KEY": "short"}}}}}, [], "written to a ConfigMap"),
         ({"slack": {"owner": None}}, [], "no owner"),

@@ -74,7 +74,7 @@ def test_a_lost_reply_and_a_restart_open_no_second_one_even_if_the_first_was_clo
 def test_outages_and_rate_limits_are_waited_out_and_trouble_no_task(github, polled):
     polled.finish()
     for response, told in (
-        (Response(b"Bad Gateway", 502), "in trouble"),
+        (Response(b"Bad Gateway", 502), "has a server error"),
         (Response(b"<html>Sign in to the guest network</html>"), "does not look like GitHub"),
         (Response(status=301, headers={"Location": f"{github.storage.url}/1"}), "does not look like GitHub"),
         (Failure(403, "You have exceeded a secondary rate limit.").response, "rate limit"),

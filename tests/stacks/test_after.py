@@ -229,7 +229,7 @@ def test_a_parent_that_is_merged_but_not_pushed_is_not_silently_missing(stacker)
     a = stacker.done("a")
     squash_by_hand(stacker, a)
     stacker.cli("status")
-    assert "origin/main as last fetched doesn't hold" in stacker.done("b", a.id).block.reason
+    assert "origin/main as last fetched doesn't contain" in stacker.done("b", a.id).block.reason
 
 
 @pytest.mark.thorough

@@ -33,7 +33,7 @@ class GiteaApi(RestApi):
             said = str(response.json()["message"])[:300].strip().rstrip(".")
         except (ValueError, LookupError, TypeError):
             said = ""
-        fix = FIXES.get(status, "Put that right on Gitea.")
+        fix = FIXES.get(status, "Fix that on Gitea.")
         return ApiRefused(f"Gitea refused (HTTP {status}): {said or response.reason_phrase}.", fix, status)
 
     def paged(self, path: str, key: str | None = None, **query: str) -> Iterator[Json]:

@@ -13,7 +13,7 @@ from codabot.net.errors import ApiError, ApiRefused
 from codabot.tasks.basics import Json
 
 HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
-FIXES = {401: "Renew GITHUB_TOKEN, or run `gh auth login`.", 422: "Put that right on GitHub."}
+FIXES = {401: "Renew GITHUB_TOKEN, or run `gh auth login`.", 422: "Fix that on GitHub."}
 LACKS_RIGHT = "See that the token may read this repo and write its pull requests."
 
 

@@ -35,7 +35,7 @@ def move_finished(context: StepContext) -> bool:
     try:
         head = _moved(context, tip, old, start)
     except replay.GitTooOld:
-        raise CodaError("Moving it takes git 2.38 or later. A follow-up moves it with any git.") from None
+        raise CodaError("Moving it needs git 2.38 or later. A follow-up moves it with any git.") from None
     except replay.Clash as clash:
         _hand_to_work(context, family, standing, clash)
         return False
@@ -133,7 +133,7 @@ def _hand_to_work(context: StepContext, family: Family, standing: Standing, clas
     task = context.task
     reason = f"It conflicts with {_result(standing, task.base_branch)}{clash.where}."
     if context.repo.tasks.entries(task.id)[task.step_position - 1].by.source != "orchestrator":
-        raise CodaError(f"{reason} Follow it up, and an agent settles that.")
+        raise CodaError(f"{reason} Follow it up, and an agent resolves that.")
     parents = [*standing.finished, *(parent for parent in standing.landed if parent.id in task.stack.on)]
     plans = [parent.plan.body[:20_000] for parent in parents[-PLANS_SHOWN:] if parent.plan]
     text = prompting.fill("stack_conflict", task=task, plans=plans)

@@ -20,7 +20,7 @@ class ParentsConflict(CodaError):
     def __init__(self, parent: Task, earlier: list[Task], where: str) -> None:
         super().__init__(
             f"It builds on {parent.id}, which conflicts with {names(earlier) or 'the base'}{where}.",
-            "Land them, and an agent settles that. Then try again.",
+            "Land them, and an agent resolves that. Then try again.",
         )
         self.parent, self.earlier = parent, earlier
 
@@ -68,7 +68,7 @@ def require_landed(context: StepContext, base: Base, standing: Standing) -> None
     if missing := lacking(context, base.sha, standing.landed):
         where = f"{context.git.remote}/{base.branch}" if context.git.remote else base.branch
         raise CodaError(
-            f"It needs {names(missing)}, which is merged, but {where} as last fetched doesn't hold that.",
+            f"It needs {names(missing)}, which is merged, but {where} as last fetched doesn't contain that.",
             "Push it, or wait until the remote can be reached. Then try again.",
         )
 
@@ -111,7 +111,7 @@ def _put_together(context: StepContext, family: Family, root: str, parents: list
                 tree = replay.merge(git, top, head)
         except replay.GitTooOld:
             raise CodaError(
-                "Starting from several tasks takes git 2.38 or later.", "Land them first."
+                "Starting from several tasks needs git 2.38 or later.", "Land them first."
             ) from None
         except replay.Clash as clash:
             raise ParentsConflict(parent, parents[:index], clash.where) from None

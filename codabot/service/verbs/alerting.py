@@ -54,7 +54,7 @@ def _hours(text: str) -> Json:
     needs_repo=False,
 )
 def quiet(call: Call, hours: str) -> Reply:
-    """Set the hours in which nothing pings you.
+    """Set the hours in which nothing notifies you.
 
     `default` forgets what you set here, so that the settings file applies again.
     """

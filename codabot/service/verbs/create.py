@@ -62,8 +62,10 @@ def _file(call: Call, name: str) -> Path:
     "plan",
     QUICK,
     Param("after", "options", "Wait for this task, and start from its result. It can be repeated."),
-    Param("from", "option", "Build on this branch of unmerged work, or on this task."),
-    Param("base", "option", "Build on this branch and land on it, instead of the repo's base."),
+    Param("from", "option", "Build on this branch of unmerged work, or on this task.", value="BRANCH"),
+    Param(
+        "base", "option", "Build on this branch and land on it, instead of the repo's base.", value="BRANCH"
+    ),
     Param("each", "flag", "Make a task of each item in a list. TEXT is the list, or a file that has it."),
     *WORKER,
     TEXT,
@@ -92,7 +94,11 @@ def brainstorm(call: Call, text: str) -> Reply:
     return _submit(call, text, kind="brainstorm")
 
 
-@verb("ask", Param("about", "option", "Ask about this task's plan or change. The task stays as it is."), TEXT)
+@verb(
+    "ask",
+    Param("about", "option", "Ask about this task's plan or change. The task stays as it is.", value="ID"),
+    TEXT,
+)
 def ask(call: Call, text: str, about: str | None) -> Reply:
     """Answer a question about the repo, citing files and notes."""
     if not about:

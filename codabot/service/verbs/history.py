@@ -8,7 +8,7 @@ MOST = 10
 
 @verb(
     "history",
-    Param("TEXT", "text", "Words that the turn must hold.", required=True),
+    Param("TEXT", "text", "Words that the turn must contain.", required=True),
     Param("limit", "number", f"How many turns to list, up to {MOST}.", default=5),
     listing=True,
     right="own",
@@ -25,7 +25,7 @@ def history(call: Call, text: str, limit: int) -> Reply:
     only = Filter(repo=str(call.repo.root) if call.repo_name else None)
     hits = Transcripts(patience=1).search(text, only, min(limit, MOST))
     if not hits:
-        return Reply("No archived turn has all of those words. `codabot transcripts import` takes in more.")
+        return Reply("No archived turn has all of those words. `codabot transcripts import` archives more.")
     return Reply(
         code="\n\n".join("\n".join(hit_lines(hit)) for hit in hits), rows=[hit._asdict() for hit in hits]
     )

@@ -5,7 +5,7 @@ from codabot.service.verbs.verb import Call, Param, Reply, verb
 
 @verb(
     "review",
-    Param("base", "option", "For a branch: compare it with this branch instead of the base."),
+    Param("base", "option", "For a branch: compare it with this branch instead of the base.", value="BRANCH"),
     Param(
         "PULL_REQUEST_OR_BRANCH",
         "text",

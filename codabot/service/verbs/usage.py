@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @verb(
     "usage",
-    Param("since", "option", "How far back to go.", default="7d"),
+    Param("since", "option", "How far back to go.", default="7d", value="TIME"),
     Param("all", "flag", "Also count your archived sessions in other folders. Only the owner may."),
     Param("scorecard", "flag", "Show only the scorecard. With --json, its rows."),
     listing=True,

@@ -32,6 +32,8 @@ class Param:
     help: str = ""
     required: bool = False
     default: Any = None
+    value: str = ""
+    """What help calls an option's value, if not its name in capitals."""
 
     @property
     def positional(self) -> bool:
@@ -44,7 +46,8 @@ class Param:
 
     @property
     def usage(self) -> str:
-        value = {"option": f" {self.name.upper()}", "options": " ID", "number": " N"}.get(self.kind, "")
+        values = {"option": f" {self.value or self.name.upper()}", "options": " ID", "number": " N"}
+        value = values.get(self.kind, "")
         shown = self.name if self.positional else f"--{self.name}{value}"
         if self.kind == "words":
             shown += "…"

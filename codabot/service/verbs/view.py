@@ -103,7 +103,7 @@ def status(call: Call, id_: str, all_: bool) -> Reply:
     "show",
     ID,
     Param("diff", "flag", "Show the change instead of the plan."),
-    Param("resolution", "flag", "Show how its conflict with the base was settled."),
+    Param("resolution", "flag", "Show how its conflict with the base was resolved."),
     listing=True,
 )
 def show(call: Call, id_: str, diff: bool, resolution: bool) -> Reply:
@@ -119,8 +119,8 @@ def show(call: Call, id_: str, diff: bool, resolution: bool) -> Reply:
 
 @verb(
     "runs",
-    Param("since", "option", "Only runs in this last stretch of time, like 1h."),
-    Param("plan", "option", "Only this task's runs."),
+    Param("since", "option", "Only runs in this last stretch of time, like 1h.", value="TIME"),
+    Param("plan", "option", "Only this task's runs.", value="ID"),
     Param("limit", "number", "How many to list.", default=200),
     listing=True,
 )
@@ -141,7 +141,7 @@ def runs(call: Call, since: str | None, plan: str | None, limit: int) -> Reply:
 
 @verb(
     "events",
-    Param("plan", "option", "Only this task's events."),
+    Param("plan", "option", "Only this task's events.", value="ID"),
     Param("limit", "number", "How many of the latest to list.", default=200),
     listing=True,
 )
