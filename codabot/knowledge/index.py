@@ -94,13 +94,13 @@ class Index:
 
     def rows(self, sql: str, values: list[Any]) -> list[Any]:
         try:
-            return self.database.db.conn.execute(sql, values).fetchall()
+            return self.database.db.execute(sql, values).fetchall()
         except sqlite3.DatabaseError as error:
             if not is_corruption(error):
                 raise
         self.database.set_aside()
         self.refresh()
-        return self.database.db.conn.execute(sql, values).fetchall()
+        return self.database.db.execute(sql, values).fetchall()
 
     def _home(self, task: str) -> Path:
         return self.unmerged / task if task else self.root
@@ -117,14 +117,14 @@ class Index:
 
     def _catch_up(self, progress: Progress | None) -> bool:
         settings = self.settings()
-        known = dict(self.database.db.conn.execute("SELECT path, stamp FROM docs"))
+        known = dict(self.database.db.execute("SELECT path, stamp FROM docs"))
         found = self._scan(settings)
         stale = sorted(path for path, (stamp, _, _) in found.items() if known.pop(path, None) != stamp)
         gone = sorted(known)
         for start in range(0, len(gone), BATCH_FILES // 4):
             with self.database.write() as db:
                 for path in gone[start : start + BATCH_FILES // 4]:
-                    _forget(db.conn, path)
+                    _forget(db, path)
         if stale:  # a second edit within the file clock's tick would leave the stamp as it is
             age = time.time() - max(found[path][2].st_ctime for path in stale)
             time.sleep(min(max(CLOCK_TICK - age, 0), CLOCK_TICK))
@@ -150,9 +150,9 @@ class Index:
         ]
         with self.database.write() as db:
             for row in rows:
-                _forget(db.conn, row.path)
+                _forget(db, row.path)
             for row in sorted(rows, key=lambda row: row.recalled):  # FTS5 is quickest with rising ids
-                _insert(db.conn, row)
+                _insert(db, row)
 
 
 class Row(NamedTuple):

@@ -40,7 +40,7 @@ class Repo:
         git.hide("/.coda/state.db*")
         self.database = SharedDatabase(
             git.root / ".coda" / "state.db",
-            [schema.migrations, docs_schema.migrations],
+            [schema.SCHEMA, docs_schema.SCHEMA],
             self.folder / "db.lock",
             schema.FORMAT,
             within=git.root,

@@ -61,7 +61,7 @@ def _notes(root: Path, about: str, edited: list[str], limit: int) -> list[tuple[
 
     cache = paths.state_dir() / "primer" / paths.repo_key(root)
     index = Index(
-        root, SharedDatabase(cache / "notes.db", [docs_schema.migrations]), lambda: settings, cache / "none"
+        root, SharedDatabase(cache / "notes.db", [docs_schema.SCHEMA]), lambda: settings, cache / "none"
     )
     index.refresh()
     found = {path: title for path, title, _ in rank(index, about, edited, limit)}

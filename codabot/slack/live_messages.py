@@ -83,7 +83,7 @@ class LiveMessages:
                 "INSERT OR IGNORE INTO live VALUES (?, ?, ?, ?, ?, ?)",
                 [channel, ts, msgspec.json.encode(view).decode(), shown, DECISION, time.time()],
             )
-            db.conn.executemany(
+            db.executemany(
                 "INSERT OR IGNORE INTO live_tasks VALUES (?, ?, ?)",
                 [(t, channel, ts) for t in (*view.tasks, *view.watched)],
             )

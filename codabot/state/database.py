@@ -8,9 +8,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from sqlite_utils import Database, Migrations
-
 from codabot.state.disk import locked
+from codabot.state.migrations import Schema, migrate
 from codabot.tasks.basics import utcnow
 from codabot.tasks.errors import CodaError
 
@@ -31,30 +30,31 @@ def is_corruption(error: BaseException) -> bool:
 class SharedDatabase:
     """Gives each thread its own connection, in WAL mode and fully migrated.
 
+    Outside `write`, each statement is a transaction of its own.
     `within` is a folder above the file that is never created: while it is missing, nothing can be opened.
     """
 
     def __init__(
         self,
         path: Path,
-        migrations: Sequence[Migrations],
+        schemas: Sequence[Schema],
         lock: Path | None = None,
         version: int = 1,
         *,
         within: Path | None = None,
     ) -> None:
         self.path = path
-        self._migrations = migrations
+        self._schemas = schemas
         self._version = version
         self._within = within
         self._lock = lock or path.with_name(f"{path.name}.lock")
         self._local = threading.local()
 
     @property
-    def db(self) -> Database:
+    def db(self) -> sqlite3.Connection:
         """This thread's connection. A deleted file is made anew, and a corrupt one set aside."""
-        db: Database | None = getattr(self._local, "db", None)
-        if db is not None and (db.conn.in_transaction or self._local.inode == self._inode()):
+        db: sqlite3.Connection | None = getattr(self._local, "db", None)
+        if db is not None and (db.in_transaction or self._local.inode == self._inode()):
             return db
         self.close()
         with locked(self._lock):
@@ -69,18 +69,18 @@ class SharedDatabase:
         return db
 
     @contextmanager
-    def write(self) -> Iterator[Database]:
+    def write(self) -> Iterator[sqlite3.Connection]:
         """A transaction that takes the write lock first, so that it waits for others and never fails."""
         db = self.db
-        if db.conn.in_transaction:
+        if db.in_transaction:
             yield db
             return
         db.execute("BEGIN IMMEDIATE")
         try:
             yield db
-            db.conn.commit()
+            db.commit()
         except BaseException:
-            db.conn.rollback()
+            db.rollback()
             raise
 
     def set_aside(self) -> None:
@@ -114,7 +114,7 @@ class SharedDatabase:
         if (db := vars(self._local).pop("db", None)) is not None:
             db.close()
 
-    def _open(self) -> Database:
+    def _open(self) -> sqlite3.Connection:
         if not self.path.exists():
             for suffix in ("-wal", "-shm"):
                 Path(f"{self.path}{suffix}").unlink(missing_ok=True)
@@ -122,21 +122,20 @@ class SharedDatabase:
                 raise CodaError(f"{self._within} has been moved or deleted.")
             self.path.parent.mkdir(parents=self._within is None, exist_ok=True)
             os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
-        connection = sqlite3.connect(self.path, timeout=BUSY_SECONDS)
+        db = sqlite3.connect(self.path, timeout=BUSY_SECONDS, isolation_level=None)
         try:
-            db = Database(connection, execute_plugins=False)
-            with closing(connection.execute("PRAGMA user_version")) as cursor:
+            with closing(db.execute("PRAGMA user_version")) as cursor:
                 version = cursor.fetchone()[0]
             if version > self._version:
                 raise NewerFormat(self.path)
-            db.enable_wal()
-            db.execute("PRAGMA synchronous = NORMAL")
-            for migrations in self._migrations:
-                migrations.apply(db)
+            for setting in ("journal_mode = WAL", "synchronous = NORMAL", "recursive_triggers = ON"):
+                db.execute(f"PRAGMA {setting}").fetchall()
+            for schema in self._schemas:
+                migrate(db, schema)
             if version < self._version:
                 db.execute(f"PRAGMA user_version = {self._version}")
         except BaseException:
-            connection.close()
+            db.close()
             raise
         return db
 

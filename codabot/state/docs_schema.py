@@ -1,12 +1,13 @@
 """The tables in `state.db` that index the repo's markdown."""
 
-from sqlite_utils import Database, Migrations
+import sqlite3
+
+from codabot.state.migrations import Schema
 
 TOKENIZER = "porter unicode61 remove_diacritics 2"
 FIRST_NOTE = 1 << 32
 """The first id of the documents that can be recalled. They have a range, since FTS5 can skip to one."""
 
-migrations = Migrations("docs")
 
 # A document's `id` is its rowid in docs_fts. Filters join on it, as FTS5 has no index on a column's value.
 STATEMENTS = (
@@ -30,7 +31,9 @@ STATEMENTS = (
 )
 
 
-@migrations()
-def create_docs(db: Database) -> None:
+def create_docs(db: sqlite3.Connection) -> None:
     for statement in STATEMENTS:
         db.execute(statement)
+
+
+SCHEMA = Schema("docs", [create_docs])

@@ -1,13 +1,13 @@
 """Turns journal entries into rows of `state.db`, and event rows back into entries."""
 
 import hashlib
+import sqlite3
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import msgspec
-from sqlite_utils import Database
 
 from codabot.tasks import events
 from codabot.tasks.basics import Actor
@@ -27,7 +27,7 @@ def run_folder(runs: Path, run_id: str) -> Path:
 
 
 def project(
-    db: Database, runs: Path, task: Task, entries: Sequence[Entry], stamp_of_file: tuple[int, int]
+    db: sqlite3.Connection, runs: Path, task: Task, entries: Sequence[Entry], stamp_of_file: tuple[int, int]
 ) -> None:
     """Bring one task's rows up to date with its whole journal, whose size and ctime are given."""
     done = db.execute("SELECT position FROM journals WHERE id = ?", [task.id]).fetchone()
@@ -63,7 +63,7 @@ def _last_agreement(task: Task, entries: Sequence[Entry]) -> tuple[datetime, str
     return next(synced, task.created_at), hashlib.sha256(agreed).hexdigest()
 
 
-def _project_entry(db: Database, runs: Path, entry: Entry) -> None:
+def _project_entry(db: sqlite3.Connection, runs: Path, entry: Entry) -> None:
     event, run_id = entry.event, None
     if isinstance(event, events.AgentStarted):
         run = event.run

@@ -1,6 +1,8 @@
 """The tables in `state.db` that are projected from the journals."""
 
-from sqlite_utils import Database, Migrations
+import sqlite3
+
+from codabot.state.migrations import Schema
 
 FORMAT = 2
 IN_QUEUE = "json_extract(state, '$.delivery.landing.state') IN ('queued', 'landing', 'waiting')"
@@ -8,11 +10,9 @@ TIED = """(unmerged OR status NOT IN ('completed', 'rejected', 'cancelled')) AND
     json_array_length(state, '$.stack.after') + json_array_length(state, '$.stack.follows')
     + json_array_length(state, '$.stack.parts') + json_array_length(state, '$.stack.starts') > 0
     OR coalesce(json_extract(state, '$.stack.parent'), json_extract(state, '$.from_branch')) IS NOT NULL)"""
-migrations = Migrations("tasks")
 
 
-@migrations()
-def create_tasks(db: Database) -> None:
+def create_tasks(db: sqlite3.Connection) -> None:
     for statement in (
         """CREATE TABLE agent_runs (
             id TEXT PRIMARY KEY, plan_id TEXT, agent_type TEXT NOT NULL, task_type TEXT NOT NULL,
@@ -52,8 +52,7 @@ def create_tasks(db: Database) -> None:
         db.execute(statement)
 
 
-@migrations()
-def add_damaged_journals_and_landing(db: Database) -> None:
+def add_damaged_journals_and_landing(db: sqlite3.Connection) -> None:
     db.execute("CREATE TABLE IF NOT EXISTS damaged (id TEXT PRIMARY KEY, error TEXT NOT NULL)")
     db.execute(f"CREATE INDEX IF NOT EXISTS tasks_in_queue ON tasks (id) WHERE {IN_QUEUE}")
     db.execute(f"CREATE INDEX IF NOT EXISTS tasks_tied ON tasks (id) WHERE {TIED}")
@@ -63,7 +62,9 @@ def add_damaged_journals_and_landing(db: Database) -> None:
     db.execute("DELETE FROM projected")
 
 
-@migrations()
-def add_journal_change_times(db: Database) -> None:
+def add_journal_change_times(db: sqlite3.Connection) -> None:
     # An edit that keeps a journal's size, or a change of its permissions, shows only in its ctime.
     db.execute("ALTER TABLE journals ADD COLUMN changed INTEGER NOT NULL DEFAULT 0")
+
+
+SCHEMA = Schema("tasks", [create_tasks, add_damaged_journals_and_landing, add_journal_change_times])

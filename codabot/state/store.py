@@ -5,16 +5,12 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
-from sqlite_utils import Database, Migrations
-
 from codabot.config import paths
 from codabot.state.database import SharedDatabase, is_corruption
+from codabot.state.migrations import Schema
 
-migrations = Migrations("bot")
 
-
-@migrations()
-def create_store(db: Database) -> None:
+def create_store(db: sqlite3.Connection) -> None:
     for statement in (
         # The last event that each follower has dealt with.
         """CREATE TABLE cursors (
@@ -40,8 +36,7 @@ def create_store(db: Database) -> None:
         db.execute(statement)
 
 
-@migrations()
-def create_alerts(db: Database) -> None:
+def create_alerts(db: sqlite3.Connection) -> None:
     for statement in (
         # `message` is the key of the outbox row that told of it.
         """CREATE TABLE alerts (
@@ -57,15 +52,18 @@ def create_alerts(db: Database) -> None:
         db.execute(statement)
 
 
+SCHEMA = Schema("bot", [create_store, create_alerts])
+
+
 class BotStore(SharedDatabase):
     """`bot.db`. Nothing can rebuild it, so when it is set aside, its readable rows are carried over."""
 
     def __init__(self) -> None:
-        super().__init__(paths.state_dir() / "bot.db", [migrations])
+        super().__init__(paths.state_dir() / "bot.db", [SCHEMA])
         self._checked = False
 
     @property
-    def db(self) -> Database:
+    def db(self) -> sqlite3.Connection:
         """The first use in each process checks every page."""
         if not self._checked:
             self._checked = True
@@ -73,12 +71,12 @@ class BotStore(SharedDatabase):
         return super().db
 
     @contextmanager
-    def write(self) -> Iterator[Database]:
+    def write(self) -> Iterator[sqlite3.Connection]:
         try:
             with super().write() as db:
                 yield db
         except sqlite3.DatabaseError as error:
-            if is_corruption(error) and not self.db.conn.in_transaction:
+            if is_corruption(error) and not self.db.in_transaction:
                 self.set_aside_if_damaged()
             raise
 
@@ -89,7 +87,8 @@ class BotStore(SharedDatabase):
                 for (name,) in _readable(damaged, _TABLES)
             }
         super()._move_aside()
-        with closing(self._open().conn) as fresh, fresh:
+        with closing(self._open()) as fresh, fresh:
+            fresh.execute("BEGIN")
             for name, rows in tables.items():
                 for row in rows:
                     with suppress(sqlite3.Error):

@@ -9,12 +9,12 @@ from codabot.config.knowledge import KnowledgeSettings
 from codabot.knowledge.index import Index
 from codabot.knowledge.words import STOPWORDS
 from codabot.state.database import SharedDatabase
-from codabot.state.docs_schema import migrations
+from codabot.state.docs_schema import SCHEMA
 
 
 def codabot_index(root, scratch):
     settings = KnowledgeSettings()
-    return Index(root, SharedDatabase(scratch / "state.db", [migrations]), lambda: settings, scratch / "none")
+    return Index(root, SharedDatabase(scratch / "state.db", [SCHEMA]), lambda: settings, scratch / "none")
 
 
 class PlainIndex:

@@ -3,7 +3,7 @@
 from codabot.config.knowledge import KnowledgeSettings
 from codabot.knowledge.index import Index
 from codabot.state.database import SharedDatabase
-from codabot.state.docs_schema import migrations
+from codabot.state.docs_schema import SCHEMA
 
 
 def write(root, path, text):
@@ -18,7 +18,7 @@ class Base:
         self.root = folder / "repo"
         self.root.mkdir()
         self.settings = KnowledgeSettings()
-        database = SharedDatabase(self.root / ".coda/state.db", [migrations])
+        database = SharedDatabase(self.root / ".coda/state.db", [SCHEMA])
         self.index = Index(self.root, database, lambda: self.settings, folder / "state/unmerged")
 
     def configure(self, **settings):

@@ -27,7 +27,7 @@ class SyncedRepo:
         self._revisions = itertools.count(1)
 
     def open(self, folder):
-        self.database = SharedDatabase(folder / "state.db", [schema.migrations])
+        self.database = SharedDatabase(folder / "state.db", [schema.SCHEMA])
         self.tasks = Tasks("repo", folder, self.database, lambda: None)
 
     def configure(self, **settings):
