@@ -145,7 +145,8 @@ class Forge(Protocol):
 
     def line_comments(self, repo: str, number: int, review: RemoteReview) -> list[LineComment]: ...
 
-    def may_write(self, repo: str, user: str) -> bool: ...
+    def may_write(self, repo: str, user: str, *, for_certain: bool = False) -> bool:
+        """With `for_certain`, it raises ApiRefused where the token allows only a good guess."""
 
     def merge_rules(self, repo: str, pull: RemotePullRequest) -> MergeRules: ...
 

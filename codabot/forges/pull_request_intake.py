@@ -89,12 +89,15 @@ def _fetch_head(repo: Repo, number: int, head: str, seconds: float) -> None:
 
 
 def _distrust(site: Site, proposal: Proposal) -> str:
-    """Whoever owns a fork can push to the pull request, even if someone else opened that."""
+    """Whoever owns a fork can push to the pull request, even if someone else opened that.
+
+    Only people with write access can push to a branch of this repo, so there a guess at the author will do.
+    """
     if not proposal.author or (proposal.from_fork and not proposal.owner):
         return "Its author's account, or the fork that it comes from, is gone."
     for person in dict.fromkeys(filter(None, (proposal.author, proposal.owner))):
         try:
-            if not site.forge.may_write(site.remote.path, person):
+            if not site.forge.may_write(site.remote.path, person, for_certain=not proposal.branch):
                 role = "" if person == proposal.author else ", who owns the fork that it comes from,"
                 return f"{person}{role} has no write access."
         except ApiRefused:

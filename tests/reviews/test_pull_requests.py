@@ -302,3 +302,17 @@ def test_without_a_forge_a_number_says_what_to_set(local):
     assert "no remote on a forge" in local.cli("review", "12", ok=False).stderr
     local.git("remote", "add", "origin", "https://forge.invalid/acme/calc.git")
     assert "Set `gitea.url`" in local.cli("review", "12", ok=False).stderr
+
+
+@pytest.mark.parametrize("forge", [pytest.param("Gitea", marks=pytest.mark.thorough)], indirect=True)
+def test_on_gitea_a_team_that_may_only_read_is_not_trusted_though_it_can_be_assigned(local, forge):
+    units = {"repo.code": "read", "repo.pulls": "read"}
+    team = forge.api("POST", "orgs/acme/teams", name="readers", permission="read", units_map=units)["id"]
+    local.callback(forge.api, "DELETE", f"teams/{team}")
+    forge.api("PUT", f"teams/{team}/repos/acme/calc")
+    forge.api("PUT", f"teams/{team}/members/reader")
+    local.write({".config/coda/.env": f"GITEA_TOKEN={forge.server.tokens['writer']}\n"}, local.home)
+    local.cli("review", forge.propose(CHANGE, "reader", "reader"))
+    assert "may not see whether reader" in local.task.subject.untrusted
+    local.cli("review", forge.propose({"other.txt": "other\n"}, "maintainer"))
+    assert not local.task.is_untrusted

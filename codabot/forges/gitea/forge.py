@@ -136,15 +136,18 @@ class Gitea:
             ordered = sorted(comments or [], key=lambda comment: comment["id"])
             return [LineComment(c["path"], c["diff_hunk"], c["body"]) for c in ordered]
 
-    def may_write(self, repo: str, user: str) -> bool:
-        """Only a repo's admin may ask for another's rights. Anyone else goes by who can be assigned."""
+    def may_write(self, repo: str, user: str, *, for_certain: bool = False) -> bool:
+        """Only a repo's admin may ask for another's rights. Anyone else goes by who can be assigned.
+
+        That is a guess: the members of a team that may only read pull requests can be assigned too.
+        """
         with self.api.reading():
             try:
                 rights = self.api.get(f"repos/{repo}/collaborators/{quote(user, safe='')}/permission")
             except ApiRefused as error:
                 if error.status == 404:
                     return False
-                if error.status != 403:
+                if error.status != 403 or for_certain:
                     raise
                 return any(one["login"] == user for one in self.api.get(f"repos/{repo}/assignees"))
             return rights["permission"] in ("owner", "admin", "write")

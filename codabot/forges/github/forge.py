@@ -111,7 +111,7 @@ class GitHub:
             comments = self.api.paged(f"repos/{repo}/pulls/{number}/reviews/{review.id}/comments")
             return [LineComment(c["path"], c["diff_hunk"], c["body"]) for c in comments]
 
-    def may_write(self, repo: str, user: str) -> bool:
+    def may_write(self, repo: str, user: str, *, for_certain: bool = False) -> bool:
         """`author_association` can't tell: a MEMBER or a COLLABORATOR may only be able to read."""
         try:
             with self.api.reading(), self.api.remembering_refusals():
