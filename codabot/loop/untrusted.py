@@ -24,8 +24,18 @@ def confinement(context: StepContext, worktree: Worktree) -> Confinement | None:
     """Only the base's own `setup` gets the network, once, before any of the change's code has run."""
     if not context.task.is_untrusted:
         return None
-    fills_cache = not cache_mark(context).exists() and worktree.head == context.task.base_sha
+    fills_cache = not cache_mark(context).exists() and worktree.head == trusted_base(context)
     return Confinement(str(cache(context)), network=fills_cache)
+
+
+def trusted_base(context: StepContext) -> str:
+    """The commit whose `setup` fills the cache. A branch's `--base` may be the same stranger's work."""
+    task = context.task
+    assert task.subject is not None
+    if task.subject.number:
+        return task.base_sha
+    shared = context.git.git("merge-base", task.subject.guidance, task.base_sha, ok=(0, 1))
+    return shared or task.subject.guidance
 
 
 def cache(context: StepContext) -> Path:

@@ -293,3 +293,14 @@ def test_a_fork_that_was_fetched_by_its_address_is_untrusted_and_so_is_a_branch_
     local.git("pull", "-q", "--rebase", "origin", "main")
     local.cli("review", "ours")
     assert not local.task.is_untrusted
+
+
+@pytest.mark.thorough
+def test_a_base_that_is_the_strangers_too_gets_no_network(local, listener):
+    local.commit({"install.sh": f"{fetch(listener, '/base')}\n"})
+    local.repo_settings(setup=["sh install.sh"], checks=[RUN_TESTS])
+    strangers(local, {"install.sh": f"{fetch(listener, '/theirs')}\n"})
+    local.git("branch", "first-half", "theirs")
+    branch(local, "theirs", CHANGE)
+    local.cli("review", "--base", "first-half", "theirs")
+    assert (local.task.is_untrusted, listener.heard) == (True, ["/base"])

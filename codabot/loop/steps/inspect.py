@@ -50,7 +50,7 @@ def _fill_cache(context: StepContext) -> None:
     """Run `setup` on the base, with the network, so that it can be run on the change without."""
     mark = untrusted.cache_mark(context)
     if context.settings.setup and not mark.exists():
-        trees.borrow(context, "checks", "downloads", context.task.base_sha)
+        trees.borrow(context, "checks", "downloads", untrusted.trusted_base(context))
     write_whole(mark, b"")
 
 
