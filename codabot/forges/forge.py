@@ -56,6 +56,8 @@ class MergeRules:
     """What the forge says that it waits for. That may be the checks and approvals above, or more."""
     is_held_by_rule: bool = False
     """That takes a person, and isn't only the forge catching up."""
+    is_unstable: bool = False
+    """The forge says that a check which isn't required is running or has failed."""
     has_queue: bool = False
     """The base has the forge's own merge queue."""
     in_queue: bool = False

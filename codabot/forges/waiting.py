@@ -31,6 +31,8 @@ def needs(sync: PullRequestSync, scan: BlockerScan, rules: MergeRules, now: date
         return found
     if rules.held_by and not rules.has_queue:
         return [Need("rule" if rules.is_held_by_rule else "forge", rules.held_by)]
+    if rules.is_unstable and not rules.checks and {"checks", "statuses"}.intersection(scan.unseen):
+        return [Need("rule", "checks that the token may not read, which are running or have failed")]
     is_silent = not (scan.checks or rules.checks)
     return [Need("ci_start", "CI to start")] if is_silent and _expects_ci(sync, now) else []
 

@@ -445,3 +445,18 @@ def test_a_crash_at_any_write_lands_it_once(on_github):
     assert len(seen) > 10
     assert (len(hosted.merges()), hosted.base_files()) == (1, ["a.txt", "other.txt"])
     assert len(hosted.entries("task_landed")) == 1
+
+
+@thorough
+def test_checks_that_the_token_may_not_read_still_hold_it_where_none_is_required(on_github):
+    hosted, forge = on_github, on_github.forge
+    refusal = Failure(403, "Resource not accessible by personal access token").response
+    forge.fault = lambda request: refusal if request.path.endswith("check-runs") else None
+    task = hosted.shipped("a")
+    forge.check("tests", "failure")
+    hosted.request(task)
+    hosted.rest()
+    assert hosted.merges() == []
+    assert "checks that the token may not read" in hosted.landing(task).reason
+    forge.check("tests", "success")
+    hosted.reach(task, "landed")

@@ -81,6 +81,7 @@ class Merging:
             ),
             held_by=held_by,
             is_held_by_rule=state == "blocked",
+            is_unstable=state == "unstable",
             has_queue=standing.get("isMergeQueueEnabled", bool(list(_of_type(rules, "merge_queue")))),
             in_queue=standing.get("isInMergeQueue", moves[-1:] == ["added_to_merge_queue"]),
             left_queue_because=(removals[-1]["reason"] or "") if removals else "",
