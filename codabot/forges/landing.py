@@ -36,6 +36,7 @@ class PullRequestLanding:
     def __init__(self, service: Service, repo: Repo, sync: PullRequestSync, now: datetime) -> None:
         self._service, self._repo, self._sync, self._now = service, repo, sync, now
         self._denied = ""
+        self._was_draft = False
 
     @property
     def _task(self) -> Task:
@@ -104,6 +105,7 @@ class PullRequestLanding:
             return self._wait("review", "Someone made its pull request a draft again. Mark it ready.")
         if pull.draft:
             self._mark_ready(pull)
+            self._was_draft = True
         if not self._landing.forge.was_ready:
             self._change(forge=replace(self._landing.forge, was_ready=True))
         if pull.draft or pull.base != sync.request.base:
@@ -124,7 +126,7 @@ class PullRequestLanding:
         rules = sync.forge.merge_rules(sync.path, pull)
         if rules.in_queue or "queue" in self._landing.forge.waits_for:
             return self._follow_queue(rules)
-        needs = waiting.needs(sync, scan, rules, self._now)
+        needs = waiting.needs(sync, scan, rules, self._now, was_draft=self._was_draft)
         if self._brings_up_to_date(rules, needs):
             return True
         try:

@@ -19,8 +19,10 @@ TURN_LASTS: dict[Awaited, timedelta] = {"ci": timedelta(hours=1), "ci_start": ti
 LONGEST_CI_START = timedelta(minutes=1)
 
 
-def needs(sync: PullRequestSync, scan: BlockerScan, rules: MergeRules, now: datetime) -> list[Need]:
-    """Empty if the forge may be asked to merge."""
+def needs(
+    sync: PullRequestSync, scan: BlockerScan, rules: MergeRules, now: datetime, *, was_draft: bool
+) -> list[Need]:
+    """Empty if the forge may be asked to merge. `was_draft` says that it was marked ready just now."""
     is_vouched_for = bool(scan.unseen) and not rules.held_by  # the forge's word covers checks that are unseen
     dismissed = [key for key in sync.request.handled if key.endswith(f":{sync.task.follow_ups}")]
     for_checks = readiness.for_checks(rules, scan.checks, dismissed)
@@ -34,7 +36,14 @@ def needs(sync: PullRequestSync, scan: BlockerScan, rules: MergeRules, now: date
     if rules.is_unstable and not rules.checks and {"checks", "statuses"}.intersection(scan.unseen):
         return [Need("rule", "checks that the token may not read, which are running or have failed")]
     is_silent = not (scan.checks or rules.checks)
-    return [Need("ci_start", "CI to start")] if is_silent and _expects_ci(sync, now) else []
+    # A job that skips drafts starts only once it is marked ready. Until then, the forge counts it as passed.
+    has_skipped = any(check.state == "skipped" for check in scan.checks)
+    landing = landing_of(sync.task)
+    is_waiting = landing.state == "waiting" and "ci_start" in landing.forge.waits_for
+    may_rerun = has_skipped and (was_draft or is_waiting)
+    if _is_early(sync, now) and (may_rerun or (is_silent and _expects_ci(sync))):
+        return [Need("ci_start", "CI to start")]
+    return []
 
 
 def task_ahead(repo: Repo, task: Task, now: datetime) -> Task | None:
@@ -51,9 +60,13 @@ def task_ahead(repo: Repo, task: Task, now: datetime) -> Task | None:
     return None
 
 
-def _expects_ci(sync: PullRequestSync, now: datetime) -> bool:
-    """Just after a push, no check is reported. CI is expected if it ran before, or runs on the base."""
+def _is_early(sync: PullRequestSync, now: datetime) -> bool:
+    """Whether CI may not have had the time to start."""
     task = sync.task
-    if landing_of(task).forge.tries or now > task.updated_at + min(LONGEST_CI_START, 3 * sync.poll):
-        return False
-    return sync.request.ci == "expected" or bool(sync.forge.ci_results(sync.path, task.base_commit).checks)
+    return not landing_of(task).forge.tries and now <= task.updated_at + min(LONGEST_CI_START, 3 * sync.poll)
+
+
+def _expects_ci(sync: PullRequestSync) -> bool:
+    """Just after a push, no check is reported. CI is expected if it ran before, or runs on the base."""
+    base = sync.task.base_commit
+    return sync.request.ci == "expected" or bool(sync.forge.ci_results(sync.path, base).checks)

@@ -460,3 +460,20 @@ def test_checks_that_the_token_may_not_read_still_hold_it_where_none_is_required
     assert "checks that the token may not read" in hosted.landing(task).reason
     forge.check("tests", "success")
     hosted.reach(task, "landed")
+
+
+@thorough
+@pytest.mark.parametrize("starts", [True, False])
+def test_a_job_that_skips_drafts_is_given_time_to_start(on_github, starts):
+    hosted, forge = on_github, on_github.forge
+    forge.protect(["tests"])
+    task = hosted.shipped("a")
+    hosted.settings(github={"api_url": f"{forge.url}/api/v3", "poll": "1m"})
+    hosted.restart()
+    forge.check("tests", "skipped")
+    hosted.request(task)
+    hosted.poll()
+    assert (hosted.merges(), hosted.landing(task).reason) == ([], "It waits for CI to start.")
+    if starts:
+        forge.check("tests", "failure", suite=2)
+    hosted.reach(task, *(("waiting", "which failed") if starts else ("landed",)))
