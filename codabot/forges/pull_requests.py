@@ -1,9 +1,10 @@
 """Pushes a finished task's branch, opens its one pull request, and acts on what becomes of that."""
 
 import contextlib
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, partial
 
 from codabot.forges import description, pushing, readiness
 from codabot.forges.blockers import BlockerScan
@@ -134,9 +135,7 @@ class PullRequestSync:
         elif not self.task.delivery.merged and not self._is_outdated(pull.head):
             denied = []
             pull = self._with_conflicts(self._retargeted(pull))
-            if not self._describe(
-                pull, description.with_verdict(self.task, self._judge(pull.head), pull.body)
-            ):
+            if not self._show_verdict(pull):
                 denied.append("update the verdict in a description")
             self.scan = scan = BlockerScan(self.forge, self.path, self.task, pull)
             self._update_blockers(scan, pull)
@@ -161,7 +160,7 @@ class PullRequestSync:
         if not pushing.push(self._repo, task, self._seconds):
             text = f"Someone else pushed to {task.branch} meanwhile, and their commits must be merged in."
             if pull:
-                self._describe(pull, description.with_verdict(task, self._judge(pull.head), pull.body))
+                self._show_verdict(pull)
             if (key := f"diverged:{task.follow_ups}") not in self.request.handled:
                 self._fix_or_record(replace(self.request, trouble=text, trouble_detail=text, causes=[key]))
             return
@@ -178,7 +177,7 @@ class PullRequestSync:
             shipped = replace(shipped, ci="expected")
         if pull:
             self._describe(
-                pull, description.refreshed(task, self._judge(task.delivery.finished_head), pull.body)
+                pull, partial(description.refreshed, task, self._judge(task.delivery.finished_head))
             )
             shipped = replace(shipped, url=pull.url, number=pull.number, base=shipped.base or pull.base)
         self.record(shipped)
@@ -229,11 +228,18 @@ class PullRequestSync:
     def _has(self, commit: str) -> bool:
         return self._git.resolve(f"{commit}^{{commit}}") is not None
 
-    def _describe(self, pull: RemotePullRequest, body: str) -> bool:
-        """False if the forge refuses. That doesn't stop shipping, since the commits are there."""
+    def _show_verdict(self, pull: RemotePullRequest) -> bool:
+        return self._describe(pull, partial(description.with_verdict, self.task, self._judge(pull.head)))
+
+    def _describe(self, pull: RemotePullRequest, rewrite: Callable[[str], str]) -> bool:
+        """False if the forge refuses. That doesn't stop shipping, since the commits are there.
+
+        The body is read again first: a person may have edited it during a push or a fetch.
+        """
         try:
-            if body != pull.body:
-                self.forge.describe(self.path, pull.number, body)
+            if rewrite(pull.body) != pull.body:
+                present = self.forge.get(self.path, pull.number).body
+                self.forge.describe(self.path, pull.number, rewrite(present))
         except ApiRefused:
             return False
         return True

@@ -226,3 +226,19 @@ def test_a_push_never_brings_back_what_a_force_push_dropped_from_the_base(world,
     github.git("update-ref", "refs/heads/main", clean)
     assert "`main` was rewritten" in polled.poll().trouble
     assert github.git("for-each-ref", "--contains", leak) == ""
+
+
+def test_what_a_person_writes_in_the_description_during_a_push_is_kept(github, polled, monkeypatch):
+    polled.finish()
+    polled.poll()
+    (pull,), push = github.pulls, polled.repo.git.push
+
+    def edit_meanwhile(*arguments):
+        pull["body"] += "\n\nDeploy the migration first."
+        push(*arguments)
+
+    follow_up(polled, {"more.py": "more\n"})
+    monkeypatch.setattr(polled.repo.git, "push", edit_meanwhile)
+    polled.poll()
+    assert "**Latest change:** Mended it." in pull["body"]
+    assert pull["body"].endswith("Deploy the migration first.")
