@@ -132,7 +132,10 @@ class PullRequestSync:
             self.finish_merged(pull)
         elif pull.state == "closed":
             self.record(replace(self.request.untroubled(), state="closed"))
-        elif not self.task.delivery.merged and not self._is_outdated(pull.head):
+        elif self._is_outdated(pull.head):
+            if self._was_set_back(pull.head):
+                self._show_verdict(pull)
+        elif not self.task.delivery.merged:
             denied = []
             pull = self._with_conflicts(self._retargeted(pull))
             if not self._show_verdict(pull):
@@ -255,6 +258,13 @@ class PullRequestSync:
     def _is_outdated(self, head: str) -> bool:
         """For a moment after a push, a forge still reports the commit before it."""
         return head != self.request.head and self._git.contains(self.request.head, head)
+
+    def _was_set_back(self, head: str) -> bool:
+        """Whether the remote's branch really is at that earlier commit, as after a person's force-push."""
+        return (
+            self._git.fetch(self.task.branch, self._seconds)
+            and self._git.remote_tip(self.task.branch) == head
+        )
 
     def _update_blockers(self, scan: BlockerScan, pull: RemotePullRequest) -> None:
         keys, known = [blocker.key for blocker in scan.blockers], self.request

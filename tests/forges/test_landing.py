@@ -269,6 +269,7 @@ def test_an_admins_token_goes_past_no_rule_and_a_refusal_or_a_rate_limit_is_expl
     ("status", "conclusion", "reason"),
     [
         ("waiting", None, "the check `deploy` to finish"),
+        ("pending", None, "the check `deploy` to finish"),
         ("completed", "action_required", "the check `deploy` to finish"),
         ("completed", "cancelled", "someone to run the check `deploy` again"),
     ],
@@ -477,3 +478,16 @@ def test_a_job_that_skips_drafts_is_given_time_to_start(on_github, starts):
     if starts:
         forge.check("tests", "failure", suite=2)
     hosted.reach(task, *(("waiting", "which failed") if starts else ("landed",)))
+
+
+@thorough
+def test_the_description_turns_stale_when_someone_sets_the_branch_back(on_github):
+    hosted, forge = on_github, on_github.forge
+    task = hosted.shipped("a")
+    assert "**Verdict: verified.**" in forge.pull()["body"]
+    before_work = forge.git("log", "-1", "--format=%H", task.branch, "--", "a.txt") + "^"
+    forge.git("update-ref", f"refs/heads/{task.branch}", before_work)
+    hosted.rest()
+    assert "**Verdict: stale.**" in forge.pull()["body"]
+    hosted.request(task)
+    hosted.reach(task, "refused", "back to an earlier commit")
