@@ -26,6 +26,7 @@ LONGEST_DESCRIPTION = 20_000
 TRUSTED_REFS = "refs/coda/reviewed/"
 """Each reviewed commit has a ref under this or UNTRUSTED_REFS, so that git keeps it."""
 USAGE = "Name a branch or a pull request, as in `review feature/login` or `review 12`."
+_NUMBER = re.compile(r"[#!]?\d{1,9}")
 
 
 def start(service: Service, actor: Actor, repo: Repo, request: Request, base: str | None = None) -> Task:
@@ -35,7 +36,7 @@ def start(service: Service, actor: Actor, repo: Repo, request: Request, base: st
     requests.require_room(repo)
     if base and not repo.git.is_branch_name(base):
         raise CodaError(f"`{base[:100]}` is not a branch name.", "Give one like `--base release/2`.")
-    name, wishes = _split(text)
+    name, wishes = _split(repo.git, text)
     found = _find(service, repo, name, base)
     subject, git = found.subject, repo.git
     fork = git.git("merge-base", found.base_tip, subject.head, ok=(0, 1))
@@ -77,18 +78,25 @@ def refuse_if_huge(label: str, files: int, lines: int) -> None:
         )
 
 
-def _split(text: str) -> tuple[str, str]:
-    """The change's name, and the other words. A link may stand anywhere among them."""
+def _split(git: Repository, text: str) -> tuple[str, str]:
+    """The change's name, and the other words. Unless the first names a change, a link may stand anywhere."""
     first, *rest = re.sub(r"^(?:PR|pull request)\s*(?=#?\d+\b)", "", text, flags=re.IGNORECASE).split(
         maxsplit=1
     )
-    if link := links.ADDRESS.search(text):
+    name = first.strip("`").rstrip(",:")
+    is_change = _NUMBER.fullmatch(name) or (git.is_branch_name(name) and _is_known_branch(git, name))
+    link = links.ADDRESS.search(text)
+    if link and not is_change and (link["kind"].lower() != "issues" or link[0] in first):
         return link[0], " ".join(text.replace(link[0], " ").split())
-    return first.strip("`").rstrip(",:"), "".join(rest)
+    return name, "".join(rest)
+
+
+def _is_known_branch(git: Repository, name: str) -> bool:
+    return bool(git.base_tip(name, is_local=True) or git.resolve(f"refs/remotes/{name}"))
 
 
 def _find(service: Service, repo: Repo, name: str, base: str | None) -> Found:
-    is_number = re.fullmatch(r"[#!]?\d{1,9}", name) and not (name.isdecimal() and repo.git.tip(name))
+    is_number = _NUMBER.fullmatch(name) and not (name.isdecimal() and repo.git.tip(name))
     if not (is_number or "://" in name):
         return _branch(repo, name, base, service.settings.time_limits.git.total_seconds())
     if base:

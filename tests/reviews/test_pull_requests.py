@@ -316,3 +316,15 @@ def test_on_gitea_a_team_that_may_only_read_is_not_trusted_though_it_can_be_assi
     assert "may not see whether reader" in local.task.subject.untrusted
     local.cli("review", forge.propose({"other.txt": "other\n"}, "maintainer"))
     assert not local.task.is_untrusted
+
+
+@ON_GITHUB
+def test_a_link_among_the_other_words_is_not_taken_for_the_change(local, forge):
+    number, other = forge.propose(CHANGE), forge.link(forge.propose({"other.txt": "other\n"}))
+    issue = forge.link(forge.issue("A bug", ""))
+    for words in ([number, "compare with", other], ["change-1", "does it fix", issue]):
+        local.cli("review", *words)
+        assert (local.task.subject.branch, words[-1] in local.task.request) == ("change-1", True)
+    local.cli("review", forge.link(number), "compare with", other)
+    local.cli("review-again", local.task.id)
+    assert local.task.subject.number == number
