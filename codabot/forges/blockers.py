@@ -11,9 +11,12 @@ from codabot.loop.answers import clean
 from codabot.loop.prompting import tagged
 from codabot.loop.task_files import one_line
 from codabot.net.errors import ApiRefused
+from codabot.tasks.reviews import PEOPLES_CAUSES
 from codabot.tasks.task import Task
 
 LONGEST_EVIDENCE = 16_000
+LEAST_EVIDENCE = 1000
+"""About this many characters are kept for each failed job, however much people wrote."""
 MOST_BLOCKERS = 8
 """Any more come up after these are dealt with."""
 
@@ -61,8 +64,14 @@ class BlockerScan:
         return clean(" ".join(dict.fromkeys(blocker.summary for blocker in self.blockers)))
 
     def evidence(self) -> str:
-        room = LONGEST_EVIDENCE // max(len(self.blockers), 1)
-        return "\n\n".join(clean(blocker.evidence(room)) for blocker in self.blockers)
+        """People's words get their room first: they come up only once, and a failed job comes up again."""
+        peoples = [blocker for blocker in self.blockers if blocker.key.startswith(PEOPLES_CAUSES)]
+        others = [blocker for blocker in self.blockers if blocker not in peoples]
+        texts: dict[str, str] = {}
+        for group, kept_back in ((peoples, len(others) * LEAST_EVIDENCE), (others, 0)):
+            room = LONGEST_EVIDENCE - kept_back - sum(map(len, texts.values()))
+            texts |= {blocker.key: clean(blocker.evidence(room // len(group))) for blocker in group}
+        return "\n\n".join(texts[blocker.key] for blocker in self.blockers)
 
     def _conflict(self) -> Iterator[Blocker]:
         if self._pull.conflicts:

@@ -253,3 +253,15 @@ def test_following_50_unchanged_pull_requests_uses_none_of_the_rate_limit(world,
     assert len(github.calls) - calls > 50 * 3
     assert {response.status for _, response in github.calls[calls:]} == {304}
     assert (github.remaining, polled.repo.tasks.head) == (remaining, entries)
+
+
+@pytest.mark.thorough
+def test_failed_jobs_do_not_crowd_out_a_persons_review(github, polled, task):
+    for number in range(7):
+        github.check(f"tests {number}", "failure", "noise\n" * 5000 + f"FAILED {number}")
+    comments = [f"Comment {number}: " + "word " * 50 for number in range(20)]
+    github.review("writer", "CHANGES_REQUESTED", "Nearly", *comments)
+    polled.poll()
+    (told,) = polled.click("Fix").inbox
+    assert all(part in told for part in ("Comment 0:", "Comment 19:", "FAILED 0", "FAILED 6"))
+    assert len(told) < 20_000
