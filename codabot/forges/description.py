@@ -93,10 +93,10 @@ def _own_part(task: Task, judgement: Judgement) -> str:
         [
             BEGIN,
             _verdict_part(task, judgement),
-            *(_fitted(part, LONGEST_PART) for part in parts if part),
+            *(fitted(part, LONGEST_PART) for part in parts if part),
             *(f"Closes #{link.closes}" for link in task.links if link.closes),
             f"<details><summary>The plan, approved by {approver}</summary>",
-            _fitted(task.plan.body, LONGEST_PLAN),
+            fitted(task.plan.body, LONGEST_PLAN),
             "</details>",
             " · ".join([f"Written by agents, through codabot: `{task.id}`", *links]),
             END,
@@ -113,7 +113,7 @@ def _verdict_part(task: Task, judgement: Judgement) -> str:
     parts = [f"**Verdict: {judgement.verdict}.** {judgement.reason}\n{bullets(checks)}"]
     if judgement.proof:
         parts.append(f"**Proof:** {PROOFS[judgement.proof]}")
-    return "\n\n".join([VERDICT_BEGIN, *(_fitted(part, LONGEST_PART) for part in parts), VERDICT_END])
+    return "\n\n".join([VERDICT_BEGIN, *(fitted(part, LONGEST_PART) for part in parts), VERDICT_END])
 
 
 def _finding(finding: Finding) -> str:
@@ -121,10 +121,8 @@ def _finding(finding: Finding) -> str:
     return f"**{finding.severity}** {finding.title}{location}: {one_line(finding.detail, 400)}"
 
 
-def _fitted(text: str, limit: int) -> str:
+def fitted(text: str, limit: int) -> str:
+    """Inert text, cut to a limit. A code block is always closed, or it would take in what follows."""
     text = inert(text)
-    if len(text) <= limit:
-        return text
-    cut = f"{text[:limit]}…"
-    in_code_block = len(re.findall(r"^ *```", cut, re.M)) % 2 == 1
-    return f"{cut}\n```" if in_code_block else cut
+    cut = text if len(text) <= limit else f"{text[:limit]}…"
+    return f"{cut}\n```" if len(re.findall(r"^ *```", cut, re.MULTILINE)) % 2 else cut

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from codabot.forges.conversation import NewComment
-from codabot.forges.description import PROOFS, inert
+from codabot.forges.description import PROOFS, fitted, inert
 from codabot.git.repository import Repository
 from codabot.loop.task_files import one_line
 from codabot.loop.verdict import Judgement
@@ -44,7 +44,7 @@ def line_comments(git: Repository, task: Task, findings: Sequence[Finding]) -> d
         first, last = int(where[2]), int(where[3] or where[2])
         hunks = _hunks(git, task.base_sha, task.subject.head, files[path])
         if line := next((max(first, h.start) for h in hunks if h and h.start <= last and first < h.stop), 0):
-            text = f"{_heading(finding)}\n\n{_fitted(finding.detail, LONGEST_COMMENT)}\n\n{mark(finding)}"
+            text = f"{_heading(finding)}\n\n{fitted(finding.detail, LONGEST_COMMENT)}\n\n{mark(finding)}"
             comments[finding.id] = NewComment(path, line, text)
     return comments
 
@@ -57,7 +57,7 @@ def body(task: Task, judgement: Judgement, findings: Sequence[Finding], on_lines
     assert task.change is not None
     parts = ["".join(map(mark, findings))]
     if not task.feedback.posted:
-        parts.append(_fitted(task.change.summary, 4000))
+        parts.append(fitted(task.change.summary, 4000))
         offline = " The checks had no network." if task.is_untrusted and task.review.checks else ""
         parts.append(f"**Verdict: {judgement.verdict}.** {VERDICTS[judgement.verdict]}{offline}")
         parts.append(f"**Proof:** {PROOFS[judgement.proof]}" if judgement.proof else "")
@@ -65,20 +65,13 @@ def body(task: Task, judgement: Judgement, findings: Sequence[Finding], on_lines
     for finding in rest:
         where = f" (`{inert(finding.location.replace('`', ''))}`)" if finding.location else ""
         room = min(LONGEST_COMMENT, LONGEST_BODY // len(rest) - 700)
-        parts += [f"{_heading(finding)}{where}", _fitted(finding.detail, room)]
+        parts += [f"{_heading(finding)}{where}", fitted(finding.detail, room)]
     parts.append(f"An agent's review of {task.change.head[:10]}, through codabot. It is not an approval.")
     return "\n\n".join(filter(None, parts))
 
 
 def _heading(finding: Finding) -> str:
     return f"**{finding.severity}: {inert(one_line(finding.title, 300))}**"
-
-
-def _fitted(text: str, limit: int) -> str:
-    """A code block is always closed, or it would take in what follows."""
-    text = inert(text)
-    cut = text if len(text) <= limit else f"{text[:limit]}…"
-    return f"{cut}\n```" if len(re.findall(r"^ *```", cut, re.MULTILINE)) % 2 else cut
 
 
 def _changed_files(git: Repository, old: str, new: str) -> dict[str, list[str]]:

@@ -242,3 +242,10 @@ def test_what_a_person_writes_in_the_description_during_a_push_is_kept(github, p
     polled.poll()
     assert "**Latest change:** Mended it." in pull["body"]
     assert pull["body"].endswith("Deploy the migration first.")
+
+
+def test_a_code_block_that_an_agent_left_open_does_not_take_in_the_rest(github, polled):
+    polled.finish("Run it with:\n```sh\nmake add")
+    polled.poll()
+    before_plan = github.pulls[0]["body"].partition("<details>")[0]
+    assert before_plan.count("```") == 2
