@@ -73,7 +73,7 @@ class Forges:
 
     def age_caches(self) -> None:
         for forge in self._clients.values():
-            forge.age_cache()
+            forge.api.age_cache()
 
     def close(self) -> None:
         for forge in self._clients.values():

@@ -160,7 +160,4 @@ class Forge(Protocol):
 
     def dequeue(self, repo: str, pull: RemotePullRequest) -> None: ...
 
-    def age_cache(self) -> None:
-        """Forget the cached answers that nothing has asked for since the last call."""
-
     def close(self) -> None: ...

@@ -186,9 +186,6 @@ class Gitea:
     def dequeue(self, repo: str, pull: RemotePullRequest) -> None:
         raise ApiRefused("Gitea has no merge queue.")
 
-    def age_cache(self) -> None:
-        self.api.age_cache()
-
     def close(self) -> None:
         self.api.close()
 

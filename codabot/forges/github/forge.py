@@ -138,9 +138,6 @@ class GitHub:
         with self.api.reading():
             self._merging.change(DEQUEUE, pull)
 
-    def age_cache(self) -> None:
-        self.api.age_cache()
-
     def close(self) -> None:
         self.api.close()
 
