@@ -24,7 +24,7 @@ def fetch(site: Site, repo: Repo, name: str, seconds: float) -> Found:
     if not (_COMMIT.fullmatch(proposal.head) and git.is_branch_name(proposal.base)):
         raise site.forge.api.strange_answer()
     _fetch_head(repo, number, proposal.head, seconds)
-    default, base = git.fresh_base(repo.settings.base_branch, seconds), git.fresh_base(proposal.base, seconds)
+    default, base = reviews.guidance(repo, seconds), git.fresh_base(proposal.base, seconds)
     if base.offline:  # with an old base, other people's commits would be reviewed as part of it
         raise CodaError(
             f"`git fetch {git.parent or git.remote}` fails.", "See that it works here with no prompt."

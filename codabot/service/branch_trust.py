@@ -10,12 +10,12 @@ _OTHER_THAN_BRANCHES = re.compile(r"\+?refs/(?!heads/|tags/)[^:]+:refs/remotes/(
 """A refspec such as `+refs/pull/*/head:refs/remotes/origin/pr/*`, which fetches what anyone has proposed."""
 
 
-def why_untrusted(git: Repository, branch: str, head: str, base: str) -> str:
+def why_untrusted(git: Repository, branch: str, head: str, *trusted: str) -> str:
     """Nothing, if it is trusted. `branch` is empty for one on another remote than the repo's own."""
     own = [remote for remote in (git.remote, git.parent) if remote]
     refspecs = git.git("config", "--get-regexp", r"^remote\..*\.fetch$", ok=(0, 1)).split()
     proposed = [found[1] for found in map(_OTHER_THAN_BRANCHES.fullmatch, refspecs) if found]
-    pushed = [base]
+    pushed = list(trusted)
     for remote in own:
         pushed += [*(f"--exclude={pattern}" for pattern in proposed), f"--remotes={remote}"]
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from codabot.git.repository import Repository
+from codabot.git.repository import Base, Repository
 from codabot.loop import changes
 from codabot.loop.answers import clean
 from codabot.loop.repo import Repo
@@ -78,6 +78,18 @@ def refuse_if_huge(label: str, files: int, lines: int) -> None:
         )
 
 
+def guidance(repo: Repo, seconds: float) -> Base:
+    """The repo's base. The checkout's settings name it, and the checkout may be on a stranger's change."""
+    git = repo.git
+    base = git.fresh_base(repo.settings.base_branch, seconds)
+    if repo.settings.base_branch and git.remote and (why := why_untrusted(git, base.branch, base.sha)):
+        raise CodaError(
+            f"The base branch `{base.branch}` is untrusted. {why}",
+            "Switch your checkout to a branch of your own, and see `base_branch` in .coda/config.yaml.",
+        )
+    return base
+
+
 def _split(git: Repository, text: str) -> tuple[str, str]:
     """The change's name, and the other words. Unless the first names a change, a link may stand anywhere."""
     first, *rest = re.sub(r"^(?:PR|pull request)\s*(?=#?\d+\b)", "", text, flags=re.IGNORECASE).split(
@@ -119,7 +131,7 @@ def _branch(repo: Repo, name: str, base_name: str | None, seconds: float) -> Fou
         reach = "" if online else f" {git.remote} could not be reached."
         fix = "Check the name. To ask for a change, start with `plan`."
         raise NotFound(f"There is no branch `{name[:100]}`.{reach}", fix)
-    default = git.fresh_base(repo.settings.base_branch, seconds)
+    default = guidance(repo, seconds)
     base = git.fresh_branch(base_name, seconds) if base_name else default
     subject = Subject(
         name, head, default.sha, branch, ref, untrusted=why_untrusted(git, branch, head, default.sha)

@@ -328,3 +328,16 @@ def test_a_link_among_the_other_words_is_not_taken_for_the_change(local, forge):
     local.cli("review", forge.link(number), "compare with", other)
     local.cli("review-again", local.task.id)
     assert local.task.subject.number == number
+
+
+@ON_GITHUB
+def test_a_change_that_is_checked_out_cannot_name_itself_as_the_base(local, forge):
+    local.git("add", "-f", ".coda/config.yaml")
+    local.commit({"other.txt": "other\n"})
+    local.git("push", "-q", "origin", "main")
+    settings = {".coda/config.yaml": "base_branch: theirs\nchecks: ['true']\n"}
+    number = forge.propose(CHANGE | settings, "reader", "reader")
+    local.git("fetch", "-q", "origin", f"pull/{number}/head:theirs")
+    local.git("switch", "-q", "theirs")
+    for words in ([number], ["--base", "main", "theirs"]):
+        assert "The base branch `theirs` is untrusted" in local.cli("review", *words, ok=False).stderr
