@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from datetime import timedelta
 
 from codabot.config.settings import UserSettings
 from codabot.forges.forge import Forge
@@ -16,6 +17,10 @@ FORGES: dict[Callable[[str], Forge], Callable[[UserSettings], str | None]] = {
     GitHub: lambda settings: settings.github.api_url,
 }
 """Each kind of forge, and its address in the user's settings."""
+
+
+def poll_interval(settings: UserSettings, forge: Forge | None) -> timedelta:
+    return settings.gitea.poll if isinstance(forge, Gitea) else settings.github.poll
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 
 from codabot.forges import description, pushing, readiness
 from codabot.forges.blockers import BlockerScan
-from codabot.forges.connect import Forges, Hosting
+from codabot.forges.connect import Forges, Hosting, poll_interval
 from codabot.forges.forge import Forge, RemotePullRequest
 from codabot.git import replay
 from codabot.git.worktree import remove_tree
@@ -80,11 +80,9 @@ class PullRequestSync:
 
     @property
     def poll(self) -> timedelta:
-        settings = self._service.settings
         with contextlib.suppress(CodaError):
-            if self.forge.site == settings.gitea.url:
-                return settings.gitea.poll
-        return settings.github.poll
+            return poll_interval(self._service.settings, self.forge)
+        return poll_interval(self._service.settings, None)
 
     @property
     def forge(self) -> Forge:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from codabot.forges import review_posting
-from codabot.forges.connect import Forges
+from codabot.forges.connect import Forges, poll_interval
 from codabot.forges.site import Site
 from codabot.loop import reviewed
 from codabot.loop.repo import Repo
@@ -59,10 +59,10 @@ class ReviewWatch:
         assert task.subject is not None
         assert task.subject.number is not None
         settings = self._service.settings
-        find_site, wait = partial(Site.of, self._forges, settings, repo), settings.github.poll
+        find_site, wait = partial(Site.of, self._forges, settings, repo), poll_interval(settings, None)
         try:
             site = find_site()
-            wait = settings.gitea.poll if site.forge.name == "Gitea" else wait
+            wait = poll_interval(settings, site.forge)
             if task.feedback.posting:
                 review_posting.post(find_site, repo, task.id, now)
             elif not task.feedback.outdated:
