@@ -13,8 +13,8 @@ _PRAISE = re.compile(
     r"|ship it|approved?|ok(?:ay)?|merging|merged|done|now|all|this|a lot)\b|\+1|:\w+:|@[\w/-]+|\bcc\b",
     re.IGNORECASE,
 )
-_COMMAND = re.compile(r"/[a-z][\w-]*(?: \S+){0,3}")
-"""For a bot, such as `/retest`."""
+_COMMAND = re.compile(r"/[a-z][\w-]*(?: \S+)?(?: @\S+)*")
+"""For a bot, such as `/retest` or `/test e2e`. With more words, it may be a sentence about a path."""
 
 
 def asking(forge: Forge, repo: str, number: int, handled: Collection[str]) -> list[Comment]:

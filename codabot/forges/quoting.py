@@ -34,6 +34,7 @@ def read_links(find_site: Callable[[], Site], repo: Repo, request: Request) -> R
     find_site, room = cache(find_site), LONGEST_QUOTES // min(len(named), MOST_LINKS)
     read: dict[int, tuple[Link, str]] = {}
     unread: dict[str, Link] = {}
+    outage: ApiUnavailable | None = None
     for mention in named:
         try:
             (site := find_site()).require_own(mention)
@@ -41,6 +42,8 @@ def read_links(find_site: Callable[[], Site], repo: Repo, request: Request) -> R
                 continue
             if len(read) == MOST_LINKS:
                 raise CodaError(f"Only {MOST_LINKS} links are read.")
+            if outage:  # so that the person doesn't wait for each link to time out
+                raise outage
             topic = topic_of(site, mention.number)
             quote = quoted(topic, site.conversation.comments(topic.number), room)
         except CodaError as error:
@@ -50,8 +53,7 @@ def read_links(find_site: Callable[[], Site], repo: Repo, request: Request) -> R
             is_plain_text = isinstance(error, NoForge) and not mention.site  # as in "#1 priority"
             if not is_plain_text and (mention in own or not is_not_ours):
                 unread[mention.text] = Link(clean(mention.text[:200]), "", clean(str(error)))
-            if isinstance(error, ApiUnavailable):
-                break
+            outage = error if isinstance(error, ApiUnavailable) else outage
             continue
         resolves = mention.is_subject and WORKFLOWS[request.kind].changes_code and not topic.is_pull_request
         if resolves:

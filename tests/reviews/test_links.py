@@ -65,6 +65,15 @@ def test_an_issue_that_cannot_be_planned_is_refused_with_the_cause(local, forge)
     assert "rate limit" in local.task.links[0].problem
 
 
+@pytest.mark.thorough
+def test_in_an_outage_each_link_is_listed_as_not_read_and_only_the_first_is_tried(local, forge):
+    asked = []
+    forge.server.fault = lambda request: asked.append(request.path) or Response(b"Bad Gateway", 502)
+    local.cli("plan", "redo the parser as in #7 and #8")
+    assert [(link.name, bool(link.problem)) for link in local.task.links] == [("#7", True), ("#8", True)]
+    assert asked and not any(path.endswith("/8") for path in asked)
+
+
 def test_without_a_forge_a_number_is_plain_text_unless_it_is_all_there_is(local):
     assert "no remote on a forge" in local.cli("plan", "#123", ok=False).stderr
     assert "put `#123` in quotes" in local.cli("plan", ok=False).stderr

@@ -34,6 +34,14 @@ def number(local, forge):
 
 
 @pytest.mark.thorough
+def test_a_comment_that_begins_with_a_path_is_no_command_for_a_bot(local, forge, number):
+    forge.comment(number, "writer", "/test e2e")
+    assert not poll(local).trouble
+    forge.comment(number, "writer", "/health must stay public")
+    assert poll(local).trouble == "writer left comments."
+
+
+@pytest.mark.thorough
 def test_a_comment_in_the_conversation_is_fixed_noted_and_reaches_the_next_plan(local, forge, number):
     for user, text in (("writer", "LGTM, thanks! :tada:"), ("writer", "/retest"), ("reader", "Add a miner.")):
         forge.comment(number, user, text)
