@@ -14,6 +14,12 @@ from codabot.tasks.basics import utcnow
 from codabot.tasks.errors import CodaError
 
 BUSY_SECONDS = 60
+SETTINGS = (
+    "journal_mode = WAL",
+    "synchronous = NORMAL",
+    "recursive_triggers = ON",
+    "cache_size = -128",  # in KiB. The bot has a connection in each thread, and the system caches pages too.
+)
 log = logging.getLogger(__name__)
 
 
@@ -128,7 +134,7 @@ class SharedDatabase:
                 version = cursor.fetchone()[0]
             if version > self._version:
                 raise NewerFormat(self.path)
-            for setting in ("journal_mode = WAL", "synchronous = NORMAL", "recursive_triggers = ON"):
+            for setting in SETTINGS:
                 db.execute(f"PRAGMA {setting}").fetchall()
             for schema in self._schemas:
                 migrate(db, schema)
