@@ -97,6 +97,11 @@ def request_key(task: Task) -> str:
     return (task.requester.key or "").partition("#")[0]
 
 
+def is_item(repo: Repo, task: Task) -> bool:
+    """Whether the task is one of two or more that a list made."""
+    return bool(key := request_key(task)) and queries.has_key(repo.tasks, f"{key}#1")
+
+
 def being_planned(repo: Repo) -> set[str]:
     """The keys of the requests that have a first plan still being written, or next in line for that."""
     planning = (task for task in queries.due(repo.tasks, utcnow()) if task.step is Step.PLAN)

@@ -89,6 +89,8 @@ class Notifier:
         """Whether the alert is needless, because the task's thread is in their DM and has told them."""
         if alert.reminder or alert.asker or (task := self._task(alert)) is None:
             return False
+        if alert.kind == "approval" and lists.is_item(self._service.repo(task.repo), task):
+            return False  # only the alert has the button that approves the whole list
         slack, whole = self._service.settings.slack, self._whole(task)
         where = whole.card or whole.place
         in_dm = where.channel.startswith("D") if where else slack.channel is None

@@ -131,6 +131,20 @@ def test_the_ten_plans_of_a_list_come_in_one_message_and_one_tap_approves_them(c
     until(lambda: all(task.delivery.land_when_done for task in chat.tasks()), "ten approvals")
 
 
+def test_a_list_asked_for_in_a_dm_also_gets_the_message_that_approves_all_of_it(chat):
+    dm = chat.slack.dm_channel(OWNER).id
+    chat.answer_to(lambda: chat.slack.slash("plan\n- left\n- right", channel=dm))
+    for task in chat.tasks():
+        chat.drive(task)
+
+    (told,) = until(
+        lambda: [m for m in chat.slack.dms() if "Approve and land all" in m.buttons], "the message"
+    )
+    chat.slack.click(told, "Approve and land all")
+
+    until(lambda: [task.delivery.land_when_done for task in chat.tasks()] == [True, True], "two approvals")
+
+
 @pytest.mark.thorough
 def test_a_child_that_fails_after_its_parent_changed_raises_an_alert(chat):
     parent = chat.done("base")
