@@ -8,6 +8,7 @@ The bot has 1,000 tasks and 100,000 events stored, and its page open: a client h
 import argparse
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import threading
 import time
@@ -137,11 +138,18 @@ def history(folder):
         )
 
 
+def compile_all():
+    """A process that compiles its imports keeps about 10 MiB more, which would skew either side."""
+    folders = (sysconfig.get_path("purelib"), Path(journal.__file__).parents[1])
+    subprocess.run([sys.executable, "-m", "compileall", "-qq", *folders], check=False)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--commands", type=int, default=500)
     parser.add_argument("--idle", type=int, default=60, help="seconds")
     options = parser.parse_args()
+    compile_all()
     with tempfile.TemporaryDirectory() as folder:
         with World(Path(folder) / "busy") as world, FakeSlack() as bare_slack:
             runs = fake_agent.install(world, STREAMING)
