@@ -101,5 +101,5 @@ def test_a_restored_session_can_be_extracted_only_as_a_transcript(run, home, pat
     source = write(home / "source", [prompt("hello")])
     with source.open("rb") as file:
         Archive(Layout(paths.data_dir())).store(SessionKey("claude", A), "name", Origin(path, "", ""), file)
-    assert "is no transcript's" in run("extract", A, ok=False)
+    assert "doesn't belong to a transcript" in run("extract", A, ok=False)
     assert not (home / ".claude").exists()
