@@ -85,6 +85,7 @@ class Jobs:
 
     def stop(self) -> None:
         self.stopping.set()
+        self.scheduler.remove_all_jobs()  # waits for a pass over the jobs, which a shutdown would break
         self.scheduler.shutdown(wait=False)
         for stop in self._threads.values():
             stop.set()
