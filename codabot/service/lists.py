@@ -13,7 +13,7 @@ from codabot.service import access, requests
 from codabot.service.service import Service
 from codabot.service.task_request import LARGEST_PLAN_BYTES, Request
 from codabot.state import queries
-from codabot.tasks.basics import Actor, utcnow
+from codabot.tasks.basics import Actor
 from codabot.tasks.errors import CodaError
 from codabot.tasks.task import Task
 from codabot.tasks.workflows import Step
@@ -104,5 +104,5 @@ def is_item(repo: Repo, task: Task) -> bool:
 
 def being_planned(repo: Repo) -> set[str]:
     """The keys of the requests that have a first plan still being written, or next in line for that."""
-    planning = (task for task in queries.due(repo.tasks, utcnow()) if task.step is Step.PLAN)
+    planning = (task for task in queries.due_now(repo.tasks) if task.step is Step.PLAN)
     return {request_key(task) for task in planning if task.plan is None} - {""}

@@ -10,7 +10,7 @@ import msgspec
 from codabot.state.projection import entry_of, stamp
 from codabot.state.schema import IN_QUEUE, TIED
 from codabot.state.tasks import Tasks
-from codabot.tasks.basics import AgentName, Usage
+from codabot.tasks.basics import AgentName, Usage, utcnow
 from codabot.tasks.entry import Entry
 from codabot.tasks.records import RunStatus
 from codabot.tasks.task import Task
@@ -70,6 +70,13 @@ def changed_after(tasks: Tasks, event: int) -> list[Task]:
 
 def due(tasks: Tasks, by: datetime) -> list[Task]:
     return _tasks(tasks, "WHERE due_at <= ? ORDER BY due_at", stamp(by))
+
+
+def due_now(tasks: Tasks) -> list[Task]:
+    """The clock is read after the rows. Otherwise a task that was updated in between would be missed."""
+    scheduled = _tasks(tasks, "WHERE due_at IS NOT NULL ORDER BY due_at")
+    now = utcnow()
+    return [task for task in scheduled if task.due_at and task.due_at <= now]
 
 
 def due_ids(tasks: Tasks, by: datetime) -> list[str]:

@@ -4,8 +4,11 @@ import pytest
 
 from codabot.alerts.store import AlertStore
 from codabot.demo.slack import COLLEAGUE, GENERAL, OWNER
+from codabot.service import lists
+from codabot.service.task_request import Request
+from codabot.state import queries
 from codabot.tasks import events
-from codabot.tasks.basics import CODABOT
+from codabot.tasks.basics import CODABOT, Actor
 from codabot.tasks.records import Wait
 from tests.support import answers
 from tests.support.stacker import DIAMOND, Stacker, part
@@ -129,6 +132,20 @@ def test_the_ten_plans_of_a_list_come_in_one_message_and_one_tap_approves_them(c
     chat.slack.click(told, "Approve and land all")
 
     until(lambda: all(task.delivery.land_when_done for task in chat.tasks()), "ten approvals")
+
+
+def test_a_plan_counts_as_being_written_if_its_task_changed_just_before_the_query(tmp_path, monkeypatch):
+    with Stacker(tmp_path) as local:
+        query = queries._tasks
+
+        def change_and_query(*arguments):
+            monkeypatch.setattr(queries, "_tasks", query)
+            lists.submit_each(local.service, Actor("cli", "me", "me", key="k"), repo, Request("- a\n- b"))
+            return query(*arguments)
+
+        repo = local.service.repo()
+        monkeypatch.setattr(queries, "_tasks", change_and_query)
+        assert lists.being_planned(repo) == {"k"}
 
 
 def test_a_list_asked_for_in_a_dm_also_gets_the_message_that_approves_all_of_it(chat):
