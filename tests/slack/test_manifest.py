@@ -48,7 +48,11 @@ def test_each_shortcut_and_event_has_its_handler(monkeypatch):
         for name, value in slack.environment.items():
             monkeypatch.setenv(name, value)
         jobs.stopping.set()
-        bot.attach(Service(None), jobs)
+        jobs.start()
+        try:
+            bot.attach(Service(None), jobs)
+        finally:
+            jobs.stop()  # or its thread would go on to report, in later tests, that Slack is unreachable
     declared = {f"shortcut:{shortcut['callback_id']}" for shortcut in app["features"]["shortcuts"]}
     for event in app["settings"]["event_subscriptions"]["bot_events"]:
         declared.add("message" if event.startswith(("app_mention", "message.")) else f"event:{event}")
